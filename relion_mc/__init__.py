@@ -1,0 +1,1 @@
+"""Motion correction of cryo-EM movies, with RELION's flags and files."""

@@ -1,0 +1,1 @@
+"""The command line: RELION's flags in, validated settings out."""

@@ -1,0 +1,43 @@
+"""What kernel launchers need of CUDA. Tests provide the same on the CPU."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+# A C-contiguous CuPy or NumPy array. Code that serves both uses only shape, dtype, size, nbytes,
+# reshape, view, and indexing or slicing of the first axis.
+Array = Any
+
+
+class Runtime(Protocol):
+    """One CUDA stream with its memory. Everything is queued in order; only `download` waits."""
+
+    def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
+        """Take an array from the workspace. It returns there when the last reference is dropped."""
+
+    def zeros(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array: ...
+
+    def clear(self, array: Array) -> None:
+        """Set every byte of the array to zero."""
+
+    def upload(self, host: np.ndarray) -> Array: ...
+
+    def download(self, array: Array) -> np.ndarray: ...
+
+    def launch(
+        self,
+        source: str,
+        kernel: str,
+        grid: int | tuple[int, ...],
+        block: int | tuple[int, ...],
+        *arguments: object,
+        defines: tuple[str, ...] = (),
+    ) -> None:
+        """Run an `extern "C"` kernel of `kernels/<source>.cu`, compiled with `-D<define>` for each define.
+
+        An array is passed as its pointer, None as a null pointer, a bool or int as `int`, a float as
+        `float`, and a NumPy scalar as its own type. Shared memory is static. A source may include
+        `kernels/*.cuh`, and nothing else.
+        """

@@ -1,0 +1,13 @@
+"""The errors that reach users as one clear message. Any other exception is a bug."""
+
+
+class RelionMcError(Exception):
+    """A fault whose message says what went wrong, and where."""
+
+
+class InputError(RelionMcError, ValueError):
+    """A bad file or setting. The message names it, what was expected and what was found."""
+
+
+class DeviceError(RelionMcError):
+    """The device is missing, unusable or too small. The message says how to mend it."""

@@ -1,0 +1,1 @@
+"""Many movies: the plan, overlapped stages, MPI, resuming, markers and watching."""

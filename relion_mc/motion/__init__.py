@@ -1,0 +1,1 @@
+"""Motion estimation and correction: arrays in, arrays out."""

@@ -1,0 +1,73 @@
+"""What correcting one movie gives. All arrays are on the host."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from relion_mc.motion.model import Motion
+
+Model = Literal["local", "global", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """A (y, x) image, float32 or float16, with the statistics that an MRC header needs."""
+
+    data: np.ndarray
+    pixel_size_angstrom: float
+    minimum: float
+    maximum: float
+    mean: float
+    standard_deviation: float
+
+
+@dataclass(frozen=True)
+class Quality:
+    """The verdict on a movie, from its own data.
+
+    Attributes:
+        model: The motion that was applied; "none" is the plain sum.
+        score: Signal-to-noise of the aligned sum, averaged over a band of frequencies. Higher is better.
+        flagged: The micrograph is doubtful: its frames share no signal.
+        reason: Why the movie is flagged or got a simpler model than was asked for; else empty.
+    """
+
+    model: Model
+    score: float
+    flagged: bool = False
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The sums, the motion and the verdict of one movie.
+
+    Attributes:
+        micrograph: The aligned sum, dose-weighted if that was asked for.
+        unweighted: The unweighted sum beside a weighted one, if asked for.
+        even: Unweighted sum of the first, third, ... used frames, if asked for.
+        odd: Unweighted sum of the second, fourth, ... used frames, if asked for.
+        spectrum: Amplitude spectrum for CTFFIND, always float32, if asked for.
+        thumbnail: The micrograph averaged down to a few hundred pixels, float32.
+        motion: The shifts that were applied.
+        quality: The verdict.
+        hot_pixels: (pixel, xy) integer positions that were detected, in row-major order.
+        patch_shifts: (observation, 5) rows of time in frames since the first used one, patch centre
+            x and y, and local shift x and y, patch by patch; empty without local motion.
+        sum_mean: Mean of the unaligned, gain-corrected sum.
+        sum_standard_deviation: Its standard deviation.
+    """
+
+    micrograph: Image
+    unweighted: Image | None
+    even: Image | None
+    odd: Image | None
+    spectrum: Image | None
+    thumbnail: np.ndarray
+    motion: Motion
+    quality: Quality
+    hot_pixels: np.ndarray
+    patch_shifts: np.ndarray
+    sum_mean: float
+    sum_standard_deviation: float

@@ -1,0 +1,1 @@
+"""Timers, traces, progress and the PDF report."""

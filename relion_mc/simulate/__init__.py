@@ -1,0 +1,1 @@
+"""Movies with known motion, and the scores that judge a correction."""
