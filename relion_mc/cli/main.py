@@ -1,0 +1,112 @@
+"""The `relion_mc` command: picks a subcommand, and turns its outcome into a message, marker and status.
+
+Nothing here imports NumPy, so that thread limits are set and CUDA is starting before it loads.
+"""
+
+import atexit
+import contextlib
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from relion_mc.cli.parser import PIPELINE_CONTROL, UsageShown, nearest
+from relion_mc.errors import InputError, RelionMcError
+from relion_mc.job.launcher import finalize_mpi
+from relion_mc.job.lock import FolderInUse
+from relion_mc.job.markers import Status, clear_markers, write_marker
+from relion_mc.version import __version__
+
+# Each module has `main(words) -> int`.
+COMMANDS = {
+    "import": ("importer", "list movies or micrographs in a STAR file"),
+    "motioncorr": ("motioncorr", "correct the motion in movies"),
+    "estimate-gain": ("estimate_gain", "make a gain reference from the movies themselves"),
+    "shims": ("shims", "write scripts that make RELION's GUI run relion_mc"),
+    "simulate": ("simulate", "write a project of simulated movies with known motion"),
+    "demo": ("demo", "import and correct a small simulated project"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command line, given without the program's name, and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    # Our own threads share out the cores; a pool of BLAS threads would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    prefix = _marker_prefix(words)
+    try:
+        if prefix and not {"--help", "-h", "--version"} & set(words):
+            clear_markers(prefix)
+        status = Status(_dispatch(words))
+    except UsageShown:
+        return Status.SUCCESS
+    except FolderInUse as error:
+        _report(str(error))
+        return Status.FAILURE  # With no marker: it would be taken for that of the job that is running.
+    except (Exception, KeyboardInterrupt) as error:
+        status = _report_fault(error)
+    if prefix:
+        try:
+            write_marker(prefix, status)
+        except OSError as error:
+            _report(f"cannot write the exit marker: {error}")
+            return status or Status.FAILURE
+    return status
+
+
+def console() -> NoReturn:
+    """Run the process's own command line, then leave without taking the interpreter apart."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    status = main()
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, AttributeError):
+            stream.flush()
+    finalize_mpi()
+    os._exit(status)
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] in ("--help", "-h", "--version"):
+        print(f"relion_mc {__version__}" if words[:1] == ["--version"] else _usage())
+        raise UsageShown
+    name = words[0].replace("_", "-")
+    if name not in COMMANDS:
+        meant = nearest(name, list(COMMANDS))
+        hint = f"did you mean {meant}?" if meant else f"expected one of {', '.join(COMMANDS)}"
+        raise InputError(f"unknown command {words[0]!r}; {hint}")
+    return importlib.import_module(f"relion_mc.cli.{COMMANDS[name][0]}").main(words[1:])
+
+
+def _usage() -> str:
+    lines = [f"  {name:<15}{summary}" for name, (_, summary) in COMMANDS.items()]
+    ending = "`relion_mc COMMAND --help` lists a command's flags."
+    return "\n".join(["usage: relion_mc COMMAND [flags]", "", *lines, "", ending])
+
+
+def _marker_prefix(words: list[str]) -> str:
+    """The value of --pipeline_control, found even where the rest of the line is wrong."""
+    values = [words[i + 1] for i, word in enumerate(words[:-1]) if word == PIPELINE_CONTROL.name]
+    return values[-1] if values else ""
+
+
+def _report(text: str) -> None:
+    with contextlib.suppress(OSError):  # A full disk may hold the log too; the marker must still follow.
+        print(f"ERROR: {text}", file=sys.stderr, flush=True)
+
+
+def _report_fault(error: BaseException) -> Status:
+    if isinstance(error, KeyboardInterrupt):
+        _report("interrupted")
+        return Status.ABORTED
+    if isinstance(error, RelionMcError | OSError):
+        _report(str(error))
+    elif isinstance(error, MemoryError):
+        _report(f"out of memory: {error}")
+    else:
+        _report("a bug in relion_mc; please report it.\n" + "".join(traceback.format_exception(error)))
+    return Status.FAILURE

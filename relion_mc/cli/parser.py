@@ -1,0 +1,174 @@
+"""RELION's way of reading flags, without its silent mistakes.
+
+A flag's value is the next word, whatever it looks like, and the last of repeated flags wins. Unlike
+RELION, an unknown flag is an error, `false` or `no` turns a switch off, and a list takes every word
+up to the next flag, so that a wildcard may be left unquoted.
+"""
+
+import math
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from relion_mc.errors import InputError
+from relion_mc.version import __version__
+
+SWITCH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+LEADING_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+HELP_COLUMN = 30
+HELP_WIDTH = 110
+
+
+class UsageShown(Exception):
+    """Help or the version was printed: the command ends with status 0 and no marker."""
+
+
+@dataclass(frozen=True)
+class Flag:
+    """One flag, or one positional word if its name has no leading dashes.
+
+    Attributes:
+        name: As typed, such as `--bin_factor`; its value is found under `bin_factor`.
+        kind: `bool` for a switch, `list` for one or more words, `int`, `float`, `str`, or a function
+            from the word to the value that raises ValueError with what it expected.
+        default: The value when the flag is absent.
+        help: One line for the usage text. A flag with none is accepted but not shown.
+        required: The command cannot run without it.
+        choices: The words allowed, if only some are.
+    """
+
+    name: str
+    kind: Callable[..., Any]
+    default: Any = None
+    help: str = ""
+    required: bool = False
+    choices: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return self.name.lstrip("-").replace("-", "_").lower() if self.is_positional else self.name[2:]
+
+    @property
+    def is_positional(self) -> bool:
+        return not self.name.startswith("--")
+
+
+PIPELINE_CONTROL = Flag("--pipeline_control", str, "")
+
+
+def warn(text: str) -> None:
+    print(f"WARNING: {text}", file=sys.stderr, flush=True)
+
+
+def parse(command: str, summary: str, flags: Sequence[Flag], words: Sequence[str]) -> SimpleNamespace:
+    """Read the words after `relion_mc <command>`. Every command accepts `--pipeline_control`."""
+    named = {flag.name: flag for flag in (*flags, PIPELINE_CONTROL) if not flag.is_positional}
+    positional = deque(flag for flag in flags if flag.is_positional)
+    if not words and any(flag.required for flag in flags):
+        words = ["--help"]
+    given: dict[str, Any] = {}
+    rest = deque(words)
+    while rest:
+        word = rest.popleft()
+        if word in ("--help", "-h", "--version"):
+            print(f"relion_mc {__version__}" if word == "--version" else usage(command, summary, flags))
+            raise UsageShown
+        if word in named:
+            if named[word].key in given:
+                warn(f"{word} is given more than once; the last one counts")
+            given[named[word].key] = _take_value(named[word], rest)
+        elif re.match(r"--|-[A-Za-z]", word):
+            raise InputError(_unknown_flag(command, word, list(named)))
+        elif positional:
+            rest.appendleft(word)
+            flag = positional.popleft()
+            given[flag.key] = _take_value(flag, rest)
+        else:
+            warn(f"the word {word!r} belongs to no flag and is ignored")
+    for flag in flags:
+        if flag.required and given.get(flag.key) is None:
+            raise InputError(f"{flag.name} is required: {flag.help}")
+    defaults = {flag.key: _default(flag) for flag in (*flags, PIPELINE_CONTROL)}
+    return SimpleNamespace(**(defaults | given))
+
+
+def usage(command: str, summary: str, flags: Sequence[Flag]) -> str:
+    import textwrap
+
+    needed = [
+        _spelling(flag) if flag.required else f"[{flag.name}]"
+        for flag in flags
+        if flag.required or flag.is_positional
+    ]
+    lines = [" ".join(["usage: relion_mc", command, *needed, "[flags]"]), "", summary, ""]
+    for flag in flags:
+        if flag.help:
+            shows_default = flag.kind is not bool and flag.default not in (None, "", [], ())
+            text = f"{flag.help} (default: {flag.default})" if shows_default else flag.help
+            head = f"  {_spelling(flag)} ".ljust(HELP_COLUMN)
+            lines += textwrap.wrap(text, HELP_WIDTH, initial_indent=head, subsequent_indent=" " * HELP_COLUMN)
+    return "\n".join(lines)
+
+
+def nearest(word: str, known: Sequence[str]) -> str:
+    """The known word that was most likely meant, or an empty string."""
+    import difflib
+
+    by_bare_name = {name.lstrip("-").lower(): name for name in known}
+    matches = difflib.get_close_matches(word.lstrip("-").lower(), by_bare_name, n=1)
+    return by_bare_name[matches[0]] if matches else ""
+
+
+def _spelling(flag: Flag) -> str:
+    if flag.is_positional or flag.kind is bool:
+        return flag.name
+    placeholders: dict[object, str] = {int: "N", float: "X", list: "FILES"}
+    return f"{flag.name} {'|'.join(flag.choices) or placeholders.get(flag.kind, 'TEXT')}"
+
+
+def _default(flag: Flag) -> Any:
+    return bool(flag.default) if flag.kind is bool else flag.default
+
+
+def _take_value(flag: Flag, rest: deque[str]) -> Any:
+    if flag.kind is bool:
+        return SWITCH_WORDS[rest.popleft().lower()] if rest and rest[0].lower() in SWITCH_WORDS else True
+    if not rest:
+        warn(f"{flag.name} has no value and keeps its default")
+        return flag.default
+    word = rest.popleft()
+    if flag.kind is list:
+        items = [word]
+        while rest and not rest[0].startswith("--"):
+            items.append(rest.popleft())
+        return items
+    try:
+        if flag.choices and word not in flag.choices:
+            raise ValueError(" or ".join(flag.choices))
+        return _number(flag, word) if flag.kind in (int, float) else flag.kind(word)
+    except ValueError as expected:
+        raise InputError(f"{flag.name}: expected {expected}, found {word!r}") from None
+
+
+def _number(flag: Flag, word: str) -> float:
+    """The number that the word starts with, as in RELION, but with a warning if some of it is lost."""
+    match = LEADING_NUMBER.match(word)
+    if not match or not math.isfinite(number := float(match[0])):
+        raise ValueError("a whole number" if flag.kind is int else "a number")
+    value = flag.kind(number)
+    if value != number or word[match.end() :].strip():
+        warn(f"{flag.name} {word} is read as {value}")
+    return value
+
+
+def _unknown_flag(command: str, word: str, known: list[str]) -> str:
+    name, equals, value = word.partition("=")
+    if equals and name in known:
+        return f"unknown flag {word}; write it as two words: {name} {value}"
+    if meant := nearest(name, known):
+        return f"unknown flag {word}; did you mean {meant}?"
+    return f"unknown flag {word}; `relion_mc {command} --help` lists the flags"

@@ -1,0 +1,49 @@
+"""One job at a time in an output folder."""
+
+import contextlib
+import errno
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from relion_mc.errors import RelionMcError
+
+LOCK_NAME = ".relion_mc.lock"
+
+
+class FolderInUse(RelionMcError):
+    """Another job is writing to the output folder."""
+
+
+@contextlib.contextmanager
+def claim_folder(output_dir: str) -> Iterator[None]:
+    """Hold the folder. The system drops the claim when its process dies, however that happens.
+
+    The file names the holder, for messages and for file systems that have no locks.
+    """
+    with Path(output_dir, LOCK_NAME).open("a+") as file:
+        file.seek(0)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            holder = file.read().strip()
+            if error.errno in (errno.EAGAIN, errno.EACCES) or _lives_on_this_host(holder):
+                raise FolderInUse(
+                    f"{output_dir} is in use by another job ({holder or 'just starting'}); "
+                    "wait for it, stop it, or choose another --o"
+                ) from None
+        file.truncate(0)
+        print(f"process {os.getpid()} on {os.uname().nodename}", file=file, flush=True)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                file.truncate(0)
+
+
+def _lives_on_this_host(holder: str) -> bool:
+    match holder.split():
+        case ["process", pid, "on", host] if pid.isdecimal() and host == os.uname().nodename:
+            return Path("/proc", pid).exists()
+    return False

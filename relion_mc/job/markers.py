@@ -1,0 +1,36 @@
+"""The empty files through which RELION's GUI and a job signal to each other."""
+
+import contextlib
+from enum import IntEnum
+from pathlib import Path
+
+ABORT_REQUEST = "RELION_JOB_ABORT_NOW"
+
+
+class Status(IntEnum):
+    """How a command ended. The value is its exit code."""
+
+    SUCCESS = 0
+    FAILURE = 1
+    ABORTED = 2
+
+
+def _marker(prefix: str, status: Status) -> Path:
+    return Path(f"{prefix}RELION_JOB_EXIT_{status.name}")
+
+
+def clear_markers(prefix: str) -> None:
+    """Remove the markers of an earlier run, so that the job counts as running."""
+    for status in Status:
+        with contextlib.suppress(OSError):
+            _marker(prefix, status).unlink()
+
+
+def write_marker(prefix: str, status: Status) -> None:
+    marker = _marker(prefix, status)
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.touch()
+
+
+def abort_requested(prefix: str) -> bool:
+    return bool(prefix) and Path(prefix + ABORT_REQUEST).exists()
