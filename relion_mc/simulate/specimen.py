@@ -1,0 +1,92 @@
+"""The specimen: random texture seen through the microscope, fading with dose."""
+
+from types import ModuleType
+
+import numpy as np
+
+from relion_mc.device.runtime import Array
+from relion_mc.simulate.arrays import FourierGrid
+from relion_mc.simulate.noise import white
+from relion_mc.simulate.workloads import Workload
+
+# Spectral signal-to-noise of a sum of this dose, before the CTF and damage: PEAK / (1 + (k * KNEE)^2).
+REFERENCE_DOSE_E_PER_A2 = 30.0
+PEAK_SIGNAL_TO_NOISE = 23.0
+KNEE_ANGSTROM = 60.0
+
+SPHERICAL_ABERRATION_MM = 2.7
+AMPLITUDE_CONTRAST = 0.1
+OBSTACLE_EDGE_ANGSTROM = 4.0
+
+
+def fading(workload: Workload, frequency_per_angstrom: np.ndarray) -> np.ndarray:
+    """The amplitude left after each frame (Grant and Grigorieff 2015): (frame, frequency)."""
+    critical_dose = 0.245 * frequency_per_angstrom**-1.665 + 2.81
+    critical_dose *= np.interp(workload.voltage_kv, (100, 200, 300), (0.64, 0.8, 1.0))
+    dose = np.arange(1, workload.frames + 1)[:, None] * workload.dose_per_frame_e_per_a2
+    return np.exp(-dose / (2 * critical_dose))
+
+
+def contrast_transfer(workload: Workload, frequency_per_angstrom: np.ndarray) -> np.ndarray:
+    volts = workload.voltage_kv * 1e3
+    wavelength_angstrom = 12.2643 / np.sqrt(volts * (1 + 0.97848e-6 * volts))
+    squared = frequency_per_angstrom**2
+    aberration = 0.5e7 * SPHERICAL_ABERRATION_MM * wavelength_angstrom**2 * squared
+    phase = np.pi * wavelength_angstrom * squared * (1e4 * workload.defocus_um - aberration)
+    return -np.sin(phase + np.arcsin(AMPLITUDE_CONTRAST))
+
+
+class Specimen:
+    """The relative brightness, near 1, of an area that reaches `margin_px` beyond the first frame."""
+
+    def __init__(
+        self, workload: Workload, margin_px: int, spline_order: int, key: tuple[int, ...], xp: ModuleType
+    ) -> None:
+        pixel = workload.pixel_size_angstrom
+        self._grid = grid = FourierGrid(
+            (workload.height + 2 * margin_px, workload.width + 2 * margin_px), pixel, xp
+        )
+        frequency = grid.frequency_per_angstrom
+        signal_to_noise = workload.signal * PEAK_SIGNAL_TO_NOISE / (1 + (frequency * KNEE_ANGSTROM) ** 2)
+        amplitude = np.sqrt(signal_to_noise / REFERENCE_DOSE_E_PER_A2) / pixel
+        texture = grid.forward(white(grid.shape, key, xp))
+        self._spectrum = texture * grid.radial(amplitude * contrast_transfer(workload, frequency))
+        self._fading = fading(workload, frequency)
+        self._prefilter = grid.spline_prefilter(spline_order)
+        obstacle = _obstacle(workload, grid.shape, margin_px, np.random.default_rng(key))
+        self._brightness, self._contrast = (xp.asarray(np.float32(part)) for part in obstacle)
+
+    def spline_at(self, frame: int) -> Array:
+        """B-spline coefficients of the specimen as that frame finds it."""
+        return self._image(self._grid.radial(self._fading[frame]) * self._prefilter)
+
+    def dose_weighted(self) -> Array:
+        """What a perfect dose-weighted sum shows, but for its scale."""
+        return self._image(self._grid.radial(np.sqrt(np.mean(self._fading**2, axis=0))))
+
+    def _image(self, weights: Array) -> Array:
+        return self._grid.inverse(self._spectrum * weights) * self._contrast + self._brightness
+
+
+def _obstacle(
+    workload: Workload, shape: tuple[int, ...], margin_px: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The brightness of each pixel, and the factor on its texture; both broadcast to `shape`."""
+    if workload.obstacle == "none":
+        return np.ones((1, 1)), np.ones((1, 1))
+    y, x = (axis - margin_px for axis in np.ogrid[: shape[0], : shape[1]])
+    width, height = workload.width, workload.height
+    if workload.obstacle == "foil":  # thick and grainy, along the left of the field
+        depth_px, brightness, contrast = np.hypot(x - 2 * width, y - 0.7 * height) - 1.72 * width, 0.7, 2.0
+    elif workload.obstacle == "hole":  # no ice, over the lower right
+        depth_px, brightness, contrast = (
+            0.65 * min(width, height) - np.hypot(x - width, y - height),
+            1.15,
+            0.0,
+        )
+    else:  # a few dark lumps
+        lumps = rng.uniform((0.1, 0.1, 0.04), (0.9, 0.9, 0.12), (5, 3)) * (width, height, min(width, height))
+        depth_px = np.max([radius - np.hypot(x - cx, y - cy) for cx, cy, radius in lumps], axis=0)
+        brightness, contrast = 0.35, 0.2
+    cover = 0.5 + 0.5 * np.tanh(depth_px * workload.pixel_size_angstrom / OBSTACLE_EDGE_ANGSTROM)
+    return 1 + (brightness - 1) * cover, 1 + (contrast - 1) * cover
