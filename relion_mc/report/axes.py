@@ -9,6 +9,7 @@ from relion_mc.report.sheet import GREY, PALE, Box, Sheet
 
 TICK_SIZE = 6.5
 POINTS_PER_TICK = 24
+OUTLIER_FACTOR = 3  # Times the upper quartile. One wild movie must not flatten the plot of the rest.
 Range = tuple[float, float]
 
 
@@ -52,13 +53,15 @@ def round_up(value: float) -> float:
     return next(step * power for step in (1, 2, 5, 10) if step * power >= value * (1 - 1e-9))
 
 
-def from_zero(values: np.ndarray, percentile: float = 100) -> Range:
-    """A range that holds zero and the values, or all but the highest of them, with some room above."""
+def from_zero(values: np.ndarray, without_outliers: bool = False) -> Range:
+    """A range that holds zero and the values, with some room above."""
     values = values[np.isfinite(values)]
-    if not len(values):
-        return 0.0, 1.0
-    highest = min(float(values.max()), 2 * float(np.percentile(values, percentile)))
-    return min(float(values.min()), 0.0), 1.08 * highest if highest > 1e-6 else 1.0
+    highest = float(values.max(initial=0))
+    if highest < 1e-6:
+        highest = 1.0
+    elif without_outliers:
+        highest = min(highest, OUTLIER_FACTOR * float(np.percentile(values[values > 0], 75)))
+    return float(values.min(initial=0)), 1.08 * highest
 
 
 def _ticks(limits: Range, most: float, whole: bool) -> np.ndarray:

@@ -85,7 +85,7 @@ def _draw_micrograph(
         sheet.polygons(
             np.array([[box[:2], (box.right, box.y), (box.right, box.top), (box.x, box.top)]]), GREY
         )
-        sheet.text(box.x + 3, box.top - 8, "no preview", 6.5, WHITE)
+        sheet.text(box.x + 3, box.y + 3, "no preview", 6.5, WHITE)
     field_nm = np.array([width_px, height_px]) * detail.pixel_size_angstrom / 10
     note = "{:.0f} × {:.0f} nm".format(*field_nm) + _draw_local_tracks(sheet, box, detail)
     sheet.text(box.x, box.y - 8, note, 6.5, GREY)

@@ -54,7 +54,7 @@ def encode_preview(
     image = np.full((max(height, size), left + size), 128, np.uint8)
     image[:height, :width] = _grey(thumbnail, thumbnail[::3, ::3])
     image[:size, left:] = rings
-    jpeg = bytes(imagecodecs.jpeg8_encode(image, level=JPEG_QUALITY))
+    jpeg = bytes(imagecodecs.jpeg8_encode(image, level=JPEG_QUALITY, optimize=False))
 
     edge_angstrom = round(2 * float(spectrum_pixel_size_angstrom) / part_of_nyquist, 3)
     comment = _COMMENT_START + json.dumps([image.shape, thumbnail.shape, size, edge_angstrom]).encode()

@@ -29,7 +29,6 @@ MAX_LISTED = 200
 MAX_LISTED_BEFORE_PLOTS = 10
 MAX_DOTS = 2000
 COLLECTION_BINS, DOSE_BINS, HISTOGRAM_BINS = 200, 50, 30
-OUTLIER_PERCENTILE = 98  # Axes end at twice this percentile, so that one wild movie flattens nothing.
 
 
 def draw_summary(sheet: Sheet, contents: Contents, sample: Sequence[MovieDetail], statement: str) -> None:
@@ -139,23 +138,22 @@ def _draw_plots(flow: _Flow, rows: Sequence[MovieRow], sample: Sequence[MovieDet
 
 
 def _draw_collection(sheet: Sheet, box: Box, values: np.ndarray, flagged: np.ndarray, title: str) -> None:
-    axes = Axes(box, (0.5, len(values) + 0.5), from_zero(values, OUTLIER_PERCENTILE))
+    axes = Axes(box, (0.5, len(values) + 0.5), from_zero(values, without_outliers=True))
     numbers, known = np.arange(1, len(values) + 1), np.isfinite(values)
     points = axes.place(numbers, values.clip(*axes.y_range))
-    is_large = len(values) > MAX_DOTS
+    is_large, is_beyond = len(values) > MAX_DOTS, values > axes.y_range[1]
     notes = [
         ("movie, in the order of the list", True),
         ("median, with the 5th to 95th percentiles", is_large),
         ("flagged movies in red", flagged.any()),
-        ("higher values lie on the top edge", (values > axes.y_range[1]).any()),
+        ("higher values lie on the top edge", is_beyond.any()),
     ]
     axes.draw(sheet, title, "; ".join(note for note, applies in notes if applies), whole_x=True)
     diameter = 3.5 if len(values) <= 200 else 1.8
     if is_large:
         _draw_band(sheet, axes, *_binned(numbers[known], values[known], COLLECTION_BINS, 5))
-    else:
-        sheet.dots(points[~flagged], BLUE, diameter)
-    sheet.dots(points[flagged][:: 1 + int(flagged.sum()) // MAX_DOTS], RED, diameter)
+    for chosen, colour in ((is_beyond if is_large else known, BLUE), (flagged, RED)):
+        sheet.dots(points[chosen][:: 1 + int(chosen.sum()) // (MAX_DOTS + 1)], colour, diameter)
 
 
 def _draw_dose(sheet: Sheet, box: Box, sample: Sequence[MovieDetail]) -> None:
@@ -194,10 +192,11 @@ def _draw_band(sheet: Sheet, axes: Axes, centres: np.ndarray, spread: np.ndarray
 
 
 def _draw_histogram(sheet: Sheet, box: Box, values: np.ndarray, name: str, unit: str) -> None:
-    limits = from_zero(values, OUTLIER_PERCENTILE)
+    limits = from_zero(values, without_outliers=True)
     bins = min(HISTOGRAM_BINS, max(len(values) // 2, 10))
     counts, edges = np.histogram(values.clip(*limits), bins, limits)
     axes = Axes(box, limits, (0, max(1.08 * counts.max(), 3.2)))
-    axes.draw(sheet, f"Movies by {name}", f"median {np.median(values):.3g}{unit}" if len(values) else "")
+    note = f"median {np.median(values):.3g}, highest {values.max():.3g}{unit}" if len(values) else ""
+    axes.draw(sheet, f"Movies by {name}", note)
     corners_x = np.stack([edges[:-1], edges[:-1], edges[1:], edges[1:]], axis=1)
     sheet.polygons(axes.place(corners_x, counts[:, None] * np.array([0, 1, 1, 0]))[counts > 0], BLUE)

@@ -1,0 +1,85 @@
+"""`relion_mc shims`: scripts under RELION's program names, and what they do when they are run."""
+
+import importlib
+import itertools
+import os
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from relion_mc.cli.parser import SWITCH_WORDS, Flag, parse
+from relion_mc.errors import InputError
+
+SUMMARY = """\
+Write scripts named like RELION's import and motion correction programs. With their folder first on
+PATH, RELION's GUI runs relion_mc. What relion_mc does not do goes on to the real programs."""
+FLAGS = [Flag("DIR", str, help="the folder for the scripts; it is created", required=True)]
+
+OTHER_IMPORTS = ("--do_coordinates", "--do_halfmaps", "--do_particles", "--do_other")
+# For each program, the module that stands in for it and the switches that only RELION serves.
+PROGRAMS = {
+    "relion_import": ("importer", OTHER_IMPORTS),
+    "relion_run_motioncorr": ("motioncorr", ("--use_motioncor2",)),
+    "relion_run_motioncorr_mpi": ("motioncorr", ("--use_motioncor2",)),
+}
+RUN_AS = "--run_as"
+HEADER = b"#!/bin/sh\n# Written by `relion_mc shims`.\n"
+HANDED_TO = "RELION_MC_HANDED_TO"
+
+
+def main(words: list[str]) -> int:
+    if len(words) >= 2 and words[0] == RUN_AS and words[1] in PROGRAMS:
+        return _stand_in(words[1], words[2:])
+    folder = Path(parse("shims", SUMMARY, FLAGS, words).dir).absolute()
+    _write_shims(folder)
+    print(f"Written {', '.join(PROGRAMS)} in {folder}")
+    print("Before you start RELION, and after any command that loads it, run:")
+    print(f'  export PATH={shlex.quote(str(folder))}:"$PATH"')
+    return 0
+
+
+def _write_shims(folder: Path) -> None:
+    if os.pathsep in str(folder):
+        raise InputError(f"{folder}: a folder with {os.pathsep!r} in its name cannot be put on PATH")
+    for path in (folder / program for program in PROGRAMS):
+        if os.path.lexists(path) and not _is_shim(path):
+            raise InputError(f"{path} exists and is not a shim; give the shims a folder of their own")
+    folder.mkdir(parents=True, exist_ok=True)
+    for program in PROGRAMS:
+        # -P keeps files in the user's project folder from being imported as modules.
+        command = shlex.join([sys.executable, "-P", "-m", "relion_mc", "shims", RUN_AS, program])
+        (folder / program).write_bytes(HEADER + os.fsencode(f'exec {command} "$@"\n'))
+        (folder / program).chmod(0o755)
+
+
+def _is_shim(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(HEADER)) == HEADER
+    except OSError:
+        return False
+
+
+def _stand_in(program: str, words: list[str]) -> int:
+    module, foreign_switches = PROGRAMS[program]
+    for word, following in itertools.pairwise([*words, ""]):
+        if word in foreign_switches and SWITCH_WORDS.get(following.lower(), True):
+            _hand_over(program, word, words)
+    return importlib.import_module(f"relion_mc.cli.{module}").main(words)
+
+
+def _hand_over(program: str, switch: str, words: list[str]) -> NoReturn:
+    """Become the first program of this name on PATH that is not a shim, a copy of one or a link to one."""
+    need = f"{switch} needs RELION's own {program}"
+    if HANDED_TO in os.environ:
+        raise InputError(f"{need}, but {os.environ[HANDED_TO]} only calls the relion_mc shim again")
+    found = filter(None, (shutil.which(program, path=folder) for folder in os.get_exec_path()))
+    real = next((path for path in found if not _is_shim(Path(path))), None)
+    if real is None:
+        raise InputError(f"{need}, and PATH holds none; put RELION's folder on PATH after the shims")
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on.
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(real, [real, *words], {**os.environ, HANDED_TO: real})
