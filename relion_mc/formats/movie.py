@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from relion_mc.device.strips import Layout
+from relion_mc.errors import InputError
 
 
 class Movie(ABC):
@@ -40,3 +41,19 @@ class Movie(ABC):
     def layout(self, frames: range) -> Layout | None:
         """Where those frames lie in the file, all inside it, or None if only `read` can decode them."""
         return None
+
+    def _check_range(self, frames: range) -> None:
+        if frames.step != 1 or not 0 <= frames.start < frames.stop <= self.shape[0]:
+            raise InputError(
+                f"{self.path}: expected consecutive frames in range({self.shape[0]}), found {frames}"
+            )
+
+    def _output(self, frames: range, out: np.ndarray | None) -> np.ndarray:
+        """The array that `read` fills."""
+        self._check_range(frames)
+        shape = (len(frames), *self.shape[1:])
+        if out is None:
+            return np.empty(shape, self.dtype)
+        if out.shape != shape or out.dtype != self.dtype or not out.flags.c_contiguous:
+            raise ValueError(f"out: expected contiguous {self.dtype} {shape}, found {out.dtype} {out.shape}")
+        return out

@@ -1,0 +1,38 @@
+"""Files that appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from relion_mc.formats.source import PathName
+
+TEMPORARY_SUFFIX = ".relion_mc.tmp"
+
+
+@contextmanager
+def replacing(path: PathName) -> Iterator[BinaryIO]:
+    """A binary file that is renamed to `path` on success, and removed otherwise. Its folder must exist."""
+    temporary = Path(path).with_name(f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
+    try:
+        with temporary.open("xb") as file:
+            yield file
+        temporary.replace(path)
+    except BaseException as error:
+        with suppress(OSError):
+            temporary.unlink()
+        if isinstance(error, OSError) and error.errno and error.filename in (None, str(temporary)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
+
+
+def write_text(path: PathName, text: str) -> None:
+    """Replace a file by UTF-8 text. File names in it keep their bytes."""
+    with replacing(path) as file:
+        file.write(text.encode("utf-8", "surrogateescape"))
+
+
+def is_temporary(name: PathName) -> bool:
+    """Whether a name is one that `replacing` leaves behind when its process is killed."""
+    return os.fspath(name).endswith(TEMPORARY_SUFFIX)

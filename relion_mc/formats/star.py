@@ -1,0 +1,233 @@
+"""STAR files: written in RELION's dialect, and read as people save them.
+
+Values stay text, so a column that is only carried along keeps its spelling. Labels lack their
+leading underscore, and block names their `data_`.
+"""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from relion_mc.errors import InputError
+from relion_mc.formats.atomic import write_text
+from relion_mc.formats.source import PathName, decode_text, read_text_bytes
+
+Value = str | int | float
+
+# A quote closes a value only where a blank or the end of the line follows it.
+_WORD = re.compile(r"""\#.*|"(.*?)"(?=\s|$)|'(.*?)'(?=\s|$)|(\S+)""", re.ASCII)
+_NEEDS_SCANNING = re.compile(r"""["'#\x1c-\x1f]""")
+_NEEDS_QUOTES = re.compile(r"""\s|^(?:$|["'#_;]|data_|loop_)""", re.ASCII)
+
+
+@dataclass
+class Table:
+    """A loop.
+
+    Attributes:
+        columns: The values of each label, in the file's order.
+        path: The file it was read from, for messages.
+        lines: The line of each row in that file, counted from 1.
+    """
+
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    path: str = field(default="", compare=False)
+    lines: Sequence[int] = field(default=(), compare=False)
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Mapping[str, Value]]) -> "Table":
+        """A table of rows that all have the first one's labels."""
+        rows = list(rows)
+        labels = rows[0] if rows else {}
+        return cls({label: [format_value(row[label]) for row in rows] for label in labels})
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __contains__(self, label: str) -> bool:
+        return label in self.columns
+
+    def __getitem__(self, label: str) -> list[str]:
+        if label not in self.columns:
+            found = ", ".join(self.columns) or "none"
+            raise InputError(f"{self.path}: expected a column {label}, found {found}")
+        return self.columns[label]
+
+    def rows(self) -> list[dict[str, str]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in zip(*self.columns.values(), strict=True)]
+
+    def where(self, row: int) -> str:
+        """The file and line of a row, to start a message with."""
+        return f"{self.path}, line {self.lines[row]}" if row < len(self.lines) else self.path
+
+    def numbers(self, label: str) -> list[float]:
+        """A column of finite numbers."""
+        numbers = list(map(_float_or_nan, self[label]))
+        for row, number in enumerate(numbers):
+            if not math.isfinite(number):
+                raise _not_a_number(self[label][row], label, self.where(row))
+        return numbers
+
+
+Block = Table | dict[str, str]
+
+
+def parse_number(text: str, label: str, where: str) -> float:
+    """A finite number, or an error that starts with `where`."""
+    number = _float_or_nan(text)
+    if not math.isfinite(number):
+        raise _not_a_number(text, label, where)
+    return number
+
+
+def _float_or_nan(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _not_a_number(text: str, label: str, where: str) -> InputError:
+    return InputError(f"{where}: expected a number for {label}, found {text[:60]!r}")
+
+
+def read_star(path: PathName) -> dict[str, Block]:
+    """The blocks of a file by name: a Table for a loop, a dict for a list."""
+    return parse_star(decode_text(read_text_bytes(path), path), os.fspath(path))
+
+
+def parse_star(text: str, path: str) -> dict[str, Block]:
+    """The blocks of text with LF line ends. `path` names it in messages."""
+    bodies: dict[str, list[tuple[int, str]]] = {}
+    body = None
+    for number, raw in enumerate(text.split("\n"), 1):
+        line = raw.strip(" \t\f\v")
+        if not line or line[0] == "#":
+            continue
+        if line.startswith("data_") and not _is_row(line, body):
+            name = line.split()[0][5:]
+            if name in bodies:
+                raise InputError(f"{path}, line {number}: expected one block data_{name}, found a second")
+            body = bodies[name] = []
+        elif body is None:
+            raise InputError(f"{path}, line {number}: expected a STAR block (data_...), found {line[:60]!r}")
+        else:
+            body.append((number, line))
+    return {name: _parse_block(body, path) for name, body in bodies.items()}
+
+
+def _is_row(line: str, body: list[tuple[int, str]] | None) -> bool:
+    """Tell a row that starts with a file such as data_1/a.tif from the start of a block."""
+    if not body or not body[0][1].startswith("loop_"):
+        return False
+    first, *rest = line.partition(" #")[0].partition("\t#")[0].split()
+    return bool(rest) or "/" in first
+
+
+def _parse_block(body: list[tuple[int, str]], path: str) -> Block:
+    if body and body[0][1].partition("#")[0].strip() == "loop_":
+        return _parse_loop(body[1:], path)
+    values: dict[str, str] = {}
+    for number, line in body:
+        words = _split(line, path, number)
+        if line[0] != "_" or len(words) != 2:
+            raise InputError(
+                f"{path}, line {number}: expected a label and one value, or loop_ at the start "
+                f"of the block, found {line[:60]!r}"
+            )
+        _check_new(words[0][1:], values, path, number)
+        values[words[0][1:]] = words[1]
+    return values
+
+
+def _parse_loop(body: list[tuple[int, str]], path: str) -> Table:
+    columns: dict[str, list[str]] = {}
+    for number, line in body:
+        words = line.partition("#")[0].split()
+        if line[0] != "_" or len(words) != 1 or "/" in words[0]:
+            break
+        _check_new(words[0][1:], columns, path, number)
+        columns[words[0][1:]] = []
+    rows, width = body[len(columns) :], len(columns)
+    values: list[str] = []
+    for number, line in rows:
+        words = _split(line, path, number)
+        if len(words) != width:
+            hint = "; a name with blanks needs quotes" if 0 < width < len(words) else ""
+            raise InputError(f"{path}, line {number}: expected {width} values, found {len(words)}{hint}")
+        values += words
+    columns = {label: values[index::width] for index, label in enumerate(columns)}
+    return Table(columns, path, [number for number, _ in rows])
+
+
+def _check_new(label: str, seen: Mapping[str, object], path: str, number: int) -> None:
+    if label in seen:
+        raise InputError(f"{path}, line {number}: expected {label} once in the block, found it twice")
+
+
+def _split(line: str, path: str, number: int) -> list[str]:
+    if line.isascii() and not _NEEDS_SCANNING.search(line):
+        return line.split()
+    words = []
+    for match in _WORD.finditer(line):
+        if match.lastindex == 3 and match[3][0] in "\"'":
+            raise InputError(f"{path}, line {number}: expected a closing quote after {match[3][:60]}")
+        if match.lastindex:
+            words.append(match[match.lastindex])
+    return words
+
+
+def format_value(value: Value) -> str:
+    """Text as it is, and numbers as RELION spells them."""
+    if not isinstance(value, float):
+        return str(value)
+    if 0 < abs(value) < 0.001 or abs(value) > 100_000:
+        return f"{value:.6e}"
+    return f"{value:.5f}" if value < 0 else f"{abs(value):.6f}"
+
+
+def quote(text: str) -> str:
+    """A value as it must stand in a file for RELION to read it back."""
+    if not _NEEDS_QUOTES.search(text):
+        return text
+    if "\n" not in text and "\r" not in text:
+        for mark in "\"'":
+            if not re.search(mark + r"\s", text, re.ASCII):
+                return mark + text + mark
+    raise InputError(f"{text!r}: a STAR file cannot hold a line break, or both kinds of quote before blanks")
+
+
+def block_heading(name: str, version: int = 30001) -> str:
+    return f"\n# version {version}\n\ndata_{name}\n\n"
+
+
+def loop_heading(labels: Iterable[str]) -> str:
+    return "loop_\n" + "".join(f"_{label} #{index}\n" for index, label in enumerate(labels, 1))
+
+
+def format_star(blocks: Mapping[str, Table | Mapping[str, Value]], version: int = 30001) -> str:
+    """The text of a file. A table with no rows is left out, as RELION does."""
+    return "".join(
+        block_heading(name, version) + "".join(_format_body(block)) + "\n"
+        for name, block in blocks.items()
+        if len(block)
+    )
+
+
+def _format_body(block: Table | Mapping[str, Value]) -> Iterator[str]:
+    if isinstance(block, Table):
+        yield loop_heading(block.columns)
+        for row in zip(*block.columns.values(), strict=True):
+            yield " ".join(map(quote, row)) + "\n"
+    else:
+        for label, value in block.items():
+            yield f"_{label:<35} {quote(format_value(value))}\n"
+
+
+def write_star(
+    path: PathName, blocks: Mapping[str, Table | Mapping[str, Value]], version: int = 30001
+) -> None:
+    """Write a file, then rename it into place."""
+    write_text(path, format_star(blocks, version))

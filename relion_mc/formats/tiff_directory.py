@@ -1,0 +1,225 @@
+"""The directories of a TIFF or BigTIFF file, with all pages' tags in one array.
+
+A movie has up to thousands of pages and a hundred thousand strips, so tags are looked up for all
+pages at once. Every position is checked against the file's size before it is used.
+"""
+
+import os
+import struct
+from collections.abc import Mapping
+from enum import IntEnum
+
+import numpy as np
+
+from relion_mc.errors import InputError
+from relion_mc.formats.limits import (
+    MAX_TEXT_BYTES,
+    MAX_TIFF_PAGES,
+    MAX_TIFF_STRIPS,
+    MAX_TIFF_TAGS,
+    check_limit,
+)
+from relion_mc.formats.source import Source
+
+MAGIC_NUMBERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+# Bytes of one value of each field type; the last entry stands for all unknown types.
+_TYPE_BYTES = np.array([0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8, 0])
+_INTEGER_TYPES = {1: "u1", 3: "u2", 4: "u4", 8: "u2", 9: "u4", 16: "u8", 17: "u8"}
+_READ_AHEAD_BYTES = 1024
+_MIN_UNLISTED_BYTES = 4096
+_BEYOND_ANY_FILE = 1 << 48
+
+
+class Tag(IntEnum):
+    WIDTH = 256
+    HEIGHT = 257
+    BITS_PER_SAMPLE = 258
+    COMPRESSION = 259
+    PHOTOMETRIC = 262
+    FILL_ORDER = 266
+    DESCRIPTION = 270
+    STRIP_OFFSETS = 273
+    ORIENTATION = 274
+    SAMPLES_PER_PIXEL = 277
+    ROWS_PER_STRIP = 278
+    STRIP_LENGTHS = 279
+    PREDICTOR = 317
+    TILE_WIDTH = 322
+    TILE_HEIGHT = 323
+    TILE_OFFSETS = 324
+    TILE_LENGTHS = 325
+    SAMPLE_FORMAT = 339
+    EER_RUN_BITS = 65007
+    EER_X_BITS = 65008
+    EER_Y_BITS = 65009
+    GAIN_DEFECTS = 65100
+
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Directories:
+    """The tags of an open file. Pages are chosen by a range, and results have one row for each."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.path = source.path
+        magic = source.read(0, 4)
+        if magic not in MAGIC_NUMBERS:
+            raise InputError(f"{self.path}: expected a TIFF file, found one that starts with {magic!r}")
+        self.order = "<" if magic[0] == ord("I") else ">"
+        self._word = 8 if b"+" in magic else 4
+        pointer = f"{self.order}u{self._word}"
+        entry = np.dtype(
+            [("tag", self.order + "u2"), ("type", self.order + "u2"), ("count", pointer), ("value", pointer)]
+        )
+        tables, self._end = self._walk()
+        self.pages = range(len(tables))
+        self._entries = np.frombuffer(b"".join(tables), entry)
+        self._tags = self._entries["tag"].astype(np.uint16)
+        self._page_of = np.repeat(np.arange(len(tables)), [len(table) // entry.itemsize for table in tables])
+        self._check_values_are_inside()
+
+    def _walk(self) -> tuple[list[bytes], int]:
+        """Follow the chain of pages: each one's entries, and the end of the furthest."""
+        source, word = self._source, self._word
+        counter = struct.Struct(self.order + ("Q" if word == 8 else "H"))
+        pointer = struct.Struct(self.order + ("Q" if word == 8 else "I"))
+        start, entry_bytes = counter.size, 4 + 2 * word
+        (offset,) = pointer.unpack(source.read(word, word))
+        tables: dict[int, bytes] = {}
+        tags = 0
+        while offset:
+            if offset + start > source.size or offset in tables or len(tables) == MAX_TIFF_PAGES:
+                source.require(offset + start)
+                check_limit(self.path, "TIFF pages", len(tables) + 1, MAX_TIFF_PAGES)
+                raise self.damaged("a chain of pages that ends", "a loop")
+            data = os.pread(source.descriptor, _READ_AHEAD_BYTES, offset)
+            count = counter.unpack_from(data)[0] if len(data) >= start else 0
+            tags += count
+            if count == 0 or tags > MAX_TIFF_TAGS:
+                raise self.damaged(f"the tags of page {len(tables) + 1}", f"a count of {count:,}")
+            stop = start + count * entry_bytes
+            if len(data) < stop + word:
+                data = source.read(offset, stop + word)
+            tables[offset] = data[start:stop]
+            (offset,) = pointer.unpack_from(data, stop)
+        if not tables:
+            raise self.damaged("at least one page", "none")
+        last = max(tables)
+        return list(tables.values()), last + start + len(tables[last]) + word
+
+    def _check_values_are_inside(self) -> None:
+        sizes = _bounded(self._entries["count"]) * _TYPE_BYTES.take(self._entries["type"], mode="clip")
+        apart = sizes > self._word
+        self._end = int((_bounded(self._entries["value"][apart]) + sizes[apart]).max(initial=self._end))
+        self._source.require(self._end)
+
+    def damaged(self, expected: str, found: object) -> InputError:
+        return InputError(
+            f"{self.path}: the file is cut short or damaged: expected {expected}, found {found}"
+        )
+
+    def _find(self, tag: Tag, pages: range) -> tuple[np.ndarray, np.ndarray]:
+        """The entries that hold a tag, and the row of each one's page."""
+        index = np.flatnonzero(self._tags == tag.value)
+        rows = self._page_of[index] - pages.start
+        wanted = (rows >= 0) & (rows < len(pages))
+        return self._entries[index[wanted]], rows[wanted]
+
+    def _integers(self, tag: Tag, entries: np.ndarray, count: int) -> np.ndarray:
+        """The values of entries that hold `count` integers each: (entry, count) int64."""
+        wrong = entries["count"] != count
+        if wrong.any():
+            raise self.damaged(f"{count} values of {tag.words}", entries["count"][wrong][0])
+        values = np.empty((len(entries), count), np.int64)
+        for kind in set(entries["type"].tolist()):
+            if kind not in _INTEGER_TYPES:
+                raise self.damaged(f"integers for {tag.words}", f"field type {kind}")
+            dtype = np.dtype(self.order + _INTEGER_TYPES[kind])
+            chosen, size = entries["type"] == kind, count * dtype.itemsize
+            fields = entries["value"][chosen]
+            if size > self._word:
+                data = b"".join([self._source.read(offset, size) for offset in fields.tolist()])
+            else:
+                data = fields.tobytes()
+            values[chosen] = _bounded(np.frombuffer(data, dtype).reshape(len(fields), -1)[:, :count])
+        return values
+
+    def per_page(self, tag: Tag, pages: range, default: int) -> np.ndarray:
+        """A tag of one integer: (page,) int64."""
+        values = np.full(len(pages), default, np.int64)
+        entries, rows = self._find(tag, pages)
+        if len(entries):
+            values[rows] = self._integers(tag, entries, 1)[:, 0]
+        return values
+
+    def shared(self, tag: Tag, pages: range, default: int = 0) -> int:
+        """A tag of one integer that the pages must agree on."""
+        values = self.per_page(tag, pages, default)
+        odd = int(np.argmax(values != values[0]))
+        if odd:
+            raise InputError(
+                f"{self.path}: expected all frames alike, found {tag.words} {values[0]} "
+                f"on page {pages[0] + 1} and {values[odd]} on page {pages[odd] + 1}"
+            )
+        return int(values[0])
+
+    def text(self, tag: Tag) -> str:
+        """A text tag of the first page, or nothing."""
+        entries, _ = self._find(tag, range(1))
+        if not len(entries) or entries["type"][0] not in (1, 2, 7):
+            return ""
+        length, offset = int(entries["count"][0]), int(entries["value"][0])
+        check_limit(self.path, f"bytes of {tag.words}", length, MAX_TEXT_BYTES)
+        data = self._source.read(offset, length) if length > self._word else entries["value"].tobytes()
+        return data[:length].decode("utf-8", "replace").replace("\0", "")
+
+    def segments(self, pages: range, count: int, tiled: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The positions and lengths of each page's `count` strips or tiles, both (page, count) int64."""
+        check_limit(self.path, "strips", len(pages) * count, MAX_TIFF_STRIPS)
+        tables = []
+        for tag in (Tag.TILE_OFFSETS, Tag.TILE_LENGTHS) if tiled else (Tag.STRIP_OFFSETS, Tag.STRIP_LENGTHS):
+            entries, rows = self._find(tag, pages)
+            if not np.array_equal(rows, np.arange(len(pages))):
+                raise self.damaged(f"{tag.words} once on each of {len(pages)} pages", len(rows))
+            tables.append(self._integers(tag, entries, count))
+        offsets, lengths = tables
+        self._source.require(int((offsets + lengths).max()))
+        if lengths.sum(dtype=float) > self._source.size:
+            raise self.damaged("strips side by side", "that they overlap")
+        return offsets, lengths
+
+    def check_nothing_unlisted(self, offsets: np.ndarray, lengths: np.ndarray) -> None:
+        """Refuse a file that goes on with a frame which no page lists, as when its writer was stopped."""
+        unlisted = self._source.size - max(self._end, int((offsets + lengths).max()))
+        if unlisted > max(_MIN_UNLISTED_BYTES, int(lengths.sum()) // len(lengths) // 2):
+            raise self.damaged(f"the file to end after page {len(self.pages)}", f"{unlisted:,} more bytes")
+
+
+def _bounded(values: np.ndarray) -> np.ndarray:
+    """Unsigned values as int64, held low enough that sums of them cannot overflow."""
+    return (np.minimum(values, _BEYOND_ANY_FILE) if values.itemsize == 8 else values).astype(np.int64)
+
+
+def format_file_header(first_directory: int, order: str = "<") -> bytes:
+    """The 16 bytes that start a BigTIFF file."""
+    return struct.pack(order + "2s3HQ", b"II" if order == "<" else b"MM", 43, 8, 0, first_directory)
+
+
+def format_directory(
+    tags: Mapping[Tag, int | np.ndarray], offset: int, next_directory: int, order: str = "<"
+) -> bytes:
+    """A BigTIFF directory that will stand at `offset`, then its arrays."""
+    entries, arrays = [struct.pack(order + "Q", len(tags))], b""
+    start = offset + 16 + 20 * len(tags)
+    for tag, value in sorted(tags.items()):
+        kind = 16 if isinstance(value, np.ndarray) else 3 if value < 1 << 16 else 4
+        values = np.asarray(value, order + _INTEGER_TYPES[kind])
+        data = values.tobytes()
+        if len(data) > 8:
+            data, arrays = struct.pack(order + "Q", start + len(arrays)), arrays + data
+        entries.append(struct.pack(order + "HHQ8s", tag, kind, values.size, data))
+    return b"".join(entries) + struct.pack(order + "Q", next_directory) + arrays
