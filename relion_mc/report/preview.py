@@ -17,6 +17,7 @@ SHOWN_PART_OF_NYQUIST = 0.75
 BACKGROUND_RINGS = 12  # Half the width of the running mean that stands for the background.
 CENTRE_RINGS = 5  # Left out when the contrast is set.
 CONTRAST_DEVIATIONS = 2.5
+ROUNDING_ERROR = 1e-6
 _COMMENT_MARKER = b"\xff\xfe"
 _COMMENT_START = b"relion_mc preview 1 "
 
@@ -40,6 +41,7 @@ class Preview:
     edge_angstrom: float
 
 
+@np.errstate(all="ignore")  # Blank or broken images come out grey.
 def encode_preview(
     thumbnail: np.ndarray, spectrum: np.ndarray | None, spectrum_pixel_size_angstrom: float = 0.0
 ) -> bytes:
@@ -79,14 +81,12 @@ def decode_preview(jpeg: bytes) -> Preview | None:
 
 def _grey(values: np.ndarray, sample: np.ndarray, deviations: float = CONTRAST_DEVIATIONS) -> np.ndarray:
     """Map to 0-255, with the mean of `sample` at mid grey."""
-    with np.errstate(all="ignore"):
-        mean, deviation = float(sample.mean()), float(sample.std())
-    if not 0 < deviation < np.inf:
+    mean, deviation = float(sample.mean()), float(sample.std())
+    if not ROUNDING_ERROR * abs(mean) < deviation < np.inf:
         return np.full(values.shape, 128, np.uint8)
     scaled = (values - np.float32(mean)) * np.float32(128 / (deviations * deviation))
     scaled += 128
-    with np.errstate(invalid="ignore"):
-        return np.clip(scaled, 0, 255, out=scaled).astype(np.uint8)
+    return np.clip(scaled, 0, 255, out=scaled).astype(np.uint8)
 
 
 @functools.lru_cache(maxsize=4)

@@ -1,0 +1,51 @@
+import imagecodecs
+import numpy as np
+import pytest
+
+from relion_mc.report.preview import decode_preview, encode_preview
+from tests.support import correlation
+
+
+def test_the_micrograph_keeps_its_orientation():
+    thumbnail = np.random.default_rng(0).normal(1000, 1, (45, 70)).astype(np.float32)
+    thumbnail[5:15, 50:65] += 20
+    preview = decode_preview(encode_preview(thumbnail, None))
+    assert (preview.shape, preview.micrograph_shape, preview.spectrum_size) == ((45, 70), (45, 70), 0)
+    image = imagecodecs.jpeg8_decode(preview.jpeg)
+    assert image[6:14, 51:64].min() > 220 and image[25:].max() < 170
+
+
+@pytest.mark.parametrize("size", [512, 1030])
+def test_weak_thon_rings_show_beside_a_huge_central_peak(size):
+    def radius(side):
+        return np.hypot(*np.ogrid[-side // 2 : side // 2, -side // 2 : side // 2]) / (side / 2)
+
+    def rings(part_of_nyquist):
+        return np.cos(60 * part_of_nyquist + 60 * part_of_nyquist**2)
+
+    noise = np.random.default_rng(0).normal(0, 0.03, (size, size))
+    spectrum = 1e-4 * (1 + 0.03 * rings(radius(size)) + noise) / (0.01 + radius(size)) ** 1.5
+    spectrum[size // 2, size // 2] = 1e4
+    preview = decode_preview(encode_preview(np.zeros((30, 33), np.float32), spectrum, 1.5))
+    side = preview.spectrum_size
+    shown = imagecodecs.jpeg8_decode(preview.jpeg)[:side, -side:]
+    assert preview.edge_angstrom == pytest.approx(4, abs=0.03)
+    expected = rings(radius(side) * 3 / preview.edge_angstrom)
+    band, left = (radius(side) > 0.3) & (radius(side) < 1), np.arange(side) < side // 2
+    assert correlation(shown[band & left], expected[band & left]) > 0.45
+    assert correlation(shown[band & ~left], expected[band & ~left]) > 0.85
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [0, np.nan, np.inf])
+@pytest.mark.parametrize("size", [2, 40, 64])
+def test_blank_and_broken_images_are_grey(value, size):
+    image = np.full((size, size), value, np.float32)
+    assert np.ptp(imagecodecs.jpeg8_decode(encode_preview(image, image))) == 0
+
+
+def test_cut_and_foreign_files_are_no_previews():
+    jpeg = encode_preview(np.eye(16, dtype=np.float32), None)
+    foreign = bytes(imagecodecs.jpeg8_encode(np.eye(16, dtype=np.uint8)))
+    for data in (b"", jpeg[:-9], foreign, jpeg.replace(b"[[", b"[{", 1)):
+        assert decode_preview(data) is None

@@ -1,0 +1,206 @@
+import json
+import pickle
+import re
+import threading
+
+import numpy as np
+import pytest
+
+from relion_mc.report import trace
+from relion_mc.report.bottleneck import measure_loads
+from relion_mc.report.timers import SPAN, Timers, Timings, Worker
+from relion_mc.report.timing_report import write_reports
+
+RELION_LINE = re.compile(r"(.{35}): (\d+(?:\.\d{0,2}[1-9])?) sec \((\d+) microsec/operation\)")
+
+
+class Lane:
+    """A clock whose events are the time at which they were marked."""
+
+    name = "GPU 0 lane 1"
+
+    def __init__(self):
+        self.now_s, self.open_events, self.ranges, self.reads = 0.0, 0, [], 0
+
+    def mark(self):
+        self.open_events += 1
+        return [self.now_s]
+
+    def seconds_between(self, start, end):
+        self.reads += 1
+        return end[0] - start[0]
+
+    def recycle(self, event):
+        event.pop()
+        self.open_events -= 1
+
+    def push_range(self, label):
+        self.ranges.append(label)
+
+    def pop_range(self):
+        self.ranges.pop()
+
+
+def timings(*spans, rank=0):
+    """From (worker, label, start, seconds) spans of one movie. Lanes and waits are known by name."""
+    workers, labels = (list(dict.fromkeys(span[i] for span in spans)) for i in (0, 1))
+    records = [
+        (0, labels.index(label), workers.index(worker), label.startswith("wait"), start_s, seconds, 10)
+        for worker, label, start_s, seconds in spans
+    ]
+    named = tuple(Worker(name, name.startswith("lane")) for name in workers)
+    return Timings(rank, 100.0 + rank, np.array(records, SPAN), (f"{rank}.tif",), tuple(labels), named)
+
+
+def test_report_has_relions_format_and_order(tmp_path):
+    recorded = timings(
+        ("a", "something new", 0, 1),
+        ("a", "refine - tiles", 0, 1),
+        ("a", "write outputs", 0, 1),
+        ("a", "refine motion", 0, 12.5),
+        ("a", "align - prep weight", 0, 1),
+        *[("a", "global FFT", 0, 0.0020459)] * 3,
+        ("a", "read gain", 0, 0),
+    )
+    lines = write_reports([recorded], tmp_path, 20.0).splitlines()
+    assert lines[:2] == [
+        "read gain                          : 0 sec (0 microsec/operation)",
+        "global FFT                         : 0.006 sec (2046 microsec/operation)",
+    ]
+    assert [RELION_LINE.fullmatch(line).group(1, 2) for line in lines[2:8]] == [
+        ("align - prep weight".ljust(35), "1"),
+        ("refine motion".ljust(35), "12.5"),
+        ("refine - tiles".ljust(35), "1"),
+        ("write outputs".ljust(35), "1"),
+        ("something new".ljust(35), "1"),
+        ("whole job".ljust(35), "20"),
+    ]
+    assert lines[-1].startswith("Bound by: ")
+
+
+def test_gpu_stages_are_timed_by_events_that_are_read_at_the_flush():
+    timers, lane = Timers(True), Lane()
+    timer = timers.movie("a.tif", lane)
+    with timer.stage("global alignment", 7):
+        lane.now_s += 1
+        with timer.stage("align - make reference"):
+            assert lane.ranges == ["global alignment", "align - make reference"]
+            lane.now_s += 2
+    assert lane.reads == 0
+    timer.flush()
+    timer.flush()
+    inner, outer = timers.export().spans
+    assert (inner["seconds"], outer["seconds"], outer["nbytes"]) == (2, 3, 7)
+    assert inner["start_s"] - outer["start_s"] == pytest.approx(1)
+    assert (lane.open_events, lane.ranges) == (0, [])
+    assert timers.export().workers == (Worker(lane.name, True),)
+
+
+def test_a_clock_that_runs_backwards_gives_zero():
+    timers, lane = Timers(True), Lane()
+    timer = timers.movie("a.tif", lane)
+    with timer.stage("upload"):
+        lane.now_s -= 1
+    timer.flush()
+    assert timers.export().spans["seconds"].tolist() == [0]
+
+
+def test_a_stage_that_raises_is_recorded_and_closes_its_range():
+    timers, lane = Timers(True), Lane()
+    for timer in (timers.movie("a.tif", lane), timers.movie("a.tif")):
+        with pytest.raises(KeyError), timer.stage("upload"):
+            raise KeyError
+        timer.flush()
+    assert (len(timers.export().spans), lane.ranges) == (2, [])
+
+
+def test_disabled_timers_touch_no_clock_and_keep_nothing(tmp_path):
+    timers = Timers(False)
+    timer = timers.movie("a.tif", object())
+    with timer.stage("upload"), timer.waiting("wait for input"):
+        pass
+    timer.flush()
+    assert (len(timers.export().spans), timers.export().movies) == (0, ())
+    assert "no movie" in write_reports([timers.export()], tmp_path, 0.0)
+
+
+def test_threads_that_share_a_timer_lose_nothing(tmp_path):
+    timers = Timers(True)
+    timer = timers.movie("a.tif")
+
+    def work():
+        for _ in range(500):
+            with timer.stage("read movie", 3):
+                pass
+
+    threads = [threading.Thread(target=work) for _ in range(6)]
+    for thread in threads:
+        thread.start()
+    timers.export()
+    for thread in threads:
+        thread.join()
+    exported = pickle.loads(pickle.dumps(timers.export()))
+    write_reports([exported], tmp_path, 1.0)
+    total = json.loads((tmp_path / "timing.json").read_text())["stages"]["read movie"]
+    assert (total["calls"], total["bytes"], len(exported.workers)) == (3000, 9000, 6)
+    assert exported.spans["seconds"].min() >= 0
+
+
+def two_ranks():
+    return [
+        timings(("reader", "read movie", 0, 1), ("lane", "wait for input", 0, 1), ("lane", "upload", 1, 2)),
+        timings(("lane", "upload", 0, 3), rank=1),
+    ]
+
+
+def test_json_holds_stages_ranks_and_movies(tmp_path):
+    write_reports(two_ranks(), tmp_path, 4.0)
+    document = json.loads((tmp_path / "timing.json").read_text())
+    assert (document["version"], document["wall_seconds"], document["bound"]) == (1, 4, "GPU")
+    assert document["stages"]["upload"] == {"calls": 2, "seconds": 5, "bytes": 20}
+    assert list(document["stages"]) == ["read movie", "upload"]
+    assert document["waiting"]["wait for input"]["seconds"] == 1
+    assert [rank["stages"]["upload"]["seconds"] for rank in document["ranks"]] == [2, 3]
+    assert [(m["name"], m["rank"], len(m["waiting"])) for m in document["movies"]] == [
+        ("0.tif", 0, 1),
+        ("1.tif", 1, 0),
+    ]
+
+
+def test_trace_puts_ranks_on_one_clock_and_each_worker_on_a_named_track():
+    events = trace.trace_document(two_ranks())["traceEvents"]
+    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    assert [(e["pid"], tracks[e["tid"]], e["ts"], e["dur"]) for e in events if e["name"] == "upload"] == [
+        (1, "lane", 1e6, 2e6),
+        (2, "lane", 1e6, 3e6),
+    ]
+
+
+def test_a_long_trace_says_what_it_leaves_out(monkeypatch):
+    monkeypatch.setattr(trace, "MAX_SPANS", 2)
+    document = trace.trace_document(two_ranks())
+    assert document["otherData"]["spans_left_out"] == 2
+    assert sum(event["ph"] == "X" for event in document["traceEvents"]) == 2
+
+
+def busy(workers, count, label, seconds):
+    return [(f"{workers} {i}", label, 0, seconds) for i in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("bound", "spans"),
+    [
+        ("GPU", busy("reader", 8, "read movie", 6) + busy("lane", 2, "global FFT", 10)),
+        ("disk", busy("reader", 2, "read movie", 10) + busy("lane", 2, "global FFT", 4)),
+        ("writing", busy("writer", 3, "write outputs", 10) + busy("lane", 2, "global FFT", 9)),
+        ("CPU", busy("main", 1, "global FFT", 10) + busy("reader", 4, "decode movie", 5)),
+        ("decoding", [("lane", "decode movie", 0, 6), ("lane", "binning", 6, 4), ("r", "read movie", 0, 8)]),
+        ("decoding", [("r", "read movie", 0, 10), ("r", "decode movie", 1, 9), ("lane", "binning", 0, 5)]),
+        ("disk", [("lane", "upload", 0, 10), ("lane", "wait for input", 1, 8), ("r", "read movie", 0, 9)]),
+        ("CPU", [("main", "binning", 0, 10), ("helper", "dw - iFFT", 0, 1), ("r", "read movie", 0, 8)]),
+    ],
+)
+def test_the_bound_is_the_kind_of_worker_with_the_least_time_to_spare(bound, spans):
+    loads = measure_loads([timings(*spans)])
+    assert loads[0].activity == bound
+    assert all(0 <= load.busy_share <= 1 for load in loads)
