@@ -83,23 +83,32 @@ class Warp:
         points_px: (point, xy) positions at which `sample` takes the displacement.
     """
 
-    NODES = 65
+    MAX_NODES = 65
+    NODE_SPACING_PX = 48
 
     def __init__(self, shape: tuple[int, int], order: int, xp: ModuleType) -> None:
         self._xp, self._order, self._ndimage = xp, order, scipy_module(xp, "ndimage")
-        self.points_px = node_points_px(shape, self.NODES)
-        self._rows, self._columns = (self._linear_weights(side) for side in shape)
+        self._nodes = min(self.MAX_NODES, max(shape) // self.NODE_SPACING_PX + 2)
+        self.points_px = node_points_px(shape, self._nodes)
+        self._columns = self._spans(shape[1])
+        self._rows = [xp.asarray(part) for part in self._spans(shape[0])]
 
-    def _linear_weights(self, side: int) -> Array:
-        distance = np.abs(np.linspace(0, self.NODES - 1, side)[:, None] - np.arange(self.NODES))
-        return self._xp.asarray(np.maximum(1 - distance, 0).astype(np.float32))
+    def _spans(self, side: int) -> tuple[np.ndarray, np.ndarray]:
+        """The node before each pixel along an axis, and the fraction of the way to the next one."""
+        position = np.linspace(0, self._nodes - 1, side)
+        node = np.minimum(position.astype(np.int32), self._nodes - 2)
+        return node, (position - node).astype(np.float32)
 
     def sample(self, coefficients: Array, displacement_px: np.ndarray) -> Array:
         """The B-spline's value at each pixel plus its displacement; 0 outside the coefficients."""
-        xp = self._xp
-        nodes = (self.points_px + displacement_px).T[::-1].reshape(2, self.NODES, self.NODES)
-        nodes = xp.asarray(np.ascontiguousarray(nodes, np.float32))
-        positions = xp.empty((2, len(self._rows), len(self._columns)), np.float32)
-        for axis in range(2):
-            positions[axis] = self._rows @ nodes[axis] @ self._columns.T
+        nodes = (self.points_px + displacement_px).T[::-1].reshape(2, self._nodes, self._nodes)
+        node, fraction = self._columns
+        lines = nodes[:, :, node] + np.diff(nodes, axis=2)[:, :, node] * fraction
+        start, slope = (
+            self._xp.asarray(np.ascontiguousarray(a, np.float32)) for a in (lines, np.diff(lines, axis=1))
+        )
+        node, fraction = self._rows
+        positions = slope.take(node, axis=1)
+        positions *= fraction[:, None]
+        positions += start.take(node, axis=1)
         return self._ndimage.map_coordinates(coefficients, positions, order=self._order, prefilter=False)

@@ -19,9 +19,9 @@ JITTER_ANGSTROM = 0.1
 # Length scale (A), RMS size (A) and time course, as a function of dose (e/A2), of each field.
 FIELDS = (
     (2200.0, 0.95, lambda dose: 1 - np.exp(-dose / 3)),
-    (1500.0, 1.15, lambda dose: 1 - np.exp(-dose / 12)),
-    (2600.0, 1.25, lambda dose: dose / 30),
-    (700.0, 0.3, lambda dose: np.log1p(dose / 2) / np.log(16)),
+    (1600.0, 1.3, lambda dose: 1 - np.exp(-dose / 12)),
+    (2800.0, 1.6, lambda dose: dose / 30),
+    (700.0, 0.25, lambda dose: np.log1p(dose / 2) / np.log(16)),
     (1100.0, 0.1, lambda dose: np.sin(dose / 4)),
 )
 WAVES_PER_FIELD = 16
@@ -91,7 +91,7 @@ def draw_motion(workload: Workload, rng: np.random.Generator) -> TrueMotion:
 
 
 def _waves(points: np.ndarray, waves: np.ndarray, phases: np.ndarray) -> np.ndarray:
-    return np.cos((points @ waves.T + phases).astype(np.float32))
+    return np.cos((points[:, :1] * waves[:, 0] + points[:, 1:] * waves[:, 1] + phases).astype(np.float32))
 
 
 def _draw_track_angstrom(dose: np.ndarray, rng: np.random.Generator) -> np.ndarray:
