@@ -48,5 +48,6 @@ def open_movie(path: PathName, eer_grouping: int = 40, eer_upsampling: int = 1) 
         return CompressedMrcMovie(name, lower.suffix)
     found = _OTHER_FORMATS.get(lower.suffix, f"the extension {lower.suffix!r}; convert it to MRC or TIFF")
     raise InputError(
-        f"{name}: expected a .tif, .tiff, .eer, .mrc or .mrcs movie (MRC also in .bz2, .xz or .zst), found {found}"
+        f"{name}: expected a .tif, .tiff, .eer, .mrc or .mrcs movie (MRC also in .bz2, .xz or .zst), "
+        f"found {found}"
     )

@@ -231,12 +231,14 @@ class _Blocks:
     def check_version(self, name: str, label: str, newest: int) -> None:
         if (found := self.integer(name, label)) > newest:
             raise InputError(
-                f"{self.path}: expected {label} {newest} or older, found {found}; upgrade relion_mc to read it"
+                f"{self.path}: expected {label} {newest} or older, found {found}; "
+                "upgrade relion_mc to read it"
             )
 
     def wrong_count(self, what: str, expected: object, found: int) -> InputError:
         return InputError(
-            f"{self.path}: the motion record is cut short or damaged: expected {expected} {what}, found {found}"
+            f"{self.path}: the motion record is cut short or damaged: "
+            f"expected {expected} {what}, found {found}"
         )
 
 

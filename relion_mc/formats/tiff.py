@@ -58,6 +58,10 @@ class Pages:
     offsets: np.ndarray
     lengths: np.ndarray
 
+    @property
+    def polishing_obstacle(self) -> str:
+        return "tiled TIFF" if self.tiled else "float16 TIFF" if self.dtype == np.float16 else ""
+
     def decode(self, source: Source, page: int) -> np.ndarray:
         """One (y, x) page in stored row order.
 
@@ -200,8 +204,7 @@ class TiffMovie(Movie):
         else:
             super().__init__(path, pages.shape, pages.dtype)
         self.notes = notes
-        if pages.tiled or pages.dtype == np.float16:
-            self.polishing_obstacle = "tiled TIFF" if pages.tiled else "float16 TIFF"
+        self.polishing_obstacle = pages.polishing_obstacle
 
     def read(self, frames: range, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
         pixels = self._output(frames, out)

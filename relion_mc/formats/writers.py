@@ -29,7 +29,7 @@ def write_tiff_movie(
     packed_4bit: bool = False,
     threads: int = 1,
 ) -> None:
-    """Write (y, x) frames as BigTIFF. `codec` is "raw", "lzw" or "deflate"; no strip height means whole frames.
+    """Write (y, x) frames as BigTIFF. `codec` is "raw", "lzw" or "deflate"; strips default to whole frames.
 
     Packed 4-bit frames are recognised as such only at the super-resolution sizes of K2 and K3 cameras.
     """

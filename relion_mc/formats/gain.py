@@ -1,0 +1,75 @@
+"""Gain references, and what their values mean for each kind of movie."""
+
+import os
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+
+from relion_mc.errors import InputError
+from relion_mc.formats.defects import Rectangle, parse_falcon_defects
+from relion_mc.formats.images import FALCON_SUFFIX, read_image_file
+from relion_mc.formats.source import PathName
+
+
+@dataclass(frozen=True, eq=False)
+class GainFile:
+    """A gain as its file has it, before any rotation or flip.
+
+    Attributes:
+        path: The file.
+        values: (y, x) float32 in MRC row order, finite and not negative. Zero marks a defect.
+        is_falcon: The file is a .gain.
+        relion_reads: RELION reads the same values from it.
+        defects: What a Falcon gain lists, on the grid of `values`.
+    """
+
+    path: str
+    values: np.ndarray
+    is_falcon: bool
+    relion_reads: bool
+    defects: tuple[Rectangle, ...]
+
+    def is_sensitivity(self, eer: bool) -> bool:
+        """RELION divides EER movies by any gain but a .gain, and multiplies in every other case."""
+        return eer and not self.is_falcon
+
+
+def read_gain(path: PathName) -> GainFile:
+    """Read a gain. Negative and non-finite values become zero."""
+    name, image = os.fspath(path), read_image_file(path)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = image.pixels.astype(np.float32, copy=False)
+        highest = values.max()
+        sound = bool(values.min() >= 0 and highest < np.inf)
+        if not sound:
+            values = np.where(np.isfinite(values) & (values > 0), values, np.float32(0))
+            highest = values.max()
+    if highest == 0:
+        raise InputError(f"{name}: expected a gain with positive values, found none")
+    is_falcon = PurePath(name).suffix.lower() == FALCON_SUFFIX
+    defects = parse_falcon_defects(image.defect_xml, name)
+    return GainFile(name, values, is_falcon, image.relion_reads and sound, defects)
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """mean / value, which turns a sensitivity into a multiplier and back. Zeros stay zero."""
+    mean = np.float32(values.mean(dtype=np.float64))
+    usable = values > mean * np.finfo(np.float32).eps
+    return np.divide(mean, values, out=np.zeros(values.shape, np.float32), where=usable)
+
+
+def resample(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Repeat pixels or average them, by a whole factor. An average over a defect is a defect."""
+    if values.shape[0] < shape[0]:
+        factor = shape[0] // values.shape[0]
+        return values.repeat(factor, axis=1).repeat(factor, axis=0)
+    if values.shape[0] == shape[0]:
+        return values
+    factor = values.shape[0] // shape[0]
+    total, sound = np.zeros(shape, np.float32), np.ones(shape, bool)
+    for row, column in np.ndindex(factor, factor):
+        part = values[row::factor, column::factor]
+        total += part
+        sound &= part > 0
+    return total * sound / np.float32(factor * factor)

@@ -1,0 +1,75 @@
+"""Single images, such as gain references and defect maps."""
+
+import os
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+
+from relion_mc.errors import InputError
+from relion_mc.formats import mrc
+from relion_mc.formats.dm import read_dm_image
+from relion_mc.formats.limits import check_movie_size
+from relion_mc.formats.readers import MRC_SUFFIXES, TIFF_SUFFIXES
+from relion_mc.formats.source import PathName, Source, open_source
+from relion_mc.formats.tiff import MOVIE_TYPES, describe_pages
+from relion_mc.formats.tiff_directory import Directories, Tag
+
+FALCON_SUFFIX = ".gain"
+DM_SUFFIXES = (".dm4", ".dm3")
+IMAGE_SUFFIXES = (*MRC_SUFFIXES, *TIFF_SUFFIXES, FALCON_SUFFIX, *DM_SUFFIXES)
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFile:
+    """An image, and what else its file holds.
+
+    Attributes:
+        pixels: (y, x) in MRC row order, of the file's own type.
+        relion_reads: RELION 3.1 and later can read this encoding under this name.
+        defect_xml: A Falcon gain's list of defects, or nothing.
+    """
+
+    pixels: np.ndarray
+    relion_reads: bool
+    defect_xml: str = ""
+
+
+def read_image(path: PathName) -> np.ndarray:
+    """The first (y, x) image of an MRC, TIFF, .gain or DM file, in MRC row order and its own type."""
+    return read_image_file(path).pixels
+
+
+def read_image_file(path: PathName) -> ImageFile:
+    spelling = PurePath(path).suffix
+    suffix = spelling.lower()
+    if suffix not in IMAGE_SUFFIXES:
+        raise InputError(
+            f"{os.fspath(path)}: expected an image named {', '.join(IMAGE_SUFFIXES)}, "
+            f"found the extension {spelling!r}; convert it to MRC"
+        )
+    with open_source(path) as source:
+        if suffix in DM_SUFFIXES:
+            return ImageFile(read_dm_image(source)[::-1], relion_reads=False)
+        image = _read_mrc(source) if suffix in MRC_SUFFIXES else _read_tiff(source, suffix != FALCON_SUFFIX)
+    return ImageFile(image.pixels, image.relion_reads and spelling == suffix, image.defect_xml)
+
+
+def _read_mrc(source: Source) -> ImageFile:
+    """Only the first section need be there: some cameras write a wrong count of sections."""
+    header = mrc.read_header(source)
+    check_movie_size(source.path, (1, *header.shape[1:]), header.dtype.itemsize)
+    source.require(header.data_offset + header.section_bytes)
+    pixels = np.empty(header.shape[1:], header.dtype)
+    mrc.read_section(source, header, 0, pixels)
+    return ImageFile(pixels, header.shape[0] == 1 and header.mode in (0, 1, 2, 6))
+
+
+def _read_tiff(source: Source, flip_rows: bool) -> ImageFile:
+    directories = Directories(source)
+    page = describe_pages(directories, range(1))
+    pixels = page.decode(source, 0)
+    plain = len(directories.pages) == 1 and page.dtype in MOVIE_TYPES and not page.polishing_obstacle
+    if flip_rows:
+        return ImageFile(pixels[::-1], plain)
+    return ImageFile(pixels, plain, directories.text(Tag.GAIN_DEFECTS))
