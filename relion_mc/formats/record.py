@@ -62,6 +62,7 @@ class MotionRecord:
         patch_shifts: (observation, 5) rows of time in frames since the first used one (a file keeps
             its whole part), patch centre x and y, and local shift x and y.
         verdict: None in RELION's own records.
+        extra_blocks: Further short lists of labels and values, by block name. They come last in the file.
     """
 
     movie_name: str
@@ -82,6 +83,7 @@ class MotionRecord:
     hot_pixels: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
     patch_shifts: np.ndarray = field(default_factory=lambda: np.empty((0, 5)))
     verdict: Verdict | None = None
+    extra_blocks: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def accumulated_motion(record: MotionRecord, cutoff_e_per_a2: float = 4.0) -> tuple[float, float, float]:
@@ -164,7 +166,7 @@ def _own_blocks(record: MotionRecord) -> str:
             "mcFlagged": int(verdict.flagged),
             "mcReason": " ".join(verdict.reason.split()),
         }
-    return text + star.format_star({"mc_quality": closing})
+    return text + star.format_star({"mc_quality": closing, **record.extra_blocks})
 
 
 def read_record(path: PathName) -> MotionRecord:
@@ -210,6 +212,12 @@ class _Blocks:
     def values(self, name: str) -> dict[str, str]:
         block = self._blocks.get(name)
         return block if isinstance(block, dict) else {}
+
+    def lists_after(self, name: str) -> dict[str, dict[str, str]]:
+        names = list(self._blocks)
+        return (
+            {later: self.values(later) for later in names[names.index(name) + 1 :]} if name in names else {}
+        )
 
     def columns(self, name: str, labels: tuple[str, ...]) -> np.ndarray:
         block = self._blocks.get(name)
@@ -262,6 +270,7 @@ def _summary(blocks: _Blocks) -> MotionRecord:
         eer_upsampling=blocks.integer("general", "rlnEERUpsampling", -1) if is_eer else None,
         global_px=global_px,
         verdict=_verdict(blocks),
+        extra_blocks=blocks.lists_after("mc_quality"),
     )
 
 

@@ -136,8 +136,8 @@ class Calibration:
             turns = "0 or 2" if self.orientation.rot % 2 else "1 or 3"
             hint += f"; it would fit with --gain_rot {turns}, and --gain_rot auto finds which"
         return InputError(
-            f"{gain.path}: expected a gain for the {movie.shape[2]} x {movie.shape[1]} frames of {movie.path}, "
-            f"found {width} x {height}{hint}"
+            f"{gain.path}: expected a gain for the {movie.shape[2]} x {movie.shape[1]} frames of "
+            f"{movie.path}, found {width} x {height}{hint}"
         )
 
     def _fit_gain(self, gain: GainFile, movie: Movie) -> tuple[np.ndarray, str]:

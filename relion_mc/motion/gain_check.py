@@ -61,9 +61,9 @@ def _windows(size_px: int) -> list[slice]:
 def best_orientation(
     counts: np.ndarray, shape: tuple[int, int], multiplier: np.ndarray, current: Orientation
 ) -> Orientation | None:
-    """The orientation that the data support: `current` unless another is clearly better, or None if none fits.
+    """What the data support: `current` unless another orientation is clearly better; None if none fits.
 
-    `counts` is the `sample` of a sum of raw frames of `shape`; `multiplier` is the (y, x) gain, not yet oriented.
+    `counts` is the `sample` of a sum of raw frames of `shape`; `multiplier` is the unoriented (y, x) gain.
     """
     detail = _count_detail(counts)
     if detail is None:
