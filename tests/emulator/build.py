@@ -20,7 +20,8 @@ _KERNEL = re.compile(rf'extern\s+"C"\s+{_BOUNDS}__global__\s+{_BOUNDS}void\s+{_B
 
 
 def gxx(*words):
-    done = subprocess.run(["g++", *map(str, words)], capture_output=True, text=True)
+    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    done = subprocess.run(["g++", *map(str, words)], capture_output=True, text=True, env=environment)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return done.stdout
