@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -42,8 +43,8 @@ def main(words: list[str]) -> int:
 
 
 def _write_shims(folder: Path) -> None:
-    if os.pathsep in str(folder):
-        raise InputError(f"{folder}: a folder with {os.pathsep!r} in its name cannot be put on PATH")
+    if re.search(r"[:\s]", str(folder)):
+        raise InputError(f"{folder}: expected a path with no colon or blank, which PATH and RELION split at")
     for path in (folder / program for program in PROGRAMS):
         if os.path.lexists(path) and not _is_shim(path):
             raise InputError(f"{path} exists and is not a shim; give the shims a folder of their own")

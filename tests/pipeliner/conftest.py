@@ -9,7 +9,7 @@ from tests.support import environment
 
 @pytest.fixture
 def shims(tmp_path):
-    folder = tmp_path / "the shims"
+    folder = tmp_path / "shim's"
     assert main(["shims", str(folder)]) == 0
     return folder
 

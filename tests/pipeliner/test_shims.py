@@ -1,3 +1,4 @@
+import shlex
 import shutil
 
 import pytest
@@ -13,7 +14,7 @@ def program(folder, name, body):
 
 def test_shims_are_rewritten_but_real_programs_are_not(tmp_path, shims, capsys):
     assert main(["shims", str(shims)]) == 0
-    assert f"export PATH='{shims}':" in capsys.readouterr().out
+    assert f"export PATH={shlex.quote(str(shims))}:" in capsys.readouterr().out
     assert sorted(path.name for path in shims.iterdir()) == [
         "relion_import",
         "relion_run_motioncorr",
@@ -65,3 +66,9 @@ def test_relion_imports_a_mask(tmp_path, shell):
     )
     assert (tmp_path / "Import/job003/mask.mrc").read_text() == "mask"
     assert (tmp_path / "Import/job003/RELION_JOB_EXIT_SUCCESS").exists()
+
+
+@pytest.mark.parametrize("name", ["a b", "a:b"])
+def test_a_folder_that_relion_could_not_use_is_refused(name, tmp_path):
+    assert main(["shims", str(tmp_path / name)]) == 1
+    assert not (tmp_path / name).exists()
