@@ -1,5 +1,6 @@
 """Two scores for any corrector: the signal that its micrograph keeps, and the error of its motion."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
@@ -8,8 +9,11 @@ from relion_mc.errors import InputError
 from relion_mc.simulate.ideal import ideal_sum
 from relion_mc.simulate.movie import SimulatedMovie
 
+# The coarsest and finest spacing of each band, by name.
+Bands = Mapping[str, tuple[float, float]]
+
 TILE_PX = 320
-BANDS_ANGSTROM = {"10-6": (10.0, 6.0), "6-4": (6.0, 4.0), "4-3": (4.0, 3.0)}
+BANDS_ANGSTROM: Bands = {"10-6": (10.0, 6.0), "6-4": (6.0, 4.0), "4-3": (4.0, 3.0)}
 SEARCH_STEPS_PX = (0.1, 0.01)
 SEARCH_REACH_STEPS = 10
 
@@ -47,7 +51,7 @@ class Scorer:
         ideal: The (y, x) ideal correction.
     """
 
-    def __init__(self, movie: SimulatedMovie, threads: int = 1) -> None:
+    def __init__(self, movie: SimulatedMovie, threads: int = 1, bands: Bands = BANDS_ANGSTROM) -> None:
         self.ideal = ideal_sum(movie, threads)
         self._specimen, self._margin_px, self._threads = movie.specimen, movie.margin_px, threads
         self._side = side = min(TILE_PX, *movie.workload.frame_shape)
@@ -58,7 +62,7 @@ class Scorer:
         frequency = np.hypot(self._cycles[0][:, None], self._cycles[1]) / pixel
         self._bands = {
             name: (frequency >= 1 / coarse) & (frequency < 1 / fine)
-            for name, (coarse, fine) in BANDS_ANGSTROM.items()
+            for name, (coarse, fine) in bands.items()
             if fine >= 2 * pixel
         }
         self._ideal_signal_to_noise = self.signal_to_noise(self.ideal)

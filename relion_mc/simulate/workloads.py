@@ -11,7 +11,6 @@ Encoding = Literal["deflate16", "lzw8", "eer"]
 Obstacle = Literal["none", "foil", "contamination", "hole"]
 
 MIN_SIDE_PX = 16
-SPECTRUM_GROUP_FRAMES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,17 +63,19 @@ class Workload:
 
     def __post_init__(self) -> None:
         pixel, dose = self.pixel_size_angstrom, self.dose_per_frame_e_per_a2
+        size = f"{self.width} x {self.height}"
         checks = [
             (
                 min(self.frame_shape) >= MIN_SIDE_PX,
                 "size",
                 f"{MIN_SIDE_PX} px or more",
-                self.frame_shape[::-1],
+                size,
             ),
             (self.frames >= 1, "frames", "1 or more", self.frames),
             (0 < pixel < math.inf, "pixel size", "more than 0 A", pixel),
             (0 < dose < math.inf, "dose per frame", "more than 0", dose),
             (0 <= self.signal < math.inf, "signal", "0 or more", self.signal),
+            (self.encoding != "eer" or self.width == self.height, "EER size", "a square", size),
         ]
         for holds, name, expected, found in checks:
             if not holds:

@@ -1,0 +1,84 @@
+"""The jobs that `benchmarks.speed` can time."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from relion_mc.simulate.workloads import WORKLOADS
+
+Program = Literal["relion_mc", "relion", "motioncor3"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One job.
+
+    Attributes:
+        workload: The simulated workload.
+        movies: Movies in the whole job and, if a second number follows, in the long job for the steady time.
+        program: The corrector.
+        processes: Processes that share out the movies and the cores.
+        cores: Cores that the job may use; 0 is all.
+        bin_factor: Binning of the sums.
+        flags: More flags for relion_mc or RELION.
+        changes: Flags of `relion_mc simulate` that change the workload.
+        distinct: Movies that are simulated; the others are links to them.
+        cold: The movies are copies, dropped from the page cache.
+        against: Flags for a second run of the whole job, whose time and output bytes are compared.
+    """
+
+    workload: str
+    movies: tuple[int, ...]
+    program: Program = "relion_mc"
+    processes: int = 1
+    cores: int = 0
+    bin_factor: int = 1
+    flags: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    distinct: int = 2
+    cold: bool = False
+    against: tuple[str, ...] = ()
+
+
+_MAIN = {
+    "tutorial": Case("tutorial", (24, 96)),
+    "k3": Case("k3", (16, 48)),
+    "k3_super": Case("k3_super", (4, 12), bin_factor=2, distinct=1),
+    "eer": Case("eer", (8, 24), distinct=1),
+    "small": Case("small", (24, 96)),
+}
+
+
+def _peers(name: str, case: Case) -> dict[str, Case]:
+    cases = {f"{name}_relion": replace(case, program="relion", processes=8, movies=case.movies[:1])}
+    movies = (case.movies[0], 2 * case.movies[0])
+    for processes in (1, 4, 8):
+        peer = replace(case, program="motioncor3", processes=processes, movies=movies)
+        cases[f"{name}_motioncor3_x{processes}"] = peer
+    return cases
+
+
+def _scaled(pixels: int = 1, frames: int = 1) -> Case:
+    """The tutorial's movies with more pixels, or more frames at the same dose each, stored as LZW."""
+    usual = WORKLOADS["tutorial"]
+    height, width = (2 * round(side * pixels**0.5 / 2) for side in usual.frame_shape)
+    changes = ("--encoding", "lzw8", "--width", width, "--height", height, "--frames", usual.frames * frames)
+    short = max(4, 24 // (pixels * frames))
+    return Case("tutorial", (short, 3 * short), changes=tuple(map(str, changes)), distinct=1)
+
+
+_TUTORIAL = _MAIN["tutorial"]
+
+CASES: dict[str, Case] = {
+    **_MAIN,
+    "tutorial_4_cores": replace(_TUTORIAL, cores=4, movies=(24, 72)),
+    "tutorial_j1": replace(_TUTORIAL, flags=("--j", "1")),
+    "tutorial_cold": replace(_TUTORIAL, cold=True, movies=(24,)),
+    "tutorial_timers": replace(_TUTORIAL, movies=(96,), against=("--timing",)),
+    "tutorial_cpu": replace(_TUTORIAL, flags=("--device", "cpu"), movies=(8, 16)),
+    "k3_super_capped": replace(_MAIN["k3_super"], movies=(2,), against=("--gpu_memory", "8")),
+    **{peer: case for name, main in _MAIN.items() for peer, case in _peers(name, main).items()},
+    "scale_1": _scaled(),
+    **{f"scale_pixels_{factor}": _scaled(pixels=factor) for factor in (3, 10)},
+    **{f"scale_frames_{factor}": _scaled(frames=factor) for factor in (3, 10)},
+    "scale_movies_10": replace(_TUTORIAL, movies=(24, 240)),
+}

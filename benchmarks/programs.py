@@ -1,0 +1,140 @@
+"""The command lines of relion_mc, RELION and MotionCor3, and a way to run and measure them."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from relion_mc.simulate.project import Project
+
+RELION_MC = [sys.executable, "-m", "relion_mc"]
+CHECKOUT = Path(__file__).resolve().parent.parent
+TIME_LIMIT_S = 1800
+LOG_TAIL_CHARACTERS = 1500
+
+
+@dataclass(frozen=True)
+class Command:
+    """One process, with the folder that it runs in and the micrographs that it must write."""
+
+    words: list[str]
+    folder: Path
+    micrographs: list[Path]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The wall time of a set of processes, their summed CPU time and peak memory, and their output."""
+
+    wall_s: float
+    cpu_s: float
+    host_gb: float
+    log: str
+
+
+def relion_style(
+    program: list[str], project: Project, movies: list[str], output: str, flags: list[str]
+) -> Command:
+    """relion_mc's motioncorr or RELION's, on movies named from the project's folder."""
+    (project.folder / output).mkdir(parents=True, exist_ok=True)
+    project.write_list(movies, f"{output}/movies.star")
+    words = [
+        *program,
+        "--i",
+        f"{output}/movies.star",
+        "--o",
+        f"{output}/",
+        *project.motioncorr_flags(),
+        *flags,
+    ]
+    micrographs = [(project.folder / output / movie).with_suffix(".mrc") for movie in movies]
+    return Command(words, project.folder, micrographs)
+
+
+def motioncor3(
+    program: str, project: Project, movies: list[str], output: str, bin_factor: int = 1
+) -> Command:
+    """MotionCor3 at its default alignment settings, without CTF estimation or a third sum.
+
+    It takes every movie in a folder, so they are linked into one of its own.
+    """
+    workload, folder = project.workload, project.folder / output
+    folder.mkdir(parents=True, exist_ok=True)
+    for movie in movies:
+        if not (link := folder / f"in_{Path(movie).name}").exists():
+            link.hardlink_to(project.folder / movie)
+    is_eer = workload.encoding == "eer"
+    words = [program, "-InEer" if is_eer else "-InTiff", "in_", "-InSuffix", Path(movies[0]).suffix]
+    words += ["-OutMrc", "sum_", "-Serial", 1, "-Gpu", 0, "-Cs", 0, "-SumRange", 0, 0, "-FtBin", bin_factor]
+    words += ["-Gain", project.folder / project.gain_name, "-Patch", *workload.patches]
+    words += ["-PixSize", workload.pixel_size_angstrom, "-kV", round(workload.voltage_kv)]
+    grouping = workload.eer_grouping if is_eer else 1
+    dose = workload.dose_per_frame_e_per_a2 / grouping
+    words += ["-FmDose", dose]
+    if is_eer:
+        (folder / "fractions.txt").write_text(f"{workload.frames * grouping} {grouping} {dose}\n")
+        words += ["-FmIntFile", "fractions.txt", "-EerSampling", 1]
+    return Command(list(map(str, words)), folder, [folder / f"sum_{Path(m).stem}_DW.mrc" for m in movies])
+
+
+def run(commands: Sequence[Command], cores: Sequence[int] = ()) -> Usage:
+    """Run processes side by side, on the given cores if any, and check that they did their work."""
+    pinning = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
+    path = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
+    start = time.perf_counter()
+    with contextlib.ExitStack() as stack:
+        processes = [_start([*pinning, *c.words], c.folder, {"PYTHONPATH": path}, stack) for c in commands]
+        ends = [os.wait4(process.pid, 0) for process, _ in processes]
+        wall_s = time.perf_counter() - start
+        logs = [log.seek(0) or log.read() for _, log in processes]
+    for command, (_, status, _), log in zip(commands, ends, logs, strict=True):
+        missing = sum(not micrograph.exists() for micrograph in command.micrographs)
+        if status or missing:
+            code = os.waitstatus_to_exitcode(status)
+            raise RuntimeError(
+                f"status {code}, {missing} sums missing: {command.words}\n{log[-LOG_TAIL_CHARACTERS:]}"
+            )
+    cpu_s = sum(usage.ru_utime + usage.ru_stime for *_, usage in ends)
+    return Usage(wall_s, cpu_s, sum(usage.ru_maxrss for *_, usage in ends) * 1024 / 1e9, "".join(logs))
+
+
+def _start(
+    words: list[str], folder: Path, variables: dict[str, str], stack: contextlib.ExitStack
+) -> tuple[subprocess.Popen, IO[str]]:
+    log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
+    process = subprocess.Popen(words, cwd=folder, env=os.environ | variables, stdout=log, stderr=log)
+    stack.enter_context(process)
+    stack.callback(process.kill)
+    watchdog = threading.Timer(TIME_LIMIT_S, process.kill)
+    watchdog.start()
+    stack.callback(watchdog.cancel)
+    return process, log
+
+
+class GpuMemory:
+    """Samples the memory in use on the first GPU, whole processes included. Without a GPU it reads 0."""
+
+    QUERY = ("nvidia-smi", "-i", "0", "--query-gpu=memory.used", "--format=csv,noheader,nounits")
+
+    def __enter__(self) -> "GpuMemory":
+        self._sampler = None
+        self.peak_gb = 0.0
+        if shutil.which(self.QUERY[0]):
+            self._idle_mib = int(subprocess.check_output(self.QUERY))
+            self._sampler = subprocess.Popen([*self.QUERY, "-lms", "100"], stdout=subprocess.PIPE, text=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._sampler:
+            self._sampler.send_signal(signal.SIGINT)
+            samples_mib = [int(word) for word in self._sampler.communicate()[0].split() if word.isdigit()]
+            self.peak_gb = (max(samples_mib, default=self._idle_mib) - self._idle_mib) * 2**20 / 1e9

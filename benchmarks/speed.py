@@ -1,0 +1,187 @@
+"""Time whole jobs, ours and the peers': python -m benchmarks.speed CASE [CASE ...]
+
+A case is a name from --list or a wildcard, and may end in its own numbers of movies: tutorial_relion:8
+"""
+
+import argparse
+import fnmatch
+import hashlib
+import os
+import shlex
+import shutil
+import statistics
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks import programs
+from benchmarks.cases import CASES, Case
+from benchmarks.harness import CORES, Results, common_parser
+from benchmarks.programs import RELION_MC, Command, GpuMemory, Usage
+from relion_mc.simulate.project import Project
+
+LINKS, OUTPUT = "Job", "Out"
+WARM_UP_MOVIES = 1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    usage: Usage
+    gpu_gb: float
+    digest: str
+
+
+def main(words: list[str] | None = None) -> int:
+    parser = common_parser(__doc__, "speed.jsonl")
+    parser.add_argument("cases", nargs="*", default=["tutorial"])
+    parser.add_argument("--list", action="store_true", help="list the cases")
+    parser.add_argument("--repeats", type=int, default=1, help="take the median of this many runs (1)")
+    parser.add_argument("--no_warm_up", action="store_true", help="the kernel cache is warm already")
+    parser.add_argument("--show", action="store_true", help="print the output of each case's last run")
+    parser.add_argument(
+        "--simulate", default="", help="flags that change every workload: --simulate='--frames 8'"
+    )
+    options = parser.parse_args(words)
+    if options.list:
+        print(*(f"{name}:{','.join(map(str, case.movies))}" for name, case in CASES.items()), sep="\n")
+        return 0
+    chosen = _select(options.cases, parser)
+    results = Results(options.json)
+    for name, case in chosen:
+        if case.program != "relion_mc" and not getattr(options, case.program):
+            results.add(name, {"skipped": f"no --{case.program} given"})
+            continue
+        with results.guard(name):
+            results.add(name, _time_case(case, options))
+    _add_ratios(dict(chosen), results)
+    return 1 if results.failures else 0
+
+
+def _select(patterns: list[str], parser: argparse.ArgumentParser) -> list[tuple[str, Case]]:
+    chosen = []
+    for pattern, _, numbers in (word.partition(":") for word in patterns):
+        names = fnmatch.filter(CASES, pattern) or parser.error(f"no case matches {pattern}; see --list")
+        movies = tuple(map(int, numbers.split(","))) if numbers else ()
+        chosen += [(name, replace(CASES[name], movies=movies or CASES[name].movies)) for name in names]
+    return chosen
+
+
+def _time_case(case: Case, options: argparse.Namespace) -> dict[str, Any]:
+    project = _project(case, options)
+    if case.program == "relion_mc" and not options.no_warm_up:
+        _measure(replace(case, cold=False), project, WARM_UP_MOVIES, options)
+    runs = [_median(case, project, movies, options) for movies in case.movies]
+    whole, last = runs[0], runs[-1]
+    figures: dict[str, Any] = {"movies": case.movies[0], "whole_s": whole.usage.wall_s}
+    if len(runs) > 1:
+        steady_s = (last.usage.wall_s - whole.usage.wall_s) / (case.movies[-1] - case.movies[0])
+        figures |= {"long_movies": case.movies[-1], "long_s": last.usage.wall_s, "steady_ms": 1e3 * steady_s}
+    figures["cpu_s"] = whole.usage.cpu_s
+    figures["host_gb"] = max(run.usage.host_gb for run in runs)
+    figures["gpu_gb"] = max(run.gpu_gb for run in runs)
+    if case.against:
+        last = _median(replace(case, flags=case.flags + case.against), project, case.movies[0], options)
+        figures |= {"against": " ".join(case.against), "against_s": last.usage.wall_s}
+        figures |= {"against_gpu_gb": last.gpu_gb, "same_bytes": last.digest == whole.digest}
+    if options.show:
+        print(last.usage.log)
+    return figures
+
+
+def _project(case: Case, options: argparse.Namespace) -> Project:
+    """Simulate in a process of its own: a child's peak memory is never reported below its parent's."""
+    changes = [*case.changes, *shlex.split(options.simulate)]
+    folder = options.work.resolve() / "_".join([case.workload, *(word.lstrip("-") for word in changes)])
+    if len(list(folder.glob("Truth/*.json"))) < case.distinct:
+        options.work.mkdir(parents=True, exist_ok=True)
+        words = ["--o", str(folder), "--workload", case.workload, "--movies", str(case.distinct), *changes]
+        programs.run(
+            [Command([*RELION_MC, "simulate", *words, "--device", options.device], options.work, [])]
+        )
+    return Project.open(folder)
+
+
+def _median(case: Case, project: Project, movies: int, options: argparse.Namespace) -> Measurement:
+    runs = [_measure(case, project, movies, options) for _ in range(options.repeats)]
+    middle = statistics.median_low(run.usage.wall_s for run in runs)
+    return next(run for run in runs if run.usage.wall_s == middle)
+
+
+def _measure(case: Case, project: Project, movies: int, options: argparse.Namespace) -> Measurement:
+    _clear(project)
+    try:
+        names = _place_movies(case, project, movies)
+        shares = [names[first :: case.processes] for first in range(min(case.processes, movies))]
+        commands = [
+            _command(case, project, share, f"{OUTPUT}/{i}", options) for i, share in enumerate(shares)
+        ]
+        with GpuMemory() as memory:
+            usage = programs.run(commands, CORES[: case.cores])
+        return Measurement(usage, memory.peak_gb, _digest(project, case) if case.against else "")
+    finally:
+        _clear(project)
+
+
+def _clear(project: Project) -> None:
+    for name in (LINKS, OUTPUT):
+        shutil.rmtree(project.folder / name, ignore_errors=True)
+
+
+def _place_movies(case: Case, project: Project, movies: int) -> list[str]:
+    sources = [project.folder / project.movie_name(seed) for seed in project.seeds()[: case.distinct]]
+    names = [f"{LINKS}/movie_{number:04}{sources[0].suffix}" for number in range(movies)]
+    (project.folder / LINKS).mkdir()
+    for number, name in enumerate(names):
+        (_copy_uncached if case.cold else os.link)(sources[number % len(sources)], project.folder / name)
+    return names
+
+
+def _copy_uncached(source: Path, target: Path) -> None:
+    shutil.copyfile(source, target)
+    with target.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _command(
+    case: Case, project: Project, movies: list[str], output: str, options: argparse.Namespace
+) -> Command:
+    if case.program == "motioncor3":
+        return programs.motioncor3(options.motioncor3, project, movies, output, case.bin_factor)
+    threads = max(1, (case.cores or len(CORES)) // case.processes)
+    flags = ["--j", str(threads), "--bin_factor", str(case.bin_factor)]
+    if case.program == "relion":
+        return programs.relion_style([options.relion], project, movies, output, flags)
+    flags += ["--device", options.device, *shlex.split(options.flags), *case.flags]
+    return programs.relion_style([*RELION_MC, "motioncorr"], project, movies, output, flags)
+
+
+def _digest(project: Project, case: Case) -> str:
+    """A hash of the images and motion records of the job's distinct movies."""
+    folder = project.folder / OUTPUT / "0" / LINKS
+    files = [path for number in range(case.distinct) for path in sorted(folder.glob(f"movie_{number:04}*"))]
+    digest = hashlib.sha1()
+    for path in files:
+        if path.suffix in (".mrc", ".star"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _add_ratios(cases: dict[str, Case], results: Results) -> None:
+    """Each peer's time over ours, like for like: steady against steady, and whole jobs of one length."""
+    rows = {row["case"]: row for row in results.rows if "whole_s" in row}
+    for name, peer in rows.items():
+        workload = cases[name].workload
+        for own_name in (workload, f"{workload}_cpu"):
+            if cases[name].program == "relion_mc" or not (own := rows.get(own_name)):
+                continue
+            ratios = {"whole": peer["whole_s"] / own["whole_s"]} if peer["movies"] == own["movies"] else {}
+            if "steady_ms" in peer and "steady_ms" in own:
+                ratios["steady"] = peer["steady_ms"] / own["steady_ms"]
+            if ratios:
+                results.add(f"{name} / {own_name}", ratios)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+"""`relion_mc demo`: import and correct the sample project, and compare the result with the truth."""
+
+import contextlib
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from relion_mc.cli import importer, motioncorr
+from relion_mc.cli.parser import Flag, parse
+from relion_mc.job.naming import JOINT_TABLE, PDF_REPORT, RECORD_SUFFIX, output_root
+from relion_mc.job.settings import DEVICES
+from relion_mc.simulate.project import Project, recorded_motion
+from relion_mc.simulate.scores import rms_difference_px
+
+SUMMARY = "Copy a small simulated project, import and correct it, and compare the motion with the truth."
+FLAGS = (
+    Flag("FOLDER", str, "demo", "where the project goes"),
+    Flag("--device", str, None, "default: a GPU if there is one", choices=DEVICES),
+)
+IMPORT_DIR, OUTPUT_DIR = "Import/job001/", "MotionCorr/job002/"
+MAX_THREADS = 4
+
+
+def main(words: list[str]) -> int:
+    args = parse("demo", SUMMARY, FLAGS, words)
+    sample = Project.open(sample_folder())
+    project = Project.create(Path(args.folder), sample.workload)
+    for path in sample.folder.glob("*/*"):
+        shutil.copyfile(path, project.folder / path.relative_to(sample.folder))
+    seeds = sample.seeds()
+
+    optics = ["--angpix", str(sample.workload.pixel_size_angstrom), "--kV", str(sample.workload.voltage_kv)]
+    listing = ["--i", *map(project.movie_name, seeds), "--odir", IMPORT_DIR, "--ofile", "movies.star"]
+    job = ["--i", f"{IMPORT_DIR}movies.star", "--o", OUTPUT_DIR, *project.motioncorr_flags()]
+    job += [
+        "--j",
+        str(min(os.cpu_count() or 1, MAX_THREADS)),
+        *(["--device", args.device] if args.device else []),
+    ]
+    steps = (("import", importer, [*listing, "--do_movies", *optics]), ("motioncorr", motioncorr, job))
+    with contextlib.chdir(project.folder):
+        for name, command, flags in steps:
+            print(f"$ relion_mc {name} {shlex.join(flags)}", flush=True)
+            if status := command.main(flags):
+                return status
+            print()
+    _print_results(project, seeds)
+    return 0
+
+
+def sample_folder() -> Path:
+    """The sample project: inside an installed package, or beside the package in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    installed = package / "sample"
+    return installed if installed.is_dir() else package.parent / "data" / "sample"
+
+
+def _print_results(project: Project, seeds: list[int]) -> None:
+    print("RMS distance from the true motion of these simulated movies:")
+    pixel = project.workload.pixel_size_angstrom
+    for seed in seeds:
+        name = project.movie_name(seed)
+        points, true_px = project.truth(seed)
+        motion = recorded_motion(project.folder / (output_root(OUTPUT_DIR, name) + RECORD_SUFFIX))
+        before, after = (
+            rms_difference_px(shifts, true_px) * pixel for shifts in (np.zeros(2), motion.shifts_px(points))
+        )
+        print(f"  {name}: {before:.2f} A before correction, {after:.2f} A after")
+    print(f"Micrographs: {project.folder / OUTPUT_DIR / 'Movies'}")
+    print(f"Table:       {project.folder / OUTPUT_DIR / JOINT_TABLE}")
+    print(f"Report:      {project.folder / OUTPUT_DIR / PDF_REPORT}")

@@ -1,0 +1,69 @@
+"""`relion_mc simulate`: a project of movies with known motion."""
+
+import importlib
+import os
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import get_args
+
+from relion_mc.cli.parser import Flag, parse, warn
+from relion_mc.device.select import select_devices
+from relion_mc.errors import InputError
+from relion_mc.job.settings import DEVICES
+from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.project import MOVIE_LIST, Project
+from relion_mc.simulate.workloads import WORKLOADS, Encoding, Workload
+
+SUMMARY = "Write a RELION project of simulated movies, with their gain and their true motion."
+# Each flag replaces the workload's field of that name.
+OVERRIDES = {
+    "width": Flag("--width", int, None, "pixels along x; this and the flags below default to the workload's"),
+    "height": Flag("--height", int, None, "pixels along y"),
+    "frames": Flag("--frames", int, None, "frames, or EER fractions"),
+    "pixel_size_angstrom": Flag("--angpix", float, None, "pixel size in A"),
+    "dose_per_frame_e_per_a2": Flag("--dose_per_frame", float, None, "electrons per square A in a frame"),
+    "encoding": Flag("--encoding", str, None, "how the movies are stored", choices=get_args(Encoding)),
+    "signal": Flag("--signal", float, None, "power of the specimen over the tutorial's"),
+    "drift": Flag("--drift", float, None, "whole-frame motion over the tutorial's"),
+    "local_motion": Flag("--local_motion", float, None, "local motion over the tutorial's"),
+}
+FLAGS = (
+    Flag("--o", str, None, "the project's folder", required=True),
+    Flag("--workload", str, "small", "the kind of movie", choices=tuple(WORKLOADS)),
+    Flag("--movies", int, 2, "number of movies"),
+    Flag("--seed", int, 1, "seed of the first movie; the others count on from it"),
+    Flag("--device", str, "auto", "auto takes a GPU if there is one", choices=DEVICES),
+    Flag("--j", int, None, "threads (default: all cores)"),
+    *OVERRIDES.values(),
+)
+
+
+def main(words: list[str]) -> int:
+    args = parse("simulate", SUMMARY, FLAGS, words)
+    workload = _workload(args)
+    threads = (os.cpu_count() or 1) if args.j is None else args.j
+    for flag, value, least in (("--movies", args.movies, 1), ("--seed", args.seed, 0), ("--j", threads, 1)):
+        if value < least:
+            raise InputError(f"{flag}: expected {least} or more, found {value}")
+    devices = select_devices(args.device, threads=threads)
+    if devices.notice:
+        warn(devices.notice)
+    xp = importlib.import_module("cupy" if devices.is_gpu else "numpy")
+    size = f"{workload.width} x {workload.height} x {workload.frames}"
+    print(f"Simulating {args.workload} movies of {size} on the {'GPU' if devices.is_gpu else 'CPU'}")
+
+    project = Project.create(Path(args.o), workload)
+    seeds = range(args.seed, args.seed + args.movies)
+    for seed in seeds:
+        project.add(simulate_movie(workload, seed, xp, threads), threads, with_gain=seed == args.seed)
+        print(f"  {project.folder / project.movie_name(seed)}", flush=True)
+    project.write_list([project.movie_name(seed) for seed in seeds])
+    print(f"To correct them, run this in {project.folder}:")
+    print(f"  relion_mc motioncorr --i {MOVIE_LIST} --o MotionCorr/", *project.motioncorr_flags())
+    return 0
+
+
+def _workload(args: SimpleNamespace) -> Workload:
+    given = {field: getattr(args, flag.key) for field, flag in OVERRIDES.items()}
+    return replace(WORKLOADS[args.workload], **{field: v for field, v in given.items() if v is not None})

@@ -1,0 +1,116 @@
+"""A RELION project of simulated movies, with the truth about each."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from relion_mc.errors import InputError
+from relion_mc.formats.atomic import write_text
+from relion_mc.formats.record import read_record
+from relion_mc.formats.star import Table, Value, write_star
+from relion_mc.motion.model import Motion
+from relion_mc.simulate.files import write_gain, write_movie
+from relion_mc.simulate.movie import SimulatedMovie
+from relion_mc.simulate.scores import scoring_points_px
+from relion_mc.simulate.specimen import AMPLITUDE_CONTRAST, SPHERICAL_ABERRATION_MM
+from relion_mc.simulate.workloads import Workload
+
+DESCRIPTION = "simulation.json"
+MOVIE_LIST = "movies.star"
+SPECTRUM_GROUP_FRAMES = 3
+MAX_SPECTRUM_SIZE = 512
+SPECTRUM_PIXEL_ANGSTROM = 1.4
+
+
+@dataclass(frozen=True)
+class Project:
+    """A folder with Movies/, Truth/, a movie list and a description. Names are relative to the folder.
+
+    A movie is known by its seed. Its truth file holds `points_px` (point, xy) and `shifts_px`
+    (frame, point, xy), with the signs of RELION's shifts.
+    """
+
+    folder: Path
+    workload: Workload
+
+    @classmethod
+    def create(cls, folder: Path, workload: Workload) -> "Project":
+        """Make the folders, or take over those of an earlier simulation."""
+        if folder.is_dir() and any(folder.iterdir()) and not (folder / DESCRIPTION).exists():
+            raise InputError(f"{folder}: expected a new or empty folder, or a simulated project; found files")
+        for name in ("Movies", "Truth"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        write_text(folder / DESCRIPTION, json.dumps(asdict(workload), indent=1) + "\n")
+        return cls(folder, workload)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Project":
+        fields = json.loads((folder / DESCRIPTION).read_text())
+        pairs = {name: tuple(fields[name]) for name in ("patches", "steady_drift_px")}
+        return cls(folder, Workload(**fields | pairs))
+
+    @property
+    def gain_name(self) -> str:
+        return "Movies/gain.gain" if self.workload.encoding == "eer" else "Movies/gain.mrc"
+
+    def movie_name(self, seed: int) -> str:
+        return f"Movies/movie_{seed:03}.{'eer' if self.workload.encoding == 'eer' else 'tiff'}"
+
+    def seeds(self) -> list[int]:
+        """The seeds of the movies that are complete."""
+        return sorted(int(path.stem.split("_")[1]) for path in self.folder.glob("Truth/movie_*.json"))
+
+    def add(self, movie: SimulatedMovie, threads: int = 1, *, with_gain: bool = True) -> None:
+        """Write a movie, the gain that all movies share, and last the truth."""
+        write_movie(self.folder / self.movie_name(movie.seed), movie, threads)
+        if with_gain and self.workload.has_gain:
+            write_gain(self.folder / self.gain_name, movie)
+        points = scoring_points_px(self.workload.frame_shape)
+        truth = {"points_px": points, "shifts_px": movie.motion.shifts_px(points)}
+        text = json.dumps({name: values.round(4).tolist() for name, values in truth.items()})
+        write_text(self._truth_path(movie.seed), text + "\n")
+
+    def truth(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The scoring points and the true shifts there."""
+        truth = json.loads(self._truth_path(seed).read_text())
+        return np.array(truth["points_px"]), np.array(truth["shifts_px"])
+
+    def _truth_path(self, seed: int) -> Path:
+        return self.folder / f"Truth/movie_{seed:03}.json"
+
+    def write_list(self, movie_names: list[str], name: str = MOVIE_LIST) -> None:
+        optics: dict[str, Value] = {
+            "rlnOpticsGroupName": "opticsGroup1",
+            "rlnOpticsGroup": 1,
+            "rlnMicrographOriginalPixelSize": self.workload.pixel_size_angstrom,
+            "rlnVoltage": self.workload.voltage_kv,
+            "rlnSphericalAberration": SPHERICAL_ABERRATION_MM,
+            "rlnAmplitudeContrast": AMPLITUDE_CONTRAST,
+        }
+        movies = Table.from_rows(
+            {"rlnMicrographMovieName": movie, "rlnOpticsGroup": 1} for movie in movie_names
+        )
+        write_star(self.folder / name, {"optics": Table.from_rows([optics]), "movies": movies})
+
+    def motioncorr_flags(self) -> list[str]:
+        """Flags that correct the project's movies, for relion_mc and for RELION; all but --i, --o and --j."""
+        workload = self.workload
+        flags = ["--use_own", "--patch_x", workload.patches[0], "--patch_y", workload.patches[1]]
+        flags += ["--dose_weighting", "--dose_per_frame", workload.dose_per_frame_e_per_a2]
+        flags += ["--grouping_for_ps", SPECTRUM_GROUP_FRAMES]
+        crop = min(workload.frame_shape) * min(1, workload.pixel_size_angstrom / SPECTRUM_PIXEL_ANGSTROM)
+        if crop < MAX_SPECTRUM_SIZE:
+            flags += ["--ps_size", max(2, int(crop) // 2 * 2)]
+        if workload.has_gain:
+            flags += ["--gainref", self.gain_name]
+        if workload.encoding == "eer":
+            flags += ["--eer_grouping", workload.eer_grouping]
+        return [str(flag) for flag in flags]
+
+
+def recorded_motion(path: Path) -> Motion:
+    """The motion in a per-movie STAR file, ours or RELION's."""
+    record = read_record(path)
+    return Motion(record.movie_shape[1:], record.global_px, record.field_px, record.polynomial)
