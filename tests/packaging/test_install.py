@@ -69,5 +69,5 @@ def test_the_demo_runs_outside_the_checkout(from_wheel, tmp_path):
 
     location = run(sys.executable, "-c", "import relion_mc; print(relion_mc.__file__)")
     assert Path(location.strip()).is_relative_to(from_wheel)
-    run(from_wheel / "bin/relion_mc", "demo")
+    assert "RMS distance from the true motion" in run(from_wheel / "bin/relion_mc", "demo")
     assert list(tmp_path.rglob("corrected_micrographs.star")) and list(tmp_path.rglob("logfile.pdf"))
