@@ -41,7 +41,6 @@ class Tuning:
 
     lzw_threads: int = 256
     lzw_window_bytes: int = 8192
-    lzw_registers: int = 40
     lzw_few_strips: int = 256  # Fewer than this leave the GPU idle, so each gets the largest block.
     deflate_threads: int = 32
     deflate_short_match: int = 24
@@ -60,7 +59,7 @@ def decode(
 ) -> Array:
     """Queue the decoding of `data` into (frame, y, x) `out`.
 
-    `data` holds the bytes that the layout's offsets count, starts on a 4-byte boundary, and goes on for
+    `data` holds the bytes that the layout's offsets count, starts on a 16-byte boundary, and goes on for
     64 bytes after the last strip. `out` has the layout's type, but float32 for float16.
 
     Returns an int32 status for each strip or stream, 0 if it is good. A bad strip leaves its rows
@@ -168,7 +167,7 @@ def _decode_lzw(
     threads, window_bytes = tuning.lzw_threads, tuning.lzw_window_bytes
     if strips < tuning.lzw_few_strips:
         threads, window_bytes = 1024, 24 << 10
-    defines = _defines(LZW_THREADS=threads, LZW_WINDOW_BYTES=window_bytes, LZW_REGISTERS=tuning.lzw_registers)
+    defines = _defines(LZW_THREADS=threads, LZW_WINDOW_BYTES=window_bytes)
     runtime.launch("lzw", "decode_lzw", strips, threads, *stored, *target, defines=defines)
 
 

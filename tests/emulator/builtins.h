@@ -54,7 +54,9 @@ inline int __syncthreads_and(int vote) { return emulator::meet_block(!vote) == 0
 inline void __threadfence() {}
 inline void __threadfence_block() {}
 inline void __syncwarp(unsigned mask = ~0u) { emulator::meet_warp(mask, 0, 0); }
-inline unsigned __ballot_sync(unsigned mask, int vote) { return emulator::meet_warp(mask, vote != 0, 0).ballot; }
+inline unsigned __ballot_sync(unsigned mask, int vote) {
+    return emulator::meet_warp(mask, vote != 0, 0).ballot;
+}
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 

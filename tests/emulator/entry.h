@@ -32,7 +32,8 @@ template <class... Parameters> const char* signature(void (*)(Parameters...)) {
 
 static void** arguments;
 
-template <class... Parameters, size_t... I> void call(void (*kernel)(Parameters...), std::index_sequence<I...>) {
+template <class... Parameters, size_t... I>
+void call(void (*kernel)(Parameters...), std::index_sequence<I...>) {
     kernel(*(Parameters*)arguments[I]...);
 }
 template <class... Parameters> void call(void (*kernel)(Parameters...)) {

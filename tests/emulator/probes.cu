@@ -16,7 +16,8 @@ __device__ __forceinline__ double sum_block(double value) {
 }
 
 // The fourth warp leaves before the barrier.
-extern "C" __global__ void __launch_bounds__(4 * 32) sum_rows(const float* __restrict__ in, float scale, double* out) {
+extern "C" __global__ void __launch_bounds__(4 * 32)
+    sum_rows(const float* __restrict__ in, float scale, double* out) {
     if (threadIdx.x >= 96) return;
     double sum = sum_block(in[96 * blockIdx.x + threadIdx.x] * scale);
     if (threadIdx.x == 5) out[blockIdx.x] = sum;

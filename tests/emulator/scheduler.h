@@ -42,7 +42,8 @@ extern "C" __attribute__((weak, visibility("hidden"))) char __start_shared_memor
 namespace emulator {
 
 constexpr int MAX_THREADS = 1024;
-constexpr size_t STACK_BYTES = (128 << 10) + 320;  // Not a power of two: the stacks' tops spread over the cache.
+constexpr size_t STACK_BYTES =
+    (128 << 10) + 320;  // Not a power of two: the stacks' tops spread over the cache.
 
 struct Thread {
     Context context;
@@ -154,7 +155,8 @@ static const Thread& meet_warp(unsigned mask, uint64_t value, int source) {
 }
 
 static void run_block(bool reverse) {
-    if (__start_shared_memory) memset(__start_shared_memory, 0xff, __stop_shared_memory - __start_shared_memory);
+    if (__start_shared_memory)
+        memset(__start_shared_memory, 0xff, __stop_shared_memory - __start_shared_memory);
     for (int first = 0; first < thread_count; first += 32)
         warps[first / 32] = {thread_count - first >= 32 ? ~0u : (1u << (thread_count - first)) - 1, 0};
     memset(waits_at_barrier, 0, thread_count);

@@ -26,7 +26,8 @@ struct Prefix {
     u32 before, total;
 };
 
-// Sums `value` over the earlier threads and over the block. Holds one barrier; two calls need another between.
+// Sums `value` over the earlier threads and over the block. Holds one barrier; two calls need another
+// between.
 template <int THREADS> __device__ __forceinline__ Prefix block_prefix(u32 value) {
     constexpr int WARPS = THREADS / 32;
     __shared__ u32 warp_sums[WARPS];
@@ -40,7 +41,8 @@ template <int THREADS> __device__ __forceinline__ Prefix block_prefix(u32 value)
 }
 
 // The block copies `count` bytes, from byte `from` of `words`, in aligned words. It may read one word more.
-template <int THREADS> __device__ __forceinline__ void copy_bytes(u8* to, const u32* words, u32 from, u32 count) {
+template <int THREADS>
+__device__ __forceinline__ void copy_bytes(u8* to, const u32* words, u32 from, u32 count) {
     u32 head = min(count, u32(-u64(to) & 3));
     u32 body = (count - head) / 4;
     if (threadIdx.x < count - 4 * body) {
@@ -49,6 +51,7 @@ template <int THREADS> __device__ __forceinline__ void copy_bytes(u8* to, const 
     }
     u32* aligned = (u32*)(to + head);
     const u32* source = words + (from + head) / 4;
+#pragma unroll 4
     for (u32 i = threadIdx.x; i < body; i += THREADS)
         aligned[i] = __funnelshift_r(source[i], source[i + 1], 8 * (from + head));
 }
@@ -82,7 +85,8 @@ struct StripRows {
     }
 
     // The block stores `count` bytes of `words` at `position` of the strip, and drops any beyond its end.
-    template <int THREADS> __device__ __forceinline__ void store(const u32* words, u32 position, u32 count) const {
+    template <int THREADS>
+    __device__ __forceinline__ void store(const u32* words, u32 position, u32 count) const {
         count = min(count, bytes - min(position, bytes));
         u32 row = position / row_bytes, column = position % row_bytes;
         for (u32 done = 0; done < count; row++, column = 0) {

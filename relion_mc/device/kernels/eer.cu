@@ -52,6 +52,7 @@ struct Chunk {
     // at which the next chunk's first code starts, as a cursor. Going backwards, the answer for each bit
     // follows from the answer one code further on.
     __device__ __forceinline__ void summarise(u32* cursors) const {
+        constexpr u32 LONGEST = NO_ELECTRON * PIXEL;
         u32 ahead[32 + EVENT_BITS];
 #pragma unroll
         for (int bit = 0; bit < EVENT_BITS; bit++) ahead[bit] = bit;
@@ -59,10 +60,12 @@ struct Chunk {
         for (int i = EER_CHUNK_WORDS - 1; i >= 0; i--) {
 #pragma unroll
             for (int bit = 0; bit < EVENT_BITS; bit++) ahead[32 + bit] = ahead[bit];
+            u32 low = ~words[i] * PIXEL, high = ~__funnelshift_l(words[i], words[i + 1], 4);
 #pragma unroll
             for (int bit = 31; bit >= 0; bit--) {
-                u32 run = __funnelshift_r(words[i], words[i + 1], bit) & NO_ELECTRON;
-                ahead[bit] = run * PIXEL + (run == NO_ELECTRON ? ahead[bit + SKIP_BITS] : ahead[bit + EVENT_BITS] + PIXEL);
+                u32 shortfall = __funnelshift_r(low, high, bit) & LONGEST;  // Of the run, times PIXEL.
+                ahead[bit] = shortfall ? ahead[bit + EVENT_BITS] + (LONGEST + PIXEL) - shortfall
+                                       : ahead[bit + SKIP_BITS] + LONGEST;
             }
         }
 #pragma unroll
@@ -102,9 +105,10 @@ __device__ __forceinline__ Fault check_end(const Chunk& chunk, u32 cursor, u32 p
 // A block indexes one stream in rounds, and a thread one chunk a round. The stream's cursors start at
 // `cursor_starts[stream]`; `chunk_counts` receives how many there are, or 0 if the stream is bad.
 extern "C" __global__ void __launch_bounds__(EER_INDEX_THREADS)
-    index_events(const u8* __restrict__ data, const i64* __restrict__ offsets, const u32* __restrict__ lengths,
-                 const i64* __restrict__ cursor_starts, u32* __restrict__ cursors, u32* __restrict__ chunk_counts,
-                 int log_side, int* __restrict__ status) {
+    index_events(const u8* __restrict__ data, const i64* __restrict__ offsets,
+                 const u32* __restrict__ lengths, const i64* __restrict__ cursor_starts,
+                 u32* __restrict__ cursors, u32* __restrict__ chunk_counts, int log_side,
+                 int* __restrict__ status) {
     __shared__ u32 summaries[EER_INDEX_THREADS][EVENT_BITS | 1];
     u32 stream = blockIdx.x, length = lengths[stream], pixels = 1u << 2 * log_side, cursor = 0;
     if (threadIdx.x == 0) status[stream] = TOO_SHORT, chunk_counts[stream] = 0;
@@ -142,12 +146,13 @@ __device__ __forceinline__ u32 count_below(const u32* values, u32 count, u32 lim
 }
 
 // A block sums `band_rows` rows of fraction blockIdx.y in shared memory, and a thread draws one chunk at a
-// time. The output's side is 1 << log_out_side, and a count has 1 << log_count_bytes bytes and cannot overflow.
+// time. The output's side is 1 << log_out_side, and a count has 1 << log_count_bytes bytes and cannot
+// overflow.
 extern "C" __global__ void __launch_bounds__(EER_RENDER_THREADS)
-    render_events(const u8* __restrict__ data, const i64* __restrict__ offsets, const u32* __restrict__ lengths,
-                  const i64* __restrict__ cursor_starts, const u32* __restrict__ cursors,
-                  const u32* __restrict__ chunk_counts, int log_side, int log_out_side, int log_count_bytes,
-                  int grouping, int band_rows, u8* __restrict__ out) {
+    render_events(const u8* __restrict__ data, const i64* __restrict__ offsets,
+                  const u32* __restrict__ lengths, const i64* __restrict__ cursor_starts,
+                  const u32* __restrict__ cursors, const u32* __restrict__ chunk_counts, int log_side,
+                  int log_out_side, int log_count_bytes, int grouping, int band_rows, u8* __restrict__ out) {
     __shared__ uint4 band[EER_BAND_BYTES / 16 + 1];
     __shared__ u32 first_chunks[EER_RENDER_THREADS], first_tasks[EER_RENDER_THREADS];
     constexpr u32 CELLS = 1 << EER_SUBPIXEL_BITS;
@@ -157,14 +162,16 @@ extern "C" __global__ void __launch_bounds__(EER_RENDER_THREADS)
     u32 end_pixel = (((top + band_rows) << coarsen) + CELLS - 1) / CELLS << log_side;
     auto draw = [&](u32, u32 code, bool electron, u32 pixel) {
         u32 x = (pixel & ((1u << log_side) - 1)) * CELLS + ((code >> EER_RUN_BITS) % CELLS ^ CELLS / 2);
-        u32 y = (pixel >> log_side) * CELLS + ((code >> (EER_RUN_BITS + EER_SUBPIXEL_BITS)) % CELLS ^ CELLS / 2);
+        u32 y =
+            (pixel >> log_side) * CELLS + ((code >> (EER_RUN_BITS + EER_SUBPIXEL_BITS)) % CELLS ^ CELLS / 2);
         u32 row = (y >> coarsen) - top, byte = (row << log_row_bytes) + (x >> coarsen << log_count_bytes);
         if (electron && row < band_rows) atomicAdd((u32*)band + byte / 4, 1u << 8 * (byte % 4));
     };
 
     clear_shared<EER_RENDER_THREADS>(band);
     for (u32 done = 0; done < grouping; done += EER_RENDER_THREADS) {
-        u32 first_stream = blockIdx.y * grouping + done, streams = min(grouping - done, u32(EER_RENDER_THREADS));
+        u32 first_stream = blockIdx.y * grouping + done,
+            streams = min(grouping - done, u32(EER_RENDER_THREADS));
         u32 chunks = 0;
         if (threadIdx.x < streams) {
             const u32* own = cursors + cursor_starts[first_stream + threadIdx.x];

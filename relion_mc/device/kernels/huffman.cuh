@@ -2,41 +2,49 @@
 #pragma once
 #include "decoding.cuh"
 
-// Least significant bit first. Past the stream's end it repeats the last word, and `overran` says so.
-struct BitReader {
-    const u32* words;
-    u32 bit, end_bit;
-    u32 low, high, ahead;  // Three words from `bit` on; the last is loaded long before its use.
+constexpr u32 BUFFER_WORDS = 32;
 
-    __device__ __forceinline__ BitReader(const u8* data, i64 offset, u32 length)
-        : words((const u32*)data + (offset >> 2)), bit(8 * (offset & 3)), end_bit(bit + 8 * length) {
-        low = load(0), high = load(1), ahead = load(2);
+// Reads least significant bit first from the thread's column of a buffer in shared memory, because a warp
+// that reads global memory waits at every symbol for some lane's cache miss. Past the stream's end the bits
+// are arbitrary, and `overran` says so.
+template <int THREADS> struct BitReader {
+    u32 (*buffer)[THREADS];
+    const uint4* quads;
+    u32 end_bit;
+    u32 origin, bit;  // Where the buffer starts in the stream, and the next bit in the buffer.
+
+    __device__ __forceinline__ BitReader(u32 (*buffer)[THREADS], const u8* data, i64 offset, u32 length)
+        : buffer(buffer), quads((const uint4*)data + (offset >> 4)), end_bit(8 * ((offset & 15) + length)),
+          origin(0), bit(8 * (offset & 15)) {}
+
+    // Buffers at least the next 800 bits.
+    __device__ __forceinline__ void refill() {
+        origin += bit - bit % 128;
+        bit %= 128;
+#pragma unroll
+        for (u32 i = 0; i < BUFFER_WORDS / 4; i++) {
+            uint4 quad = __ldg(quads + min(origin / 128 + i, end_bit / 128));
+            buffer[4 * i][threadIdx.x] = quad.x;
+            buffer[4 * i + 1][threadIdx.x] = quad.y;
+            buffer[4 * i + 2][threadIdx.x] = quad.z;
+            buffer[4 * i + 3][threadIdx.x] = quad.w;
+        }
     }
 
-    __device__ __forceinline__ u32 load(u32 word) const { return __ldg(words + min(word, end_bit / 32)); }
-    __device__ __forceinline__ bool overran() const { return bit > end_bit; }
-    __device__ __forceinline__ u32 peek() const { return __funnelshift_r(low, high, bit); }
+    // Whether a symbol pair of up to 48 bits can be read without a refill.
+    __device__ __forceinline__ bool stocked() const { return bit < 32 * (BUFFER_WORDS - 3); }
+    __device__ __forceinline__ bool overran() const { return origin + bit > end_bit; }
+    __device__ __forceinline__ void skip(u32 count) { bit += count; }
+    __device__ __forceinline__ void skip_to_byte() { bit += -bit & 7; }
 
-    // At most 32 bits.
-    __device__ __forceinline__ void skip(u32 count) {
-        bool crosses = bit % 32 + count >= 32;
-        bit += count;
-        if (crosses) low = high, high = ahead, ahead = load(bit / 32 + 2);
+    __device__ __forceinline__ u32 peek() const {
+        return __funnelshift_r(buffer[bit / 32][threadIdx.x], buffer[bit / 32 + 1][threadIdx.x], bit);
     }
 
     __device__ __forceinline__ u32 take(u32 count) {
         u32 value = peek() & ((1u << count) - 1);
         skip(count);
         return value;
-    }
-
-    __device__ __forceinline__ void skip_to_byte() { skip(-bit & 7); }
-
-    // A warp waits for its slowest lane, so ask the cache early for what the lanes will soon read.
-    __device__ __forceinline__ void prefetch() const {
-#ifdef __CUDA_ARCH__
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(words + min(bit + 1024, end_bit) / 32));
-#endif
     }
 };
 
@@ -45,6 +53,7 @@ constexpr u32 NO_SYMBOL = 0xffff;
 
 // The shared memory of one code for each of THREADS threads. A thread has a column, so banks rarely clash.
 template <class Symbol, int SYMBOLS, int THREADS> struct CodeColumns {
+    static constexpr u32 LAST = SYMBOLS - 1;
     Symbol sorted[SYMBOLS][THREADS];         // By code length, then by value.
     u16 shifts[MAX_CODE_BITS + 1][THREADS];  // By code length: a code's place in `sorted`, less the code.
 };
@@ -59,6 +68,7 @@ template <class Columns> struct HuffmanCode {
     __device__ __forceinline__ bool build(const u8* lengths, u32 count) {
         auto tally = [&](u32 length) -> u16& { return columns.shifts[length][threadIdx.x]; };
         for (u32 length = 0; length <= MAX_CODE_BITS; length++) tally(length) = 0;
+#pragma unroll 2
         for (u32 symbol = 0; symbol < count; symbol++) tally(lengths[symbol])++;
         u32 limit = 0, place = 0;
         limits[0] = 0;
@@ -70,6 +80,7 @@ template <class Columns> struct HuffmanCode {
             limit += codes << (MAX_CODE_BITS - length);
             limits[length / 2] = length % 2 ? limits[length / 2] | limit << 16 : limit;
         }
+#pragma unroll 2
         for (u32 symbol = 0; symbol < count; symbol++)
             if (u32 length = lengths[symbol]) columns.sorted[tally(length)++][threadIdx.x] = symbol;
 #pragma unroll
@@ -84,9 +95,9 @@ template <class Columns> struct HuffmanCode {
         u32 twice = code * 0x10001 + 0x80008000, reached = 0;
 #pragma unroll
         for (int i = 0; i < 8; i++) reached |= ((twice - limits[i]) & 0x80008000) >> i;
-        length = __popc(reached);
-        if (length > MAX_CODE_BITS) return NO_SYMBOL;
+        length = __popc(reached & ~0x01000000);  // The last limit does not add a bit: it ends the codes.
         u16 place = (code >> (MAX_CODE_BITS - length)) + columns.shifts[length][threadIdx.x];
-        return columns.sorted[place][threadIdx.x];
+        u32 symbol = columns.sorted[min(u32(place), Columns::LAST)][threadIdx.x];
+        return reached & 0x01000000 ? NO_SYMBOL : symbol;
     }
 };

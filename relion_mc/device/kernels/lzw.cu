@@ -13,9 +13,6 @@
 #ifndef LZW_WINDOW_BYTES
 #define LZW_WINDOW_BYTES 8192
 #endif
-#ifndef LZW_REGISTERS
-#define LZW_REGISTERS 40
-#endif
 
 constexpr u32 CLEAR = 256, END = 257, FIRST_ENTRY = 258;
 constexpr u32 TABLE_CODES = 4096 - FIRST_ENTRY + 1;  // No 12-bit code can refer to a later one.
@@ -30,6 +27,7 @@ struct Node {
 };
 
 struct Table {
+    uint4 window[LZW_WINDOW_BYTES / 16 + 1];
     Node nodes[TABLE_CODES];
     u8 firsts[TABLE_CODES];
     u16 codes[LZW_THREADS];  // Of the current round, which starts with code number `base`.
@@ -59,11 +57,11 @@ struct Table {
     }
 
     // Needs `nodes` of the current round as well. The string starts at `start` of the window, maybe outside.
-    __device__ __forceinline__ void draw(Node node, int start, u8* window) const {
+    __device__ __forceinline__ void draw(Node node, int start) {
         if (start >= LZW_WINDOW_BYTES || start + int(node.length()) <= 0) return;
         while (true) {
             u32 at = start - 1 + node.length();
-            if (at < LZW_WINDOW_BYTES) window[at] = node.last();
+            if (at < LZW_WINDOW_BYTES) ((u8*)window)[at] = node.last();
             if (node.link() == NO_LINK) break;
             node = nodes[node.link()];
         }
@@ -105,11 +103,10 @@ __device__ __forceinline__ u32 first_voter(bool vote) {
     return lowest;
 }
 
-extern "C" __global__ void __launch_bounds__(LZW_THREADS, 65536 / LZW_REGISTERS / LZW_THREADS)
+extern "C" __global__ void __launch_bounds__(LZW_THREADS)
     decode_lzw(const u8* __restrict__ data, const i64* __restrict__ offsets, const u32* __restrict__ lengths,
                const Geometry* __restrict__ geometry, u8* __restrict__ out, int* __restrict__ status) {
     __shared__ Table table;
-    __shared__ uint4 window[LZW_WINDOW_BYTES / 16 + 1];
     const StripRows rows(*geometry, blockIdx.x, out);
     i64 offset = offsets[blockIdx.x];
     u32 first_bit = 8 * (offset & 3);
@@ -121,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(LZW_THREADS, 65536 / LZW_REGISTERS 
     }
     reader.origin_bit += 9;
     reader.request(threadIdx.x);
-    clear_shared<LZW_THREADS>(window);
+    clear_shared<LZW_THREADS>(table.window);
 
     u32 base = 0, produced = 0, stored = 0, stop_code = CLEAR;
     while (stop_code == CLEAR && produced <= rows.padded_bytes) {
@@ -154,22 +151,24 @@ extern "C" __global__ void __launch_bounds__(LZW_THREADS, 65536 / LZW_REGISTERS 
         u32 start = produced + position.before;
         produced += position.total;
         while (true) {
-            if (length) table.draw(node, start - stored, (u8*)window);
+            if (length) table.draw(node, start - stored);
             if (produced - stored <= LZW_WINDOW_BYTES) break;
             __syncthreads();
-            rows.store<LZW_THREADS>((const u32*)window, stored, LZW_WINDOW_BYTES);
+            rows.store<LZW_THREADS>((const u32*)table.window, stored, LZW_WINDOW_BYTES);
             stored += LZW_WINDOW_BYTES;
             __syncthreads();
-            clear_shared<LZW_THREADS>(window);
+            clear_shared<LZW_THREADS>(table.window);
             __syncthreads();
         }
         base = next_base;
     }
     __syncthreads();
-    rows.store<LZW_THREADS>((const u32*)window, stored, produced - stored);
+    rows.store<LZW_THREADS>((const u32*)table.window, stored, produced - stored);
 
     // Like libtiff, accept a full strip whose end code is missing or has the wrong width.
     Fault shortfall = stop_code == END ? TOO_SHORT : BAD_CODE;
     if (threadIdx.x == 0)
-        status[blockIdx.x] = produced > rows.padded_bytes ? TOO_LONG : produced < rows.bytes ? shortfall : GOOD;
+        status[blockIdx.x] = produced > rows.padded_bytes ? TOO_LONG
+                             : produced < rows.bytes      ? shortfall
+                                                          : GOOD;
 }

@@ -16,7 +16,8 @@ extern "C" __global__ void __launch_bounds__(COPY_THREADS)
     if (row == 0 && threadIdx.x == 0) status[strip] = whole ? GOOD : TOO_SHORT;
     if (!whole) return;
     i64 from = offsets[strip] + i64(row) * g.row_bytes;
-    copy_bytes<COPY_THREADS>(rows.first + i64(row) * rows.step, (const u32*)data + from / 4, from % 4, g.row_bytes);
+    copy_bytes<COPY_THREADS>(rows.first + i64(row) * rows.step, (const u32*)data + from / 4, from % 4,
+                             g.row_bytes);
 }
 
 // Exact even where the compiler flushes subnormal floats to zero.
@@ -32,7 +33,8 @@ __device__ __forceinline__ void unpack_row(u8* row, const Geometry& g, bool big_
     u32 count = g.row_bytes / sizeof(Sample), carried = 0;
     bool widen = g.pitch_bytes > g.row_bytes;
     for (u32 start = 0; start < count; start += 32 * SAMPLES_PER_LANE) {
-        u32 first = start + threadIdx.x % 32 * SAMPLES_PER_LANE, values[SAMPLES_PER_LANE], sum = 0, before = 0;
+        u32 first = start + threadIdx.x % 32 * SAMPLES_PER_LANE, values[SAMPLES_PER_LANE], sum = 0,
+            before = 0;
 #pragma unroll
         for (int i = 0; i < SAMPLES_PER_LANE; i++) {
             u32 value = first + i < count ? stored[first + i] : 0;

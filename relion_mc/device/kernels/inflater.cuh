@@ -1,0 +1,166 @@
+// One thread reads one zlib stream into a list of tokens, all checked against the size of its strip.
+#pragma once
+#include "huffman.cuh"
+
+#ifndef DEFLATE_THREADS
+#define DEFLATE_THREADS 32
+#endif
+
+constexpr u32 END_OF_BLOCK = 256, LENGTH_SYMBOLS = 29, DISTANCE_SYMBOLS = 30;
+
+// A token is MATCH | distance << 9 | length, or count << 24 | up to three literal bytes. So a strip of n
+// bytes has at most n / 2 + 2 tokens.
+constexpr u32 MATCH = 1u << 31, ONE_LITERAL = 1u << 24;
+
+// Stores tokens four at a time.
+struct TokenWriter {
+    uint4* quads;
+    uint4 recent;
+    u32 count;
+
+    __device__ __forceinline__ void push(u32 token) {
+        if (count % 4 == 0) quads[count / 4 - 1] = recent;
+        recent = make_uint4(recent.y, recent.z, recent.w, token);
+        count++;
+    }
+
+    __device__ __forceinline__ void add(u32 token) {
+        if ((token | recent.w) < MATCH && recent.w < 3 * ONE_LITERAL)
+            recent.w += ONE_LITERAL + ((token & 255) << 8 * (recent.w >> 24));
+        else
+            push(token);
+    }
+
+    __device__ __forceinline__ void finish() {
+        while (count % 4) push(0);
+        quads[count / 4 - 1] = recent;
+    }
+};
+
+using LiteralColumns = CodeColumns<u16, 288, DEFLATE_THREADS>;
+using DistanceColumns = CodeColumns<u8, 32, DEFLATE_THREADS>;
+
+__constant__ u8 LENGTH_CODE_ORDER[19] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
+
+// Loops have one exit and faults are kept, not returned, so that a warp's lanes come together again.
+struct Inflater {
+    BitReader<DEFLATE_THREADS> reader;
+    TokenWriter writer;
+    HuffmanCode<LiteralColumns> literals;
+    HuffmanCode<DistanceColumns> distances;
+    u32 room, produced;
+    Fault fault;
+
+    __device__ __forceinline__ void emit(u32 token, u32 length) {
+        produced += length;
+        if (!fault && produced > room) fault = TOO_LONG;
+        if (!fault) writer.add(token);
+    }
+
+    __device__ __forceinline__ void read_stored_block() {
+        reader.skip_to_byte();
+        u32 count = reader.take(16);
+        if ((count ^ reader.take(16)) != 0xffff) fault = BAD_HEADER;
+        for (; count && !fault; count--) {
+            if (!reader.stocked()) reader.refill();
+            emit(ONE_LITERAL | reader.take(8), 1);
+        }
+    }
+
+    // The code for the code lengths borrows the place of the distance code.
+    __device__ __forceinline__ void read_code_lengths(u8* lengths, u32 count) {
+        u32 listed = reader.take(4) + 4;
+#pragma unroll 1
+        for (u32 i = 0; i < 19; i++) lengths[LENGTH_CODE_ORDER[i]] = reader.take(i < listed ? 3 : 0);
+        if (!distances.build(lengths, 19)) fault = BAD_HEADER;
+        u32 repeats = 0, value = NO_SYMBOL;
+        for (u32 i = 0; i < count && !fault; i++, repeats--) {
+            if (!repeats) {
+                if (!reader.stocked()) reader.refill();
+                u32 bits = reader.peek(), used, symbol = distances.decode(bits, used);
+                u32 extra = symbol < 16 ? 0 : symbol == 18 ? 7 : symbol == 17 ? 3 : 2;
+                repeats = (symbol < 16 ? 1 : symbol == 18 ? 11 : 3) + (bits >> used & ((1u << extra) - 1));
+                if (symbol != 16) value = symbol == 17 || symbol == 18 ? 0 : symbol;
+                if (value == NO_SYMBOL || i + repeats > count) fault = BAD_HEADER;
+                reader.skip(used + extra);
+            }
+            lengths[i] = value;
+        }
+    }
+
+    __device__ __forceinline__ void read_codes(bool fixed, u8* lengths) {
+        u32 literal_count = 288, distance_count = 32;
+        if (fixed) {
+#pragma unroll 1
+            for (u32 i = 0; i < 288 + 32; i++)
+                lengths[i] = i < 144 ? 8 : i < 256 ? 9 : i < 280 ? 7 : i < 288 ? 8 : 5;
+        } else {
+            literal_count = reader.take(5) + 257;
+            distance_count = reader.take(5) + 1;
+            read_code_lengths(lengths, literal_count + distance_count);
+        }
+        if (!fault && !literals.build(lengths, literal_count)) fault = BAD_HEADER;
+        if (!fault && !distances.build(lengths + literal_count, distance_count)) fault = BAD_HEADER;
+    }
+
+    // Lengths (LOG_GROUP 2) and distances (1) come in groups of symbols, each with one more extra bit.
+    template <int LOG_GROUP> __device__ __forceinline__ u32 take_extra(u32 symbol, u32 bits, u32 used) {
+        u32 extra = max(symbol >> LOG_GROUP, 1u) - 1;
+        reader.skip(used + extra);
+        return ((symbol - (extra << LOG_GROUP)) << extra) + (bits >> used & ((1u << extra) - 1));
+    }
+
+    // Returns false at the end of the block.
+    __device__ __forceinline__ bool read_token() {
+        u32 bits = reader.peek(), used, symbol = literals.decode(bits, used);
+        u32 length_symbol = symbol - END_OF_BLOCK - 1;
+        u32 length = 3 + take_extra<2>(length_symbol < LENGTH_SYMBOLS - 1 ? length_symbol : 0, bits, used);
+        u32 token = ONE_LITERAL | symbol;
+        if (symbol > END_OF_BLOCK) {
+            if (length_symbol == LENGTH_SYMBOLS - 1) length = 258;
+            bits = reader.peek();
+            u32 distance_symbol = distances.decode(bits, used);
+            u32 distance = 1 + take_extra<1>(min(distance_symbol, DISTANCE_SYMBOLS - 1), bits, used);
+            if (distance > produced) fault = BAD_DISTANCE;
+            if (length_symbol >= LENGTH_SYMBOLS || distance_symbol >= DISTANCE_SYMBOLS) fault = BAD_CODE;
+            token = MATCH | distance << 9 | length;
+        }
+        if (symbol != END_OF_BLOCK) emit(token, symbol < END_OF_BLOCK ? 1 : length);
+        return symbol != END_OF_BLOCK;
+    }
+
+    // Lanes use up their buffers at about the same time, and refill them together.
+    __device__ __forceinline__ void read_coded_block() {
+        for (bool more = !fault; more;) {
+            reader.refill();
+            do more = read_token() & !fault;
+            while (more & reader.stocked());
+        }
+    }
+
+    // Returns the stream's checksum. `lengths` is room for the code lengths of one block.
+    __device__ __forceinline__ u32 read_stream(u8* lengths) {
+        reader.refill();
+        u32 method = reader.take(8), flags = reader.take(8);
+        if ((method & 0x8f) != 8 || flags & 0x20 || (method << 8 | flags) % 31) fault = BAD_HEADER;
+        for (bool last = false; !last && !fault && !reader.overran();) {
+            reader.refill();
+            last = reader.take(1);
+            u32 type = reader.take(2);
+            if (type == 3) {
+                fault = BAD_HEADER;
+            } else if (type == 0) {
+                read_stored_block();
+            } else {
+                read_codes(type == 1, lengths);
+                read_coded_block();
+            }
+        }
+        reader.skip_to_byte();
+        reader.refill();
+        u32 checksum = __byte_perm(reader.peek(), 0, 0x0123);
+        if (!fault) reader.skip(32);
+        if (reader.overran()) fault = TOO_SHORT;
+        return checksum;
+    }
+};
