@@ -1,9 +1,9 @@
 """The command lines of relion_mc, RELION and MotionCor3, and a way to run and measure them."""
 
 import contextlib
+import ctypes
+import functools
 import os
-import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -19,6 +19,7 @@ from relion_mc.simulate.project import Project
 RELION_MC = [sys.executable, "-m", "relion_mc"]
 CHECKOUT = Path(__file__).resolve().parent.parent
 TIME_LIMIT_S = 1800
+SAMPLING_INTERVAL_S = 0.05
 LOG_TAIL_CHARACTERS = 1500
 
 
@@ -121,20 +122,38 @@ def _start(
 
 
 class GpuMemory:
-    """Samples the memory in use on the first GPU, whole processes included. Without a GPU it reads 0."""
-
-    QUERY = ("nvidia-smi", "-i", "0", "--query-gpu=memory.used", "--format=csv,noheader,nounits")
+    """Samples the memory in use on the first GPU, CUDA's own included. Without a GPU the peak is 0."""
 
     def __enter__(self) -> "GpuMemory":
-        self._sampler = None
-        self.peak_gb = 0.0
-        if shutil.which(self.QUERY[0]):
-            self._idle_mib = int(subprocess.check_output(self.QUERY))
-            self._sampler = subprocess.Popen([*self.QUERY, "-lms", "100"], stdout=subprocess.PIPE, text=True)
+        self._samples_gb, self._done = [_used_gpu_memory_gb()], threading.Event()
+        self._sampler = threading.Thread(target=self._sample)
+        self._sampler.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._sampler:
-            self._sampler.send_signal(signal.SIGINT)
-            samples_mib = [int(word) for word in self._sampler.communicate()[0].split() if word.isdigit()]
-            self.peak_gb = (max(samples_mib, default=self._idle_mib) - self._idle_mib) * 2**20 / 1e9
+        self._done.set()
+        self._sampler.join()
+
+    @property
+    def peak_gb(self) -> float:
+        return max(self._samples_gb) - self._samples_gb[0]
+
+    def _sample(self) -> None:
+        while not self._done.wait(SAMPLING_INTERVAL_S):
+            self._samples_gb.append(_used_gpu_memory_gb())
+
+
+@functools.cache
+def _nvml() -> ctypes.CDLL | None:
+    try:
+        library = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+    return None if library.nvmlInit_v2() else library
+
+
+def _used_gpu_memory_gb() -> float:
+    device, total_free_used = ctypes.c_void_p(), (ctypes.c_ulonglong * 3)()
+    if (nvml := _nvml()) and not nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(device)):
+        nvml.nvmlDeviceGetMemoryInfo(device, total_free_used)
+    return total_free_used[2] / 1e9

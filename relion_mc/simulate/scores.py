@@ -82,7 +82,7 @@ class Scorer:
         for name, band in self._bands.items():
             found, wanted = tiles[:, band].astype(complex), truth[:, band].astype(complex)
             power = np.vdot(found, found).real * np.vdot(wanted, wanted).real
-            squared = max(np.vdot(found, wanted).real, 0) ** 2 / power
+            squared = max(np.vdot(found, wanted).real, 0) ** 2 / power if power else 0
             result[name] = float(squared / (1 - squared))
         return result
 
