@@ -1,1 +1,57 @@
-"""Motion correction of cryo-EM movies, with RELION's flags and files."""
+"""Motion correction of cryo-EM movies, with RELION's flags and files.
+
+The names here are the public interface; the modules behind them may change. They load on first use, so
+that the command starts fast.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from relion_mc.errors import DeviceError, InputError, RelionMcError
+from relion_mc.version import __version__
+
+if TYPE_CHECKING:
+    from relion_mc.api import correct, read_motion, read_movie
+    from relion_mc.job.run import run_job
+    from relion_mc.job.settings import JobSettings, JobSummary
+    from relion_mc.motion.model import Motion
+    from relion_mc.motion.result import Correction, Image, Quality
+    from relion_mc.motion.settings import Settings
+
+__all__ = [
+    "Correction",
+    "DeviceError",
+    "Image",
+    "InputError",
+    "JobSettings",
+    "JobSummary",
+    "Motion",
+    "Quality",
+    "RelionMcError",
+    "Settings",
+    "__version__",
+    "correct",
+    "read_motion",
+    "read_movie",
+    "run_job",
+]
+
+_MODULES = {
+    "api": ("correct", "read_motion", "read_movie"),
+    "job.run": ("run_job",),
+    "job.settings": ("JobSettings", "JobSummary"),
+    "motion.model": ("Motion",),
+    "motion.result": ("Correction", "Image", "Quality"),
+    "motion.settings": ("Settings",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -41,3 +41,17 @@ class Runtime(Protocol):
         `float`, and a NumPy scalar as its own type. Shared memory is static. A source may include
         `kernels/*.cuh`, and nothing else.
         """
+
+
+class FourierRuntime(Runtime, Protocol):
+    """A runtime that also transforms, unscaled, over the last two axes."""
+
+    def keep(self, host: np.ndarray) -> Array:
+        """Upload an array that outlives a movie, and so lies outside the workspace."""
+
+    def copy_in(self, host: np.ndarray, array: Array) -> None:
+        """Queue a copy to the start of a device array. Pinned memory must stay as it is until a download."""
+
+    def rfft2(self, images: Array) -> Array: ...
+
+    def irfft2(self, spectra: Array, shape: tuple[int, int]) -> Array: ...

@@ -1,0 +1,150 @@
+"""One lane of a GPU: a stream, a workspace and FFT plans, by way of CuPy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+import numpy.typing as npt
+from cupy.cuda import nvtx, runtime
+
+from relion_mc.device.cufft import COMPLEX_TO_REAL, REAL_TO_COMPLEX, Plans
+from relion_mc.device.modules import load_kernel
+from relion_mc.device.runtime import Array
+from relion_mc.device.staging import Staging
+
+# Larger downloads go to pinned memory.
+STAGED_BYTES = 4 << 20
+CUDA_ERRORS = (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
+_SCALARS: dict[type, type] = {int: np.int32, bool: np.int32, float: np.float32}
+
+
+class Cuda:
+    """Implements `FourierRuntime`, which documents the methods, and the timers' clock.
+
+    A thread calls `activate` before it uses a lane that another thread has used.
+    """
+
+    def __init__(self, gpu_id: int, staging: Staging | None = None, name: str = "GPU") -> None:
+        self.gpu_id, self.name = gpu_id, name
+        runtime.setDevice(gpu_id)
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.workspace_bytes = 0
+        self._workspace, self._lasting = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
+        self._staging = staging or Staging()
+        self._plans = Plans(self.stream.ptr)
+        self._events: list[Any] = []
+        self.activate()
+
+    def activate(self) -> None:
+        runtime.setDevice(self.gpu_id)
+        self.stream.use()
+
+    def reserve(self, nbytes: int) -> None:
+        """Make the workspace one block of this size, which `empty` cuts up. It grows if that is too small."""
+        self.stream.synchronize()
+        self._workspace.free_all_blocks()
+        self.workspace_bytes = 0
+        self._workspace.malloc(nbytes)
+        self.workspace_bytes = nbytes
+
+    def close(self) -> None:
+        self.reserve(0)
+        self._plans.trim(0)
+
+    def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
+        count = math.prod(shape) if isinstance(shape, Sequence) else shape
+        return cupy.ndarray(shape, dtype, self._workspace.malloc(count * np.dtype(dtype).itemsize))
+
+    def zeros(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
+        array = self.empty(shape, dtype)
+        self.clear(array)
+        return array
+
+    def clear(self, array: Array) -> None:
+        runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self.stream.ptr)
+
+    def copy_in(self, host: np.ndarray, array: Array) -> None:
+        if not host.flags.c_contiguous or host.nbytes > array.nbytes:
+            raise ValueError(f"expected at most {array.nbytes} contiguous bytes")
+        runtime.memcpyAsync(
+            array.data.ptr, host.ctypes.data, host.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
+        )
+
+    def upload(self, host: np.ndarray) -> Array:
+        array = self.empty(host.shape, host.dtype)
+        self.copy_in(np.ascontiguousarray(host), array)
+        return array
+
+    def keep(self, host: np.ndarray) -> Array:
+        array = cupy.ndarray(host.shape, host.dtype, self._lasting.malloc(host.nbytes))
+        self.copy_in(np.ascontiguousarray(host), array)
+        self.stream.synchronize()
+        return array
+
+    def download(self, array: Array) -> np.ndarray:
+        if array.nbytes < STAGED_BYTES:
+            host = np.empty(array.shape, array.dtype)
+        else:
+            host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
+        runtime.memcpyAsync(
+            host.ctypes.data, array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost, self.stream.ptr
+        )
+        self.stream.synchronize()
+        return host
+
+    def launch(
+        self,
+        source: str,
+        kernel: str,
+        grid: int | tuple[int, ...],
+        block: int | tuple[int, ...],
+        *arguments: object,
+        defines: tuple[str, ...] = (),
+    ) -> None:
+        values = tuple(
+            _SCALARS[type(value)](value) if type(value) in _SCALARS else value for value in arguments
+        )
+        load_kernel(self.gpu_id, source, kernel, defines)(
+            grid if isinstance(grid, tuple) else (grid,),
+            block if isinstance(block, tuple) else (block,),
+            values,
+            stream=self.stream,
+        )
+
+    def _transform(self, kind: int, shape: tuple[int, ...], source: Array, target: Array) -> Array:
+        plan = self._plans.get(kind, shape, math.prod(source.shape[:-2]))
+        if source.data.ptr % 8:  # An image of odd size in a stack; cuFFT needs complex alignment.
+            aligned = self.empty(source.shape, source.dtype)
+            aligned.data.copy_from_device_async(source.data, source.nbytes, self.stream)
+            source = aligned
+        work = self._workspace.malloc(plan.work_bytes)
+        plan.run(source.data.ptr, target.data.ptr, work.ptr)
+        return target
+
+    def rfft2(self, images: Array) -> Array:
+        spectra = self.empty((*images.shape[:-1], images.shape[-1] // 2 + 1), np.complex64)
+        return self._transform(REAL_TO_COMPLEX, images.shape[-2:], images, spectra)
+
+    def irfft2(self, spectra: Array, shape: tuple[int, int]) -> Array:
+        return self._transform(
+            COMPLEX_TO_REAL, shape, spectra, self.empty((*spectra.shape[:-2], *shape), np.float32)
+        )
+
+    def mark(self) -> Any:
+        event = self._events.pop() if self._events else cupy.cuda.Event()
+        event.record(self.stream)
+        return event
+
+    def seconds_between(self, start: Any, end: Any) -> float:
+        return cupy.cuda.get_elapsed_time(start, end) / 1000
+
+    def recycle(self, event: Any) -> None:
+        self._events.append(event)
+
+    def push_range(self, label: str) -> None:
+        nvtx.RangePush(label)
+
+    def pop_range(self) -> None:
+        nvtx.RangePop()

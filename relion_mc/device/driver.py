@@ -1,0 +1,65 @@
+"""Asks the NVIDIA driver what there is, without CuPy. Its calls release the GIL, so CUDA starts beside the imports."""
+
+import ctypes
+import threading
+from dataclasses import dataclass
+from functools import cache
+
+LIBRARY = "libcuda.so.1"
+NO_DEVICE = 100
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Driver:
+    """The installed driver.
+
+    Attributes:
+        cuda_major: The newest CUDA release that it runs.
+        gpu_names: The visible GPUs.
+        fault: Why it does not start; else empty.
+    """
+
+    cuda_major: int = 0
+    gpu_names: tuple[str, ...] = ()
+    fault: str = ""
+
+
+def _error_name(library: ctypes.CDLL, status: int) -> str:
+    text = ctypes.c_char_p()
+    library.cuGetErrorString(status, ctypes.byref(text))
+    return (text.value or b"error %d" % status).decode()
+
+
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL(LIBRARY)
+    except OSError:
+        return False
+    return True
+
+
+@cache
+def _ask() -> Driver:
+    if not has_driver():
+        return Driver()
+    library = ctypes.CDLL(LIBRARY)
+    status, version, count = library.cuInit(0), ctypes.c_int(), ctypes.c_int()
+    if status:
+        return Driver(fault="" if status == NO_DEVICE else _error_name(library, status))
+    library.cuDriverGetVersion(ctypes.byref(version))
+    library.cuDeviceGetCount(ctypes.byref(count))
+    names = [ctypes.create_string_buffer(256) for _ in range(count.value)]
+    for index, name in enumerate(names):
+        library.cuDeviceGetName(name, len(name), index)
+    return Driver(version.value // 1000, tuple(name.value.decode() for name in names))
+
+
+def find_driver() -> Driver:
+    with _lock:
+        return _ask()
+
+
+def start_context(gpu_id: int) -> None:
+    """Make the context that CuPy will use. A failure shows again, with its cause, when CuPy does."""
+    ctypes.CDLL(LIBRARY).cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), gpu_id)

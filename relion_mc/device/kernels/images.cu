@@ -1,0 +1,93 @@
+// Filters and crops of (y, x / 2 + 1) spectra, and the finished (y, x) images.
+// Unless stated, a thread writes one value and blockIdx.y is its row.
+
+#include "motion.cuh"
+
+extern "C" __global__ void crop_spectrum(const float2* __restrict__ spectrum, int source_rows, int source_columns,
+                                         int columns, const float* __restrict__ radial, int samples, int add,
+                                         float2* __restrict__ out) {
+    int kx = thread_index(), rows = gridDim.y, half = columns / 2 + 1, source_half = source_columns / 2 + 1;
+    if (kx >= half) return;
+    int ky = signed_index(blockIdx.y, rows);
+    float2 value = spectrum[(Index)wrapped(ky, source_rows) * source_half + kx];
+    if (kx == 0 || 2 * kx == columns) {
+        // These columns of a real image's spectrum mirror themselves, which the crop would break.
+        int opposite = signed_index(wrapped(-ky, rows), rows);
+        float2 twin = spectrum[(Index)wrapped(opposite, source_rows) * source_half + kx];
+        value = make_float2((value.x + twin.x) / 2, (value.y - twin.y) / 2);
+    }
+    float x = (float)kx / source_columns, y = (float)ky / source_rows;
+    float position = sqrtf(2 * (x * x + y * y)) * (samples - 1);
+    int below = min((int)position, samples - 2);
+    float filter = radial[below] + (position - below) * (radial[below + 1] - radial[below]);
+    Index at = (Index)blockIdx.y * half + kx;
+    float2 before = add ? out[at] : make_float2(0, 0);
+    out[at] = make_float2(before.x + filter * value.x, before.y + filter * value.y);
+}
+
+extern "C" __global__ void add_amplitudes(const float2* __restrict__ spectrum, int source_rows, int source_half,
+                                          int half, float scale, float* __restrict__ out) {
+    int kx = thread_index();
+    if (kx >= half) return;
+    float2 value = spectrum[(Index)wrapped(signed_index(blockIdx.y, gridDim.y), source_rows) * source_half + kx];
+    value = make_float2(scale * value.x, scale * value.y);
+    out[(Index)blockIdx.y * half + kx] += sqrtf(value.x * value.x + value.y * value.y);
+}
+
+extern "C" __global__ void centre_amplitudes(const float* __restrict__ half, int columns, float* __restrict__ out) {
+    int x = thread_index(), rows = gridDim.y;
+    if (x >= columns) return;
+    int kx = x - columns / 2, ky = (int)blockIdx.y - rows / 2;
+    out[(Index)blockIdx.y * columns + x] =
+        half[(Index)wrapped(kx < 0 ? -ky : ky, rows) * (columns / 2 + 1) + (kx < 0 ? -kx : kx)];
+}
+
+// Rounds `value` to the nearest float16, saturating, and returns that number's bits.
+__device__ inline unsigned short round_to_half(float& value) {
+    unsigned sign = __float_as_uint(value) & 0x80000000u, bits;
+    float size = fminf(fabsf(value), 65504.0f);
+    if (size < 6.103515625e-5f) {
+        bits = (unsigned)rintf(size * 16777216.0f);
+        size = bits / 16777216.0f;
+    } else {
+        bits = __float_as_uint(size);
+        bits = (bits + 0xfff + (bits >> 13 & 1)) >> 13;
+        size = __uint_as_float(bits << 13);
+        bits -= (127 - 15) << 10;
+    }
+    value = sign ? -size : size;
+    return sign >> 16 | bits;
+}
+
+// A block copies one row, as float32 or float16, and writes its minimum, maximum, sum and sum of squares.
+extern "C" __global__ void cut_image(const float* __restrict__ image, int source_columns, int top, int left,
+                                     int columns, int as_half, void* out, double* __restrict__ statistics) {
+    const float* row = image + (Index)(top + blockIdx.x) * source_columns + left;
+    float least = 3.402823466e38f, most = -least;
+    double sum = 0, squares = 0;
+    for (int x = threadIdx.x; x < columns; x += blockDim.x) {
+        float value = row[x];
+        Index at = (Index)blockIdx.x * columns + x;
+        if (as_half) ((unsigned short*)out)[at] = round_to_half(value);
+        else ((float*)out)[at] = value;
+        least = fminf(least, value);
+        most = fmaxf(most, value);
+        sum += value;
+        squares += (double)value * value;
+    }
+    double totals[4] = {block_reduce(least, Least()), block_reduce(most, Most()), block_reduce(sum, Add()),
+                        block_reduce(squares, Add())};
+    if (threadIdx.x == 0)
+        for (int i = 0; i < 4; i++) statistics[blockIdx.x * 4 + i] = totals[i];
+}
+
+extern "C" __global__ void shrink(const float* __restrict__ image, int source_columns, int top, int left,
+                                  int columns, int factor, float* __restrict__ out) {
+    int x = thread_index();
+    if (x >= columns) return;
+    const float* square = image + (Index)(top + blockIdx.y * factor) * source_columns + left + x * factor;
+    float sum = 0;
+    for (int down = 0; down < factor; down++)
+        for (int across = 0; across < factor; across++) sum += square[(Index)down * source_columns + across];
+    out[(Index)blockIdx.y * columns + x] = sum / (factor * factor);
+}

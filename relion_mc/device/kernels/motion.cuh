@@ -1,0 +1,49 @@
+// Helpers of the kernels that estimate and apply motion.
+
+#ifndef PIXEL
+#define PIXEL unsigned char
+#endif
+
+typedef long long Index;
+constexpr float TAU = 6.283185307179586f;
+
+struct Add {
+    template <typename T> __device__ T operator()(T a, T b) const { return a + b; }
+};
+struct Least {
+    template <typename T> __device__ T operator()(T a, T b) const { return a < b ? a : b; }
+};
+struct Most {
+    template <typename T> __device__ T operator()(T a, T b) const { return a > b ? a : b; }
+};
+
+// Combines one value from each thread of a one-dimensional block of whole warps, in a fixed order.
+// Every thread gets the result.
+template <typename T, typename Combine>
+__device__ T block_reduce(T value, Combine combine) {
+    __shared__ T partial[32];
+    for (int step = 16; step > 0; step /= 2) value = combine(value, __shfl_xor_sync(0xffffffffu, value, step));
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = partial[0];
+    for (int warp = 1; warp < blockDim.x / 32; warp++) value = combine(value, partial[warp]);
+    return value;
+}
+
+__device__ inline Index thread_index() { return (Index)blockIdx.x * blockDim.x + threadIdx.x; }
+
+__device__ inline float2 multiply(float2 a, float2 b) {
+    return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
+}
+
+// exp(-2 pi i cycles)
+__device__ inline float2 turn(float cycles) {
+    float2 result;
+    __sincosf(-TAU * (cycles - rintf(cycles)), &result.y, &result.x);
+    return result;
+}
+
+// The signed frequency or offset at an index of a periodic axis, and back.
+__device__ inline int signed_index(int index, int size) { return index < (size + 1) / 2 ? index : index - size; }
+__device__ inline int wrapped(int index, int size) { return (index % size + size) % size; }

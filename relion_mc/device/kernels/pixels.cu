@@ -1,0 +1,168 @@
+// Sums, statistics and repair of frames: contiguous (frame, y, x) arrays of PIXEL.
+// `halves` is two float images, the raw sums of the first and the second half of the frames.
+
+#include "motion.cuh"
+
+// A thread sums four pixels, a block's width apart, over all frames.
+extern "C" __global__ void sum_frames(const PIXEL* __restrict__ frames, int count, long long pixels,
+                                      float* __restrict__ out, int add, const float* __restrict__ gain) {
+    Index at[4];
+    float sum[4];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        at[i] = ((Index)blockIdx.x * 4 + i) * blockDim.x + threadIdx.x;
+        sum[i] = add && at[i] < pixels ? out[at[i]] : 0.0f;
+    }
+#pragma unroll 4
+    for (int t = 0; t < count; t++)
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            if (at[i] < pixels) sum[i] += (float)frames[t * pixels + at[i]];
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        if (at[i] < pixels) out[at[i]] = gain ? sum[i] * gain[at[i]] : sum[i];
+}
+
+// A block totals one row into six numbers.
+extern "C" __global__ void sum_moments(const float* __restrict__ halves, int height, int width, float ratio,
+                                       const float* __restrict__ gain, const unsigned char* __restrict__ known,
+                                       double* __restrict__ out) {
+    double total[6] = {};
+    for (int x = threadIdx.x; x < width; x += blockDim.x) {
+        Index at = (Index)blockIdx.x * width + x;
+        float first = halves[at], second = halves[(Index)height * width + at];
+        if (!isfinite(first + second) || (known && known[at])) continue;
+        double sum = first + second, difference = first - (double)ratio * second, g = gain[at];
+        total[0] += 1;
+        total[1] += sum;
+        total[2] += difference * difference;
+        total[3] += g * sum;
+        total[4] += g * sum * g * sum;
+        total[5] += g * difference * g * difference;
+    }
+#pragma unroll
+    for (int i = 0; i < 6; i++) {
+        double value = block_reduce(total[i], Add());
+        if (threadIdx.x == 0) out[blockIdx.x * 6 + i] = value;
+    }
+}
+
+// A thread judges one pixel. found[0] counts the new bad pixels; the first `capacity` of them follow it.
+extern "C" __global__ void find_bad(const float* __restrict__ halves, long long pixels,
+                                    const float* __restrict__ gain, const unsigned char* __restrict__ known,
+                                    float raw_limit, float limit, unsigned char* __restrict__ bad, int* found,
+                                    int capacity) {
+    Index at = thread_index();
+    if (at >= pixels) return;
+    float sum = halves[at] + halves[pixels + at];
+    bool listed = known && known[at];
+    bool hot = !isfinite(sum) || (sum > raw_limit && sum * gain[at] > limit);
+    bad[at] = listed || hot;
+    if (hot && !listed) {
+        int slot = atomicAdd(found, 1);
+        if (slot < capacity) found[1 + slot] = (int)at;
+    }
+}
+
+// A block totals one row of squares, each 2 x 2 binned pixels, into two numbers.
+extern "C" __global__ void checker_moments(const float* __restrict__ halves, int height, int width,
+                                           const float* __restrict__ gain, const unsigned char* __restrict__ bad,
+                                           int binning, double* __restrict__ out) {
+    int side = 2 * binning;
+    double count = 0, product = 0;
+    for (int square = threadIdx.x; square < width / side; square += blockDim.x) {
+        float a = 0, b = 0;
+        bool spoilt = false;
+        for (int y = 0; y < side; y++)
+            for (int x = 0; x < side; x++) {
+                Index at = ((Index)blockIdx.x * side + y) * width + square * side + x;
+                float g = (y < binning) == (x < binning) ? gain[at] : -gain[at];
+                a += g * halves[at];
+                b += g * halves[(Index)height * width + at];
+                spoilt |= bad[at] != 0;
+            }
+        if (!spoilt) {
+            count += 1;
+            product += (double)a * b;
+        }
+    }
+    count = block_reduce(count, Add());
+    product = block_reduce(product, Add());
+    if (threadIdx.x == 0) {
+        out[blockIdx.x * 2] = count;
+        out[blockIdx.x * 2 + 1] = product;
+    }
+}
+
+__device__ inline unsigned scramble(unsigned value) {
+    value = (value ^ value >> 16) * 0x7feb352du;
+    value = (value ^ value >> 15) * 0x846ca68bu;
+    return value ^ value >> 16;
+}
+
+// A good pixel near a bad one, or -1. The window starts at 5 x 5 and doubles every fourth attempt.
+__device__ inline Index donor(const unsigned char* bad, int height, int width, Index at, int frame) {
+    int x = at % width, y = at / width;
+    unsigned state = scramble((unsigned)at) + frame;
+    for (int attempt = 0; attempt < 64; attempt++) {
+        int radius = 2 << attempt / 4;
+        int left = max(x - radius, 0), top = max(y - radius, 0);
+        state = scramble(state + 0x9e3779b9u);
+        int column = left + (state & 0xffff) % (min(x + radius, width - 1) - left + 1);
+        int row = top + (state >> 16) % (min(y + radius, height - 1) - top + 1);
+        if (!bad[(Index)row * width + column]) return (Index)row * width + column;
+    }
+    return -1;
+}
+
+// A thread writes one pixel's gain.
+extern "C" __global__ void repaired_gain(const float* __restrict__ gain, const unsigned char* __restrict__ bad,
+                                         int height, int width, int count, float* __restrict__ out) {
+    Index at = thread_index();
+    if (at >= (Index)height * width) return;
+    float value = gain[at];
+    if (bad[at]) {
+        value = 0;
+        for (int t = 0; t < count; t++) {
+            Index from = donor(bad, height, width, at, t);
+            if (from >= 0) value += gain[from];
+        }
+        value /= count;
+    }
+    out[at] = value;
+}
+
+// A thread repairs one pixel in all frames. Donors are never written, so the order does not matter.
+extern "C" __global__ void repair(PIXEL* frames, int count, int height, int width, int first_frame,
+                                  const unsigned char* __restrict__ bad) {
+    Index at = thread_index(), pixels = (Index)height * width;
+    if (at >= pixels || !bad[at]) return;
+    for (int t = 0; t < count; t++) {
+        Index from = donor(bad, height, width, at, first_frame + t);
+        frames[t * pixels + at] = from >= 0 ? frames[t * pixels + from] : (PIXEL)0;
+    }
+}
+
+// A thread writes one column of eight rows of one (tile, y, x) tile of one frame: binned, times the
+// gain and the taper. The grid is (columns, rows / 8, tiles).
+extern "C" __global__ void cut_tiles(const PIXEL* __restrict__ frame, const float* __restrict__ gain, int width,
+                                     int binning, const int2* __restrict__ origins, int rows, int columns,
+                                     const float* __restrict__ windows, float* __restrict__ out) {
+    int x = thread_index();
+    if (x >= columns) return;
+    int2 origin = origins[blockIdx.z];
+    float sum[8] = {};
+    for (int down = 0; down < binning; down++)
+        for (int across = 0; across < binning; across++)
+#pragma unroll
+            for (int i = 0; i < 8; i++) {
+                int y = min((int)blockIdx.y * 8 + i, rows - 1);
+                Index at = (Index)((origin.y + y) * binning + down) * width + (origin.x + x) * binning + across;
+                sum[i] += (float)frame[at] * gain[at];
+            }
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        int y = blockIdx.y * 8 + i;
+        if (y < rows) out[((Index)blockIdx.z * rows + y) * columns + x] = sum[i] * windows[y] * windows[rows + x];
+    }
+}

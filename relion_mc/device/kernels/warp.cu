@@ -1,0 +1,135 @@
+// Resamples (frame, y, x) frames of PIXEL by their shifts and adds them into (image, y, x) sums.
+//
+// A block of 32 x 8 threads makes 32 x 64 pixels of every image. For each frame it stages the source
+// pixels, times the gain, in shared memory. A thread makes one column of CELL_ROWS pixels, which share
+// one shift, so that the filter separates: 15 rows are filtered along x, and the results along y.
+
+#include "motion.cuh"
+
+constexpr int TAPS = 8, PHASES = 256, CELL_ROWS = 8, MAX_IMAGES = 6;
+constexpr int BLOCK_COLUMNS = 32, BLOCK_CELLS = 8, THREADS = BLOCK_COLUMNS * BLOCK_CELLS;
+// How far a thread's shift may differ from that at the block's centre. Real fields vary 20 times less.
+constexpr int SLACK = 4;
+constexpr int STAGE_COLUMNS = BLOCK_COLUMNS + TAPS + 2 * SLACK;
+constexpr int STAGE_ROWS = BLOCK_CELLS * CELL_ROWS + TAPS + 2 * SLACK;
+
+__device__ inline int mirrored(int index, int size) {
+    index = wrapped(index, 2 * size);
+    return index < size ? index : 2 * size - 1 - index;
+}
+
+// The first of the four cubic B-splines that cover a position, and their weights.
+__device__ inline int spline_weights(float position, int size, int nodes, float* weights) {
+    float scaled = fminf(fmaxf(position * (nodes - 3) / size, 0.0f), (float)(nodes - 3));
+    int first = min((int)scaled, nodes - 4);
+    float f = scaled - first, g = 1 - f;
+    weights[0] = g * g * g / 6;
+    weights[1] = (4 - 6 * f * f + 3 * f * f * f) / 6;
+    weights[2] = (4 - 6 * g * g + 3 * g * g * g) / 6;
+    weights[3] = f * f * f / 6;
+    return first;
+}
+
+__device__ inline void load_taps(const float4* table, int phase, float* taps) {
+    float4 low = table[2 * phase], high = table[2 * phase + 1];
+    taps[0] = low.x, taps[1] = low.y, taps[2] = low.z, taps[3] = low.w;
+    taps[4] = high.x, taps[5] = high.y, taps[6] = high.z, taps[7] = high.w;
+}
+
+// The source position minus the output position, in steps of 1 / PHASES pixels.
+__device__ inline int2 source_steps(float2 shift, const float2* nodes, int nodes_x, const float* along_x,
+                                    const float* along_y) {
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+        float2 row = make_float2(0, 0);
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            float2 node = nodes[j * nodes_x + i];
+            row = make_float2(row.x + along_x[i] * node.x, row.y + along_x[i] * node.y);
+        }
+        shift = make_float2(shift.x + along_y[j] * row.x, shift.y + along_y[j] * row.y);
+    }
+    return make_int2((int)rintf(-shift.x * PHASES), (int)rintf(-shift.y * PHASES));
+}
+
+__device__ inline void stage_pixels(float* stage, const PIXEL* __restrict__ frame, const float* __restrict__ gain,
+                                    int height, int width, int top, int left) {
+    int thread = threadIdx.y * BLOCK_COLUMNS + threadIdx.x;
+    if (top >= 0 && left >= 0 && top + STAGE_ROWS <= height && left + STAGE_COLUMNS <= width) {
+        constexpr int ROWS_AT_ONCE = THREADS / STAGE_COLUMNS;
+        static_assert(STAGE_ROWS % ROWS_AT_ONCE == 0, "the stage is filled in whole steps");
+        if (thread >= ROWS_AT_ONCE * STAGE_COLUMNS) return;
+        int at = (top + thread / STAGE_COLUMNS) * width + left + thread % STAGE_COLUMNS;
+#pragma unroll
+        for (int i = 0; i < STAGE_ROWS / ROWS_AT_ONCE; i++, at += ROWS_AT_ONCE * width)
+            stage[thread + i * ROWS_AT_ONCE * STAGE_COLUMNS] = (float)frame[at] * gain[at];
+        return;
+    }
+    for (int i = thread; i < STAGE_ROWS * STAGE_COLUMNS; i += THREADS) {
+        int at = mirrored(top + i / STAGE_COLUMNS, height) * width + mirrored(left + i % STAGE_COLUMNS, width);
+        stage[i] = (float)frame[at] * gain[at];
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+    warp(const PIXEL* __restrict__ frames, int count, int height, int width, const float* __restrict__ gain,
+         const float2* __restrict__ whole, const float2* __restrict__ field, int nodes_y, int nodes_x,
+         const float4* __restrict__ table, const float* __restrict__ factors, int images, int margin_y,
+         int margin_x, int rows, int columns, int add, float* __restrict__ out) {
+    __shared__ float stage[STAGE_ROWS * STAGE_COLUMNS];
+    __shared__ int2 centre;
+    int block_left = blockIdx.x * BLOCK_COLUMNS, block_top = blockIdx.y * BLOCK_CELLS * CELL_ROWS;
+    int column = block_left + threadIdx.x, first_row = block_top + threadIdx.y * CELL_ROWS;
+    float along_x[4], along_y[4], sums[MAX_IMAGES][CELL_ROWS];
+    field += spline_weights(first_row - margin_y + (CELL_ROWS - 1) / 2.0f, height, nodes_y, along_y) * nodes_x +
+             spline_weights(column - margin_x, width, nodes_x, along_x);
+#pragma unroll
+    for (int image = 0; image < MAX_IMAGES; image++)
+#pragma unroll
+        for (int j = 0; j < CELL_ROWS; j++) {
+            bool present = add && image < images && column < columns && first_row + j < rows;
+            sums[image][j] = present ? out[((Index)image * rows + first_row + j) * columns + column] : 0.0f;
+        }
+
+    for (int t = 0; t < count; t++) {
+        int2 steps = source_steps(whole[t], field + t * nodes_y * nodes_x, nodes_x, along_x, along_y);
+        int2 offset = make_int2(steps.x >> 8, steps.y >> 8);
+        static_assert(PHASES == 1 << 8, "the shifts above divide by PHASES");
+        if (threadIdx.x == BLOCK_COLUMNS / 2 && threadIdx.y == BLOCK_CELLS / 2) centre = offset;
+        __syncthreads();
+        int2 base = centre;
+        stage_pixels(stage, frames + (Index)t * height * width, gain, height, width,
+                     block_top - margin_y + base.y - (TAPS / 2 - 1) - SLACK,
+                     block_left - margin_x + base.x - (TAPS / 2 - 1) - SLACK);
+        float taps_x[TAPS], taps_y[TAPS], values[CELL_ROWS] = {};
+        load_taps(table, steps.x & (PHASES - 1), taps_x);
+        load_taps(table, steps.y & (PHASES - 1), taps_y);
+        __syncthreads();
+
+        const float* source =
+            stage + (threadIdx.y * CELL_ROWS + SLACK + max(-SLACK, min(SLACK, offset.y - base.y))) * STAGE_COLUMNS +
+            threadIdx.x + SLACK + max(-SLACK, min(SLACK, offset.x - base.x));
+#pragma unroll
+        for (int row = 0; row < CELL_ROWS + TAPS - 1; row++) {
+            float filtered = 0;
+#pragma unroll
+            for (int i = 0; i < TAPS; i++) filtered += taps_x[i] * source[row * STAGE_COLUMNS + i];
+#pragma unroll
+            for (int j = 0; j < CELL_ROWS; j++)
+                if (row >= j && row - j < TAPS) values[j] += taps_y[row - j] * filtered;
+        }
+#pragma unroll
+        for (int image = 0; image < MAX_IMAGES; image++) {
+            float factor = image < images ? factors[t * images + image] : 0.0f;
+#pragma unroll
+            for (int j = 0; j < CELL_ROWS; j++) sums[image][j] += factor * values[j];
+        }
+    }
+
+#pragma unroll
+    for (int image = 0; image < MAX_IMAGES; image++)
+#pragma unroll
+        for (int j = 0; j < CELL_ROWS; j++)
+            if (image < images && column < columns && first_row + j < rows)
+                out[((Index)image * rows + first_row + j) * columns + column] = sums[image][j];
+}

@@ -1,0 +1,36 @@
+"""Compiles the kernels in kernels/ on first use. CuPy keeps the binaries on disk, for all ranks and later jobs."""
+
+import re
+import threading
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cupy
+
+KERNELS = Path(__file__).parent / "kernels"
+_locks: defaultdict[tuple, threading.Lock] = defaultdict(threading.Lock)
+
+
+def _with_includes(name: str, seen: set[str]) -> str:
+    """A source with its headers pasted in, so that the cache notices a change to any of them."""
+    if name in seen:
+        return ""
+    seen.add(name)
+    text = (KERNELS / name).read_text().replace("#pragma once", "")
+    return re.sub(r'^#include "(.+)"$', lambda match: _with_includes(match[1], seen), text, flags=re.M)
+
+
+@cache
+def _module(gpu_id: int, source: str, defines: tuple[str, ...]) -> Any:
+    # Defines go in the text: CuPy starts the compiler once for every new set of options, cached or not.
+    header = "".join(f"#define {define.replace('=', ' ', 1)}\n" for define in defines)
+    return cupy.RawModule(code=header + _with_includes(f"{source}.cu", set()), options=("-std=c++17",))
+
+
+@cache
+def load_kernel(gpu_id: int, source: str, kernel: str, defines: tuple[str, ...]) -> Any:
+    """A launchable function. The GPU must be the thread's current one."""
+    with _locks[gpu_id, source, defines]:
+        return _module(gpu_id, source, defines).get_function(kernel).kernel

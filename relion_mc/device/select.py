@@ -1,0 +1,109 @@
+"""Chooses between the CPU and the GPUs. It imports neither NumPy nor, unless there is a GPU, CuPy."""
+
+import threading
+from dataclasses import dataclass
+
+from relion_mc.device.driver import Driver, find_driver, has_driver, start_context
+from relion_mc.errors import DeviceError, InputError
+
+CUDA_RELEASES = (12, 13)
+
+
+@dataclass(frozen=True)
+class Devices:
+    """Where a process computes.
+
+    Attributes:
+        description: For people.
+        threads: CPU threads that compute, if there is no GPU.
+        gpu_ids: The GPUs; one that is named twice gets twice the lanes.
+        ranks_per_gpu: Processes that share each GPU's memory.
+        memory_cap_gb: The most that this process may take on each GPU.
+        notice: Why a GPU is not used although one is present or was asked for; else empty.
+    """
+
+    description: str
+    threads: int = 1
+    gpu_ids: tuple[int, ...] = ()
+    ranks_per_gpu: int = 1
+    memory_cap_gb: float | None = None
+    notice: str = ""
+
+    @property
+    def is_gpu(self) -> bool:
+        return bool(self.gpu_ids)
+
+
+def preload(kind: str) -> None:
+    """Start the driver on another thread, and the context too where there is no choice of GPU."""
+
+    def start() -> None:
+        if len(find_driver().gpu_names) == 1:
+            start_context(0)
+
+    if kind != "cpu":
+        threading.Thread(target=start, name="preload CUDA", daemon=True).start()
+
+
+def _cupy_fault() -> str:
+    try:
+        import cupy
+
+        cupy.cuda.cufft.getVersion()
+        cupy.cuda.nvrtc.getVersion()
+        cupy.cuda.runtime.getDeviceCount()
+    except Exception as error:  # A missing or mismatched CUDA library raises many kinds.
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            return "CuPy is not installed"
+        return f"CuPy does not start ({' '.join(str(error).split())[:300]})"
+    return ""
+
+
+def _obstacle(driver: Driver, cupy_fault: str) -> str:
+    """Why a GPU that is present cannot be used, and what mends it; else empty."""
+    if driver.fault:
+        return f"the NVIDIA driver does not start ({driver.fault}). Check it with: nvidia-smi"
+    if not driver.gpu_names:
+        return ""
+    if driver.cuda_major < CUDA_RELEASES[0]:
+        return f"the NVIDIA driver runs only CUDA {driver.cuda_major}. Install driver 525 or newer"
+    package = f"cupy-cuda{min(driver.cuda_major, CUDA_RELEASES[-1])}x[ctk]"
+    return cupy_fault and f'{cupy_fault}. Mend it with: python -m pip install --upgrade "{package}"'
+
+
+def _on_cpu(threads: int, notice: str = "") -> Devices:
+    return Devices(f"CPU, {threads} thread{'s' * (threads != 1)}", threads, notice=notice)
+
+
+def select_devices(
+    kind: str,
+    gpu_ids: tuple[int, ...] = (),
+    *,
+    threads: int,
+    local_rank: int = 0,
+    local_ranks: int = 1,
+    ranks_per_gpu: int | None = None,
+    memory_cap_gb: float | None = None,
+) -> Devices:
+    """`kind` is "auto", "cpu" or "gpu". Without `gpu_ids`, a node's ranks take its GPUs in turn."""
+    if kind not in ("auto", "cpu", "gpu"):
+        raise InputError(f"device: expected auto, cpu or gpu, found {kind!r}")
+    if kind == "cpu":
+        return _on_cpu(threads)
+    cupy_fault = _cupy_fault() if has_driver() else ""  # The driver may still be starting meanwhile.
+    driver = find_driver()
+    obstacle, count = _obstacle(driver, cupy_fault), len(driver.gpu_names)
+    if obstacle or not count:
+        reason = f"the GPU cannot be used: {obstacle}" if obstacle else "no NVIDIA GPU is visible"
+        if kind == "gpu":
+            raise DeviceError(f"{reason}. To run without a GPU, give --device cpu")
+        return _on_cpu(threads, reason if obstacle or gpu_ids else "")
+    if not gpu_ids:
+        gpu_ids = (local_rank % count,)
+        ranks_per_gpu = len(range(gpu_ids[0], local_ranks, count))
+    if max(gpu_ids) >= count:
+        raise DeviceError(
+            f"--gpu: expected a number below {count}, the count of visible GPUs, found {max(gpu_ids)}"
+        )
+    description = ", ".join(f"GPU {gpu} ({driver.gpu_names[gpu]})" for gpu in gpu_ids)
+    return Devices(description, threads, gpu_ids, ranks_per_gpu or 1, memory_cap_gb)

@@ -1,0 +1,82 @@
+"""What the pipeline needs of a device, and the CPU's way of providing it."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import numpy as np
+
+from relion_mc.device.select import Devices
+from relion_mc.formats.movie import Movie
+from relion_mc.job.order import Order
+from relion_mc.motion.correct import correct_frames
+from relion_mc.motion.frames import whole_frames
+from relion_mc.motion.result import Correction
+from relion_mc.motion.timer import Timer
+from relion_mc.report.timers import Clock
+
+# Gives the timer of a movie's computing, on a GPU lane's clock or (None) on the host's.
+Watch = Callable[[Clock | None], AbstractContextManager[Timer]]
+
+
+class Engine(Protocol):
+    lanes: int
+
+    def load(self, order: Order, timer: Timer) -> Any:
+        """Do what can be done ahead of computing, on any thread."""
+
+    def compute(self, lane_index: int, loaded: Any, watch: Watch) -> Correction:
+        """Correct a loaded movie. Each of the `lanes` has a thread of its own."""
+
+    def close(self) -> None: ...
+
+
+def _read_narrow(movie: Movie, frames: range, threads: int) -> np.ndarray:
+    """The frames, as bytes where 16 bits hold only small counts, which halves the memory."""
+    if movie.dtype != np.uint16 or movie.layout(frames) is None:
+        data = movie.read(frames, threads=threads)
+        return data.astype(np.float32) if data.dtype == np.float16 else data
+    data = np.empty((len(frames), *movie.shape[1:]), np.uint8)
+    room = np.empty((min(threads, len(frames)), *movie.shape[1:]), np.uint16)
+    for first in range(0, len(frames), len(room)):
+        part = frames[first : first + len(room)]
+        movie.read(part, room[: len(part)], threads)
+        if data.dtype == np.uint8 and room[: len(part)].max() > np.iinfo(np.uint8).max:
+            data = data.astype(np.uint16)
+        data[first : first + len(part)] = room[: len(part)]
+    return data
+
+
+class CpuEngine:
+    """One movie at a time on all threads, so that memory holds one movie however many there are."""
+
+    lanes = 1
+
+    def __init__(self, threads: int) -> None:
+        from relion_mc.device.cpu import CpuBackend
+
+        self._backend = CpuBackend(threads)
+
+    def load(self, order: Order, timer: Timer) -> Order:
+        return order
+
+    def compute(self, lane_index: int, loaded: Order, watch: Watch) -> Correction:
+        order, backend = loaded, self._backend
+        with watch(None) as timer:
+            with timer.stage("read movie"):
+                data = _read_narrow(order.movie, order.frames, backend.threads)
+            gain = backend.upload(np.ones(data.shape[1:], np.float32) if order.gain is None else order.gain)
+            known = order.defects if order.settings.repair_defects else None
+            defects = None if known is None else backend.upload(known.view(np.uint8), np.uint8)
+            return correct_frames(backend, whole_frames(data, gain), defects, order.settings, timer)
+
+    def close(self) -> None:
+        self._backend.close()
+
+
+def open_engine(devices: Devices, io_threads: int) -> Engine:
+    if not devices.is_gpu:
+        return CpuEngine(devices.threads)
+    from relion_mc.job.gpu_engine import GpuEngine
+
+    return GpuEngine(devices, io_threads)

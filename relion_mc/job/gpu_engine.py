@@ -1,0 +1,133 @@
+"""Corrects movies on GPUs, holding each whole where memory allows and streaming it where not."""
+
+import math
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from relion_mc.device.cuda import CUDA_ERRORS
+from relion_mc.device.lanes import Gpu, Lane
+from relion_mc.device.select import Devices
+from relion_mc.device.staging import Staging
+from relion_mc.errors import DeviceError
+from relion_mc.job.engine import Watch
+from relion_mc.job.order import Order
+from relion_mc.job.stored import Stored, decode_into, read_stored
+from relion_mc.motion.correct import correct_frames
+from relion_mc.motion.frames import Chunks, Frames, whole_frames
+from relion_mc.motion.memory import working_bytes
+from relion_mc.motion.result import Correction
+from relion_mc.motion.timer import Timer
+
+LANES_PER_GPU = 2
+# After running out of memory: the share of the last attempt's that is tried next, and a pause in which
+# other programs may give some back.
+RETREAT = 0.6
+RETRIES = 8
+RETRY_PAUSE_S = 0.25
+# Workspaces grow in such steps, so that movies of slightly different sizes share one.
+WORKSPACE_STEP_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How many frames are held at once, and the workspace that this takes."""
+
+    chunk_frames: int
+    streamed: bool
+    workspace_bytes: int
+
+
+def fit_movie(stored: Stored, room_bytes: int) -> Fitting:
+    """The whole movie if it fits, else the longest chunks that do, or at the least single frames."""
+    order = stored.order
+    count, frame_bytes = len(order.frames), math.prod(order.movie.shape[1:]) * stored.dtype.itemsize
+    shape = (count, *order.movie.shape[1:])
+    whole = count * frame_bytes + max(
+        working_bytes(shape, order.settings, False), stored.decoding_bytes(count)
+    )
+    whole = -(-whole // WORKSPACE_STEP_BYTES) * WORKSPACE_STEP_BYTES
+    if whole <= room_bytes:
+        return Fitting(count, False, whole)
+    working = working_bytes(shape, order.settings, True)
+    for frames in range(count, 0, -1):
+        needed = working + frames * frame_bytes + stored.decoding_bytes(frames)
+        if needed <= room_bytes:
+            return Fitting(frames, True, room_bytes)
+    return Fitting(1, True, needed)
+
+
+class GpuEngine:
+    """Implements `Engine`, which documents the methods."""
+
+    def __init__(self, devices: Devices, io_threads: int) -> None:
+        self._staging, self._io_threads = Staging(), io_threads
+        self._reading = ThreadPoolExecutor(io_threads, "disk")
+        self._cap_gb = devices.memory_cap_gb
+        self._gpus: list[Gpu] = []
+        try:
+            for gpu_id, mentions in Counter(devices.gpu_ids).items():
+                lanes = mentions * LANES_PER_GPU
+                self._gpus += [Gpu(gpu_id, lanes, self._staging, devices.ranks_per_gpu, self._cap_gb)] * lanes
+        except (MemoryError, *CUDA_ERRORS) as error:
+            raise DeviceError(
+                f"GPU {gpu_id} does not start ({error}). See what uses it with: nvidia-smi"
+            ) from error
+        self.lanes = len(self._gpus)
+
+    def load(self, order: Order, timer: Timer) -> Stored:
+        self._gpus[0].bind_thread()
+        return read_stored(order, self._staging.take, self._reading, self._io_threads, timer)
+
+    def compute(self, lane_index: int, loaded: Stored, watch: Watch) -> Correction:
+        gpu, order = self._gpus[lane_index], loaded.order
+        maps_bytes = math.prod(order.movie.shape[1:]) * (4 + (order.defects is not None))
+        for attempt in range(RETRIES):
+            fitting = fit_movie(loaded, gpu.budget_bytes - maps_bytes)
+            try:
+                with gpu.lane(fitting.workspace_bytes, maps_bytes) as lane, watch(lane.cuda) as timer:
+                    correction = self._correct(gpu, lane, loaded, fitting, timer)
+                    lane.cuda.stream.synchronize()
+                self._warn_over_cap(order, fitting.workspace_bytes + maps_bytes - gpu.budget_bytes)
+                return correction
+            except (MemoryError, *CUDA_ERRORS) as error:
+                if not isinstance(error, MemoryError) and "out of memory" not in str(error):
+                    raise DeviceError(f"the GPU failed ({error}). Check it with: nvidia-smi") from error
+            gpu.shrink_budget(int(RETREAT * (fitting.workspace_bytes + maps_bytes)))
+            time.sleep(attempt * RETRY_PAUSE_S)
+        raise DeviceError(
+            f"the GPU ran out of memory on {order.movie.path}, which needs about "
+            f"{(fitting.workspace_bytes + maps_bytes) / 1e9:.1f} GB. Start fewer ranks on it, or give --device cpu"
+        )
+
+    def _warn_over_cap(self, order: Order, excess_bytes: int) -> None:
+        if self._cap_gb is not None and excess_bytes > 0:
+            order.movie.warnings.append(
+                f"--gpu_memory {self._cap_gb:g} is about {excess_bytes / 1e9:.1f} GB too little even for single frames"
+            )
+            self._cap_gb = None
+
+    def _correct(self, gpu: Gpu, lane: Lane, stored: Stored, fitting: Fitting, timer: Timer) -> Correction:
+        order, frame_shape = stored.order, stored.order.movie.shape[1:]
+        gain, defects = gpu.maps(lane, frame_shape, order.gain, order.defects)
+        count, room = len(order.frames), lane.cuda.empty((fitting.chunk_frames, *frame_shape), stored.dtype)
+
+        def chunks() -> Chunks:
+            for first in range(0, count, len(room)):
+                held = slice(first, min(first + len(room), count))
+                decode_into(lane.cuda, stored, held, room, timer)
+                yield held, room[: held.stop - first]
+
+        if fitting.streamed:
+            frames = Frames((count, *frame_shape), chunks, gain, streamed=True)
+        else:
+            decode_into(lane.cuda, stored, slice(0, count), room, timer)
+            frames = whole_frames(room, gain)
+        known = defects if order.settings.repair_defects else None
+        return correct_frames(lane.backend, frames, known, order.settings, timer)
+
+    def close(self) -> None:
+        self._reading.shutdown(wait=False, cancel_futures=True)
+        for gpu in dict.fromkeys(self._gpus):
+            gpu.close()

@@ -1,0 +1,41 @@
+"""The routine for one movie."""
+
+from relion_mc.device.backend import Backend
+from relion_mc.device.runtime import Array
+from relion_mc.motion.estimate import estimate_motion
+from relion_mc.motion.frames import Frames
+from relion_mc.motion.geometry import check_shape, tile_binning
+from relion_mc.motion.pixels import survey_and_repair
+from relion_mc.motion.render import render
+from relion_mc.motion.result import Correction
+from relion_mc.motion.settings import Settings
+from relion_mc.motion.spectrum import amplitude_spectrum
+from relion_mc.motion.timer import Timer
+
+
+def correct_frames(
+    backend: Backend, frames: Frames, defects: Array | None, settings: Settings, timer: Timer
+) -> Correction:
+    """Correct one movie. `defects` is a (y, x) uint8 map of the pixels known to be bad."""
+    check_shape(frames.shape, settings)
+    binning = tile_binning(frames.shape[1:], settings)
+    frames, survey = survey_and_repair(backend, frames, defects, settings.repair_defects, binning, timer)
+    spectrum = (
+        amplitude_spectrum(backend, frames, settings, timer) if settings.spectrum_group_frames > 0 else None
+    )
+    finding = estimate_motion(backend, frames, survey, settings, timer)
+    sums, thumbnail = render(backend, frames, finding.motion, settings, timer)
+    return Correction(
+        micrograph=sums["micrograph"],
+        unweighted=sums.get("unweighted"),
+        even=sums.get("even"),
+        odd=sums.get("odd"),
+        spectrum=spectrum,
+        thumbnail=thumbnail,
+        motion=finding.motion,
+        quality=finding.quality,
+        hot_pixels=survey.hot_pixels,
+        patch_shifts=finding.patch_shifts,
+        sum_mean=survey.mean,
+        sum_standard_deviation=survey.standard_deviation,
+    )

@@ -1,0 +1,44 @@
+"""A movie's frames on a device, held whole or streamed in chunks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from relion_mc.device.runtime import Array
+
+Chunks = Iterator[tuple[slice, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Frames in their stored type, with the gain that is applied as their pixels are read.
+
+    Attributes:
+        shape: (frame, y, x).
+        chunks: Starts a pass over the movie, in order. It yields which frames each (frame, y, x) chunk
+            holds. A chunk may be written to, and is valid until the next one.
+        gain: (y, x) float32 multiplier.
+        streamed: Memory is short, so each pass decodes the frames again.
+    """
+
+    shape: tuple[int, int, int]
+    chunks: Callable[[], Chunks]
+    gain: Array
+    streamed: bool = False
+
+
+def whole_frames(data: Array, gain: Array) -> Frames:
+    return Frames(data.shape, lambda: iter([(slice(0, len(data)), data)]), gain)
+
+
+def groups_in_chunks(frames: Frames, starts: list[int]) -> Iterator[tuple[int, Array, bool, bool]]:
+    """One pass over groups of consecutive frames; `starts` ends with the frame count.
+
+    Yields each part of a group that lies in one chunk: the group's index, the frames, and whether they
+    open the group and close it.
+    """
+    for held, chunk in frames.chunks():
+        for group in range(len(starts) - 1):
+            first, stop = max(starts[group], held.start), min(starts[group + 1], held.stop)
+            if first < stop:
+                part = chunk[first - held.start : stop - held.start]
+                yield group, part, first == starts[group], stop == starts[group + 1]

@@ -1,0 +1,168 @@
+"""Sizes that follow from a movie's shape and the settings. Lengths follow angstroms, not pixels."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from relion_mc.device.band import Band, make_band, taper_px
+from relion_mc.errors import InputError
+from relion_mc.motion.settings import Settings
+
+Shape = tuple[int, int]
+
+MIN_SIDE_PX = 8
+# Smaller frames hold too few frequencies to be aligned.
+MIN_ALIGNED_SIDE_PX = 32
+HIGHEST_CYCLES_PER_PX = 0.45
+
+REFINE_RESOLUTION_ANGSTROM = 3.5
+FINEST_TILE_PIXEL_ANGSTROM = 1.0
+TILE_ANGSTROM = (110.0, 230.0)
+TILES_ACROSS = 10
+MIN_TILE_PX = 64
+MAX_TILES_ACROSS = 40
+
+# The search drops the frequencies at which its low-pass filter is below this.
+SEARCH_FILTER_FLOOR = 0.05
+SEARCH_CYCLES_PER_PX = 0.35
+MIN_REACH = 6
+
+SPECTRUM_PIXEL_ANGSTROM = 1.4
+
+
+def _is_fast(size: int) -> bool:
+    for factor in (2, 3, 5):
+        while size % factor == 0:
+            size //= factor
+    return size == 1
+
+
+def fast_size(least: int, multiple: int = 4) -> int:
+    """The smallest size from `least` on that is `multiple` times a product of 2s, 3s and 5s."""
+    count = max(1, -(-least // multiple))
+    while not _is_fast(count):
+        count += 1
+    return count * multiple
+
+
+def _fast_size_within(most: int) -> int:
+    return next(4 * count for count in range(most // 4, 0, -1) if _is_fast(count))
+
+
+def binned_shape(shape: Shape, bin_factor: float) -> Shape:
+    return int(shape[0] / bin_factor + 1e-6), int(shape[1] / bin_factor + 1e-6)
+
+
+@dataclass(frozen=True)
+class SpectrumGrid:
+    """The grid on which amplitudes are summed, the side that is kept of it, and the pixel size it implies."""
+
+    shape: Shape
+    kept: int
+    pixel_size_angstrom: float
+
+
+def spectrum_grid(shape: Shape, settings: Settings) -> SpectrumGrid:
+    factor = settings.bin_factor if settings.early_binning else 1.0
+    grid, pixel = binned_shape(shape, factor), settings.pixel_size_angstrom * factor
+    side = min(grid)
+    kept = min(side, (math.ceil(side * pixel / SPECTRUM_PIXEL_ANGSTROM) + 1) // 2 * 2)
+    return SpectrumGrid(grid, kept, pixel * side / kept)
+
+
+def check_shape(shape: tuple[int, int, int], settings: Settings) -> None:
+    """Raise InputError if the settings cannot apply to a movie of this (frame, y, x) shape."""
+    frames, height, width = shape
+    if frames < 1:
+        raise InputError("expected at least one frame, found none")
+    if min(binned_shape((height, width), settings.bin_factor)) < MIN_SIDE_PX:
+        raise InputError(
+            f"expected at least {MIN_SIDE_PX} pixels a side after binning by {settings.bin_factor:g}, "
+            f"found frames of {width} x {height}"
+        )
+    kept = spectrum_grid((height, width), settings).kept
+    if settings.spectrum_group_frames > 0 and settings.spectrum_size > kept:
+        raise InputError(
+            f"--ps_size: expected at most {kept // 2 * 2} for frames of {width} x {height}, "
+            f"found {settings.spectrum_size}"
+        )
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Tiles of one size that cover a frame.
+
+    Attributes:
+        binning: Movie pixels along a tile pixel's side.
+        counts: Tiles along (y, x).
+        band: The coefficients kept of each tile.
+        low: Those that the correlation search uses.
+        map_shape: Size of a correlation map, which spans one tile.
+    """
+
+    binning: int
+    counts: Shape
+    band: Band
+    low: Band
+    map_shape: Shape
+
+    @property
+    def count(self) -> int:
+        return self.counts[0] * self.counts[1]
+
+    @property
+    def extent_px(self) -> Shape:
+        """A tile's (x, y) size in movie pixels."""
+        return self.band.tile_shape[1] * self.binning, self.band.tile_shape[0] * self.binning
+
+
+def _search_cutoff(settings: Settings) -> float:
+    """In cycles per movie pixel, for the filter exp(-2 B k^2)."""
+    by_filter = math.sqrt(-math.log(SEARCH_FILTER_FLOOR) / (2 * max(settings.bfactor_a2, 1e-6)))
+    cutoff = min(by_filter, 1 / REFINE_RESOLUTION_ANGSTROM) * settings.pixel_size_angstrom
+    return min(cutoff, settings.ccf_downsample / 2) if settings.ccf_downsample > 0 else cutoff
+
+
+def _band(tile_shape: Shape, cutoff: float) -> Band:
+    return make_band(tile_shape, min(max(cutoff, MIN_REACH / min(tile_shape)), HIGHEST_CYCLES_PER_PX))
+
+
+def _map_shape(low: Band) -> Shape:
+    rows, columns = (fast_size(2 * int(low.cutoff * side) + 2) for side in low.tile_shape)
+    return rows, columns
+
+
+@lru_cache(maxsize=16)
+def whole_frame_tiling(shape: Shape, settings: Settings) -> Tiling:
+    """One tile, nearly the whole frame, binned as far as the search's filter allows."""
+    cutoff = _search_cutoff(settings)
+    binning = max(1, min(int(SEARCH_CYCLES_PER_PX / cutoff), min(shape) // MIN_TILE_PX))
+    tile_shape = _fast_size_within(shape[0] // binning), _fast_size_within(shape[1] // binning)
+    band = _band(tile_shape, cutoff * binning)
+    return Tiling(binning, (1, 1), band, band, _map_shape(band))
+
+
+def tile_binning(shape: Shape, settings: Settings) -> int:
+    by_pixel_size = int(FINEST_TILE_PIXEL_ANGSTROM / settings.pixel_size_angstrom)
+    return max(1, min(by_pixel_size, min(shape) // (4 * MIN_TILE_PX)))
+
+
+@lru_cache(maxsize=16)
+def fine_tiling(shape: Shape, settings: Settings) -> Tiling:
+    """Square tiles, small enough to move as one, that overlap by about their taper."""
+    pixel, binning = settings.pixel_size_angstrom, tile_binning(shape, settings)
+    rows, columns = shape[0] // binning, shape[1] // binning
+    smallest, largest = (length / (pixel * binning) for length in TILE_ANGSTROM)
+    wanted = min(max(min(rows, columns) / TILES_ACROSS, smallest), largest)
+    if settings.wants_local_motion:
+        wanted = min(wanted, min(rows, columns) / 4)
+    else:
+        wanted = largest
+    side = _fast_size_within(
+        min(int(max(wanted, MIN_TILE_PX, max(rows, columns) / MAX_TILES_ACROSS)), rows, columns)
+    )
+    step = side - taper_px(side)
+    counts = 1 + round((rows - side) / step), 1 + round((columns - side) / step)
+    band = _band((side, side), pixel * binning / REFINE_RESOLUTION_ANGSTROM)
+    low = _band((side, side), min(band.cutoff, _search_cutoff(settings) * binning))
+    return Tiling(binning, counts, band, low, _map_shape(low))

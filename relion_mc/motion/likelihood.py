@@ -1,0 +1,109 @@
+"""The likelihood of a movie's shifts, with its gradient and curvature.
+
+Each Fourier coefficient of a tile is, in frame t, a_t * specimen * phase(shift_t) + pattern + noise.
+With a Gaussian specimen, the log likelihood of the shifts is a weighted sum of the products of all pairs
+of aligned frames. The expected share of the detector's fixed pattern is taken off those products.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from relion_mc.device.backend import Backend
+from relion_mc.device.runtime import Array
+from relion_mc.motion.dose import fading
+from relion_mc.motion.settings import Settings
+from relion_mc.motion.signal import Rings, Signal
+from relion_mc.motion.tiles import Tiles
+
+LOWEST_RING = 2
+# Specimens differ from the damage model, so no frame is written off entirely.
+LEAST_FADING = 0.05
+# Power this many standard deviations above its ring's (ice crystals, straight edges) is distrusted.
+OUTLIER_DEVIATIONS = 4.0
+LEAST_CURVATURE_RATIO = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """The frames summed under one set of shifts.
+
+    Attributes:
+        shifts_px: (frame, tile or 1, xy).
+        shifts: The same in tile units, on the device.
+        sums: The aligned sums, on the device.
+        products: (tile, ring) trusted products of all pairs of frames.
+    """
+
+    shifts_px: np.ndarray
+    shifts: Array
+    sums: Array
+    products: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The log likelihood near an alignment: the sum over tiles and axes of pull.u - strength * u.curvature.u / 2.
+
+    Attributes:
+        pull: (frame, tile, xy).
+        curvature: (frame, frame), per square pixel.
+        strength: (tile,).
+    """
+
+    pull: np.ndarray
+    curvature: np.ndarray
+    strength: np.ndarray
+
+
+class Likelihood:
+    def __init__(self, backend: Backend, tiles: Tiles, settings: Settings) -> None:
+        self._backend, self._tiles = backend, tiles
+        band = self._band = tiles.tiling.band
+        sizes = np.diff(band.ring_starts)
+        typical = np.median(backend.ring_sums(tiles.power, band), axis=0) / np.maximum(sizes, 1)
+        limit = typical * (1 + OUTLIER_DEVIATIONS / np.sqrt(tiles.frame_count))
+        self.trust = backend.trust(tiles.power, np.where(limit > 0, limit, np.inf)[band.ring])
+        counts = backend.ring_sums(self.trust, band)
+        power = backend.ring_sums(tiles.power, band, self.trust) - tiles.pattern * counts
+
+        radius = np.arange(len(sizes))
+        self._cycles_per_px = radius / tiles.tiling.extent_px[0]
+        amplitude = fading(tiles.frame_count, self._cycles_per_px / settings.pixel_size_angstrom, settings)
+        self.rings = Rings(counts, power, np.maximum(amplitude, LEAST_FADING) * (radius >= LOWEST_RING))
+        self._fading = backend.upload(self.rings.fading.astype(np.float32).take(band.ring, axis=1))
+
+    def align(self, shifts_px: np.ndarray) -> Alignment:
+        tiles, shifts = self._tiles, self._backend.upload(self._tiles.in_tile_units(shifts_px))
+        sums, products = self._backend.aligned_sums(
+            tiles.spectra, self._band, shifts, self._fading, tiles.pattern
+        )
+        return Alignment(shifts_px, shifts, sums, self._backend.ring_sums(products, self._band, self.trust))
+
+    def quadratic(self, alignment: Alignment, signal: Signal) -> Quadratic:
+        tiles, side_px = self._tiles, self._tiles.tiling.extent_px[0]
+        derivatives = self._backend.shift_derivatives(
+            tiles.spectra, self._band, alignment.shifts, self._fading, tiles.pattern, alignment.sums,
+            signal.weight[self._band.ring], self.trust,
+        )  # fmt: skip
+        observed = derivatives[..., 2] @ signal.tile_weight / (signal.tile_strength.sum() * side_px**2)
+        curvature = self._curvature(signal, observed)
+        held = (curvature @ alignment.shifts_px.reshape(tiles.frame_count, -1)).reshape(
+            alignment.shifts_px.shape
+        )
+        gradient = derivatives[..., :2] * (signal.tile_weight / side_px)[:, None]
+        return Quadratic(gradient + held * signal.tile_strength[:, None], curvature, signal.tile_strength)
+
+    def _curvature(self, signal: Signal, observed: np.ndarray) -> np.ndarray:
+        """The expected curvature of a typical tile, rescaled to the (frame,) diagonal that was observed."""
+        counts = signal.tile_strength @ self.rings.counts / signal.tile_strength.sum()
+        per_ring = counts * signal.weight * signal.shared * (2 * np.pi * self._cycles_per_px) ** 2
+        exposure = self.rings.fading**2
+        coupling = (exposure * per_ring) @ exposure.T
+        np.fill_diagonal(coupling, 0)
+        expected = coupling.sum(axis=1)
+        if not expected.all():
+            return np.zeros_like(coupling)
+        ratio = np.maximum(observed / expected, LEAST_CURVATURE_RATIO)
+        coupling *= np.outer(ratio, ratio) / np.average(ratio, weights=expected)
+        return np.diag(coupling.sum(axis=1)) - coupling

@@ -1,0 +1,80 @@
+"""Cutting a movie into tiles that follow the specimen, and keeping their spectra."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from relion_mc.device.backend import Backend
+from relion_mc.device.runtime import Array
+from relion_mc.motion.frames import Frames
+from relion_mc.motion.geometry import Shape, Tiling
+
+# Tiles crowd together to stay inside every frame, but give up at most this much of each side.
+LARGEST_RETREAT = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """The spectra of a movie's tiles, ordered patch by patch.
+
+    Attributes:
+        tiling: Their size and bands.
+        spectra: (frame, tile, 2, coefficient) on the device.
+        power: (tile, coefficient) on the device, averaged over frames.
+        pattern: Power of the detector's fixed pattern, in the same units.
+        centres_px: (tile, xy) positions in the first frame.
+        patch_tiles: (patch, 2) first and past-the-last tile of each patch that has any.
+    """
+
+    tiling: Tiling
+    spectra: Array
+    power: Array
+    pattern: float
+    centres_px: np.ndarray
+    patch_tiles: np.ndarray
+
+    @property
+    def frame_count(self) -> int:
+        return len(self.spectra)
+
+    def in_tile_units(self, shifts_px: np.ndarray) -> np.ndarray:
+        """Shifts of shape (frame, tile or 1, xy) as fractions of a tile: (frame, tile, xy)."""
+        return np.broadcast_to(shifts_px / self.tiling.extent_px, (self.frame_count, self.tiling.count, 2))
+
+
+def _spread(count: int, room: int, offsets: np.ndarray) -> np.ndarray:
+    """Even positions from 0 to `room` along one axis, which stay there when the offsets are added."""
+    retreat = LARGEST_RETREAT * room
+    low, high = min(-offsets.min(), retreat), room - min(offsets.max(), retreat)
+    return np.rint(np.linspace(low, high, count) if count > 1 else [(low + high) / 2]).astype(int)
+
+
+def cut_tiles(
+    backend: Backend,
+    frames: Frames,
+    tiling: Tiling,
+    global_px: np.ndarray,
+    patches: Shape,
+    pattern_power: float,
+) -> Tiles:
+    """Cut tiles at the whole-pixel part of the (frame, xy) shifts, and sort them into (x, y) patches."""
+    binning, band = tiling.binning, tiling.band
+    room = np.array(frames.shape[:0:-1]) // binning - band.tile_shape[::-1]
+    offsets = np.rint(-global_px / binning).astype(int)
+    counts = np.array(tiling.counts[::-1])
+    places = np.stack(np.meshgrid(*map(np.arange, counts)), axis=-1).reshape(-1, 2)
+    patch_x, patch_y = ((places + 0.5) * np.minimum(patches, counts) // counts).T
+    patch = patch_y * patches[0] + patch_x
+    places = places[np.argsort(patch, kind="stable")]
+    corners = np.stack([_spread(counts[i], room[i], offsets[:, i])[places[:, i]] for i in range(2)], axis=1)
+    origins = np.clip(corners + offsets[:, None], 0, room).astype(np.int32)
+
+    spectra = backend.empty((frames.shape[0], tiling.count, 2, band.size))
+    for held, chunk in frames.chunks():
+        backend.tile_spectra(chunk, frames.gain, binning, origins[held], band, spectra[held])
+    sizes = np.unique(patch, return_counts=True)[1]
+    patch_tiles = np.stack([sizes.cumsum() - sizes, sizes.cumsum()], axis=1)
+    centres = corners * binning + (np.array(tiling.extent_px) - 1) / 2
+    return Tiles(
+        tiling, spectra, backend.mean_power(spectra), pattern_power * binning**2, centres, patch_tiles
+    )
