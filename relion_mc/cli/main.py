@@ -7,14 +7,15 @@ import atexit
 import contextlib
 import importlib
 import os
+import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 from relion_mc.cli.parser import PIPELINE_CONTROL, UsageShown, nearest
-from relion_mc.errors import InputError, RelionMcError
-from relion_mc.job.launcher import finalize_mpi
+from relion_mc.errors import InputError
+from relion_mc.job.faults import describe_fault
+from relion_mc.job.launcher import detect_launch, finalize_mpi
 from relion_mc.job.lock import FolderInUse
 from relion_mc.job.markers import Status, clear_markers, write_marker
 from relion_mc.version import __version__
@@ -36,8 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Our own threads share out the cores; a pool of BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     prefix = _marker_prefix(words)
+    # Rank 0 writes a job's marker. Another rank does so only for a fault that it could not pass on.
+    owns_markers = detect_launch().rank == 0
     try:
-        if prefix and not {"--help", "-h", "--version"} & set(words):
+        if prefix and owns_markers and not {"--help", "-h", "--version"} & set(words):
             clear_markers(prefix)
         status = Status(_dispatch(words))
     except UsageShown:
@@ -45,9 +48,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except FolderInUse as error:
         _report(str(error))
         return Status.FAILURE  # With no marker: it would be taken for that of the job that is running.
-    except (Exception, KeyboardInterrupt) as error:
-        status = _report_fault(error)
-    if prefix:
+    except KeyboardInterrupt:
+        _report("stopped by a signal")
+        status, owns_markers = Status.ABORTED, True
+    except Exception as error:
+        _report(describe_fault(error))
+        status, owns_markers = Status.FAILURE, True
+    if prefix and owns_markers:
         try:
             write_marker(prefix, status)
         except OSError as error:
@@ -61,7 +68,9 @@ def console() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = main()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, AttributeError):
@@ -97,16 +106,3 @@ def _marker_prefix(words: list[str]) -> str:
 def _report(text: str) -> None:
     with contextlib.suppress(OSError):  # A full disk may hold the log too; the marker must still follow.
         print(f"ERROR: {text}", file=sys.stderr, flush=True)
-
-
-def _report_fault(error: BaseException) -> Status:
-    if isinstance(error, KeyboardInterrupt):
-        _report("interrupted")
-        return Status.ABORTED
-    if isinstance(error, RelionMcError | OSError):
-        _report(str(error))
-    elif isinstance(error, MemoryError):
-        _report(f"out of memory: {error}")
-    else:
-        _report("a bug in relion_mc; please report it.\n" + "".join(traceback.format_exception(error)))
-    return Status.FAILURE

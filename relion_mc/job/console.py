@@ -1,0 +1,54 @@
+"""What rank 0 prints."""
+
+import sys
+from collections.abc import Sequence
+
+from relion_mc.job import naming
+from relion_mc.job.settings import JobSummary
+from relion_mc.report.progress import Progress
+
+MAX_LISTED_MOVIES = 50
+
+
+class Console:
+    def __init__(self) -> None:
+        self.progress = Progress(0, sys.stdout)
+        self._topics: set[str] = set()
+
+    def say(self, text: str) -> None:
+        self.progress.message(text, sys.stdout)
+
+    def warn(self, text: str) -> None:
+        self.progress.message(f"WARNING: {text}", sys.stderr)
+
+    def warn_once(self, topic: str, text: str) -> None:
+        if topic not in self._topics:
+            self._topics.add(topic)
+            self.warn(text)
+
+    def list_doubts(self, summary: JobSummary, odd_frame_counts: Sequence[tuple[str, str]]) -> None:
+        if odd_frame_counts:
+            self.warn(_listed("these movies have an unusual number of frames", odd_frame_counts))
+        if summary.fell_back:
+            self.say(_listed(f"Fell back to a simpler model (see {naming.QUALITY_TABLE})", summary.fell_back))
+        if summary.flagged:
+            self.say(_listed(f"Flagged, and left out of {naming.unflagged(summary.table)}", summary.flagged))
+
+
+def count_line(summary: JobSummary) -> str:
+    """Such as `24 movies corrected, 0 failed, 1 flagged`."""
+    optional = {
+        "finished earlier": summary.finished - summary.corrected,
+        "flagged": len(summary.flagged),
+        "not yet done": summary.remaining,
+    }
+    movies = "movie" if summary.corrected == 1 else "movies"
+    counts = [f"{summary.corrected} {movies} corrected", f"{len(summary.failed)} failed"]
+    return ", ".join(counts + [f"{count} {what}" for what, count in optional.items() if count])
+
+
+def _listed(heading: str, movies: Sequence[tuple[str, str]]) -> str:
+    lines = [f"  {movie}: {remark}" for movie, remark in movies[:MAX_LISTED_MOVIES]]
+    if len(movies) > MAX_LISTED_MOVIES:
+        lines.append(f"  and {len(movies) - MAX_LISTED_MOVIES} more")
+    return "\n".join([f"{heading}:", *lines])

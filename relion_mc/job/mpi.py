@@ -1,0 +1,186 @@
+"""Messages between rank 0 and the other ranks, with no call that can wait for ever.
+
+Only the thread that joined the team calls MPI. Ranks poll and sleep, since a blocking MPI call spins
+on a core, and send heartbeats, since it cannot tell a slow peer from a frozen one.
+"""
+
+import atexit
+import os
+import time
+from collections import deque
+from typing import Any
+
+from relion_mc.errors import InputError, RelionMcError
+from relion_mc.job.launcher import Launch, detect_launch
+
+POLL_INTERVAL_S = 0.005
+HEARTBEAT_INTERVAL_S = 0.5
+TIMEOUT_VARIABLE = "RELION_MC_RANK_TIMEOUT"
+DEFAULT_TIMEOUT_S = 300.0
+# A longer gap between polls means that this process was itself held up, as in a suspended job.
+LONGEST_COUNTED_GAP_S = 1.0
+HEARTBEAT, GOODBYE = "heartbeat", "goodbye"
+
+
+class RankLost(RelionMcError):
+    """A rank has stopped answering."""
+
+
+class Team:
+    """The ranks of a job. This class is a process on its own.
+
+    Attributes:
+        rank: This process's rank.
+        size: The number of ranks.
+        node_ranks: The ranks on this host, in order.
+        peers: The ranks that this one talks to and has not lost: rank 0, or for rank 0 all the others.
+        poll_interval_s: How long a rank may sleep between polls.
+        timeout_s: How long a peer may be silent.
+    """
+
+    def __init__(self) -> None:
+        self.rank, self.size = 0, 1
+        self.node_ranks = [0]
+        self.peers: set[int] = set()
+        self.poll_interval_s = 0.05
+        self.timeout_s = DEFAULT_TIMEOUT_S
+
+    def send(self, rank: int, message: object) -> None:
+        """Queue a picklable message for a peer."""
+
+    def poll(self) -> list[tuple[int, Any]]:
+        """The (rank, message) pairs that have come. A peer that fell silent yields RankLost, once."""
+        return []
+
+    def close(self) -> None:
+        """Part from the peers."""
+
+
+class MpiTeam(Team):
+    def __init__(self, mpi: Any, timeout_s: float) -> None:
+        self._mpi, self.timeout_s = mpi, timeout_s
+        self._world = mpi.COMM_WORLD.Dup()
+        self.rank, self.size = self._world.rank, self._world.size
+        node = self._world.Split_type(mpi.COMM_TYPE_SHARED)
+        self.node_ranks = sorted(node.allgather(self.rank))
+        node.Free()
+        self.peers = {0} if self.rank else set(range(1, self.size))
+        self.poll_interval_s = POLL_INTERVAL_S
+        self._sending: list[Any] = []
+        self._receiving: dict[int, deque[Any]] = {}
+        self._silence_s = dict.fromkeys(self.peers, 0.0)  # Of the peers that have not said goodbye.
+        self._last_heartbeat = time.monotonic()
+        self._closing = False
+
+    def send(self, rank: int, message: object) -> None:
+        if rank in self.peers:
+            self._sending.append(self._world.isend(message, rank))
+
+    def poll(self) -> list[tuple[int, Any]]:
+        self._sending = [request for request in self._sending if not request.Test()]
+        messages = []
+        for rank, message in self._receive():
+            if rank in self._silence_s:
+                self._silence_s[rank] = 0.0
+                if message == GOODBYE:
+                    del self._silence_s[rank]
+                elif message != HEARTBEAT:
+                    messages.append((rank, message))
+        return messages + self._check_pulses()
+
+    def close(self) -> None:
+        """Exchange last messages, so that none is in flight when MPI ends."""
+        self._closing = True
+        for rank in self.peers:
+            self.send(rank, GOODBYE)
+        while self._silence_s:
+            self.poll()
+            time.sleep(POLL_INTERVAL_S)
+        deadline = time.monotonic() + LONGEST_COUNTED_GAP_S
+        while not self._mpi.Request.Testall(self._sending) and time.monotonic() < deadline:
+            time.sleep(POLL_INTERVAL_S)
+
+    def _receive(self) -> list[tuple[int, Any]]:
+        status = self._mpi.Status()
+        while (matched := self._world.improbe(status=status)) is not None:
+            self._receiving.setdefault(status.source, deque()).append(matched.irecv())
+        messages = []
+        for rank, requests in self._receiving.items():
+            while requests and (tested := requests[0].test())[0]:
+                requests.popleft()
+                messages.append((rank, tested[1]))
+        return messages
+
+    def _check_pulses(self) -> list[tuple[int, Any]]:
+        now = time.monotonic()
+        if now - self._last_heartbeat < HEARTBEAT_INTERVAL_S:
+            return []
+        gap_s, self._last_heartbeat = min(now - self._last_heartbeat, LONGEST_COUNTED_GAP_S), now
+        lost = []
+        for rank in list(self._silence_s):
+            if self._silence_s[rank] > self.timeout_s:
+                lost.append((rank, self._give_up_on(rank)))
+                continue
+            self._silence_s[rank] += gap_s
+            if not self._closing:
+                self.send(rank, HEARTBEAT)
+        return lost
+
+    def _give_up_on(self, rank: int) -> RankLost:
+        del self._silence_s[rank]
+        self.peers.remove(rank)
+        atexit.register(self._world.Abort, 1)  # An orderly end of MPI would wait for the lost rank.
+        return RankLost(f"rank {rank} has not answered for {self.timeout_s:g} s ({TIMEOUT_VARIABLE})")
+
+
+def join_team() -> Team:
+    """Join the other ranks if a launcher started several. Otherwise MPI is not loaded."""
+    launch = detect_launch()
+    if launch.ranks == 1:
+        return Team()
+    timeout_s = _timeout_s()
+    mpi = _load_mpi(launch)
+    is_open_mpi = mpi.get_vendor()[0] == "Open MPI"
+    if "Open MPI" in launch.launcher and not is_open_mpi:  # The library would abort as it starts.
+        raise _mismatch(launch, mpi)
+    if not mpi.Is_initialized():
+        mpi.Init_thread(mpi.THREAD_FUNNELED)
+    if mpi.COMM_WORLD.size != launch.ranks:
+        raise _mismatch(launch, mpi)
+    return MpiTeam(mpi, timeout_s)
+
+
+def _timeout_s() -> float:
+    text = os.environ.get(TIMEOUT_VARIABLE, "")
+    try:
+        return float(text or DEFAULT_TIMEOUT_S)
+    except ValueError:
+        raise InputError(f"{TIMEOUT_VARIABLE}: expected seconds, found {text!r}") from None
+
+
+def _load_mpi(launch: Launch) -> Any:
+    started = f"{launch.launcher} started {launch.ranks} ranks"
+    try:
+        import mpi4py
+    except ImportError:
+        raise RelionMcError(
+            f"{started}, but mpi4py is not installed. Run `pip install mpi4py` in relion_mc's environment, "
+            "or start one process without a launcher."
+        ) from None
+    mpi4py.rc(initialize=False, finalize=True)
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise RelionMcError(
+            f"{started}, but mpi4py cannot load an MPI library ({' '.join(str(error).split())}). "
+            "Load the launcher's MPI module, or set MPI4PY_LIBMPI to the path of its libmpi.so."
+        ) from None
+    return MPI
+
+
+def _mismatch(launch: Launch, mpi: Any) -> RelionMcError:
+    return RelionMcError(
+        f"{launch.launcher} started {launch.ranks} ranks, but mpi4py uses {mpi.get_vendor()[0]}, which does "
+        "not join them: each would run the whole job. Use that library's own launcher (with srun, the "
+        "--mpi=pmix or --mpi=pmi2 that it was built for), or set MPI4PY_LIBMPI to the launcher's libmpi.so."
+    )

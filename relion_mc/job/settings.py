@@ -1,0 +1,137 @@
+"""What a job is asked to do, and what it did."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from relion_mc.errors import InputError
+from relion_mc.motion.settings import Settings
+
+DEVICES = ("auto", "cpu", "gpu")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSettings:
+    """The settings of one job. Paths are relative to the working folder, which is the RELION project.
+
+    Attributes:
+        inputs: One movie or tilt-series STAR file, or any number of movie files and wildcards.
+        output_dir: Where the results go.
+        pixel_size_angstrom: Size of a movie pixel, for inputs that do not state it.
+        voltage_kv: Accelerating voltage, for inputs that do not state it.
+        correction: How to correct. Its pixel size and voltage are replaced by those of each movie.
+        first_frame: First frame to use, counted from 1.
+        last_frame: Last frame to use; None is the movie's last.
+        pre_exposure_e_per_a2: Dose before the first frame. A row's own pre-exposure adds to it.
+        early_motion_cutoff_e_per_a2: Dose that parts early from late motion in the joint table.
+        gain_path: Gain reference, if any.
+        gain_rot: Quarter turns of the gain, or "auto" to take the orientation that fits the data.
+        gain_flip: 1 flips the turned gain top to bottom, 2 left to right.
+        defect_path: Defect list or map, if any.
+        eer_grouping: Raw EER frames in a fraction.
+        eer_upsampling: EER rendering grid: 1, 2 or 3 for 1, 2 or 4 times the detector's side, -1 for half.
+        only_unfinished: Keep the movies that an earlier run finished.
+        at_most: Correct no more movies than this; None is no limit.
+        strict: Fail the job, once the other movies are done, if any movie fails.
+        watch: Follow the inputs as they grow.
+        watch_timeout_s: End a watch after this long with no new data; None is never.
+        watch_settle_s: How long a watched file must stay unchanged to count as written.
+        device: "auto" takes a GPU if there is one.
+        gpus: GPU numbers: one tuple that the ranks of a node share out, or one tuple for each rank.
+        gpu_memory_gb: Cap on the GPU memory of each process.
+        threads: Threads that compute on the CPU.
+        max_io_threads: Cap on the threads that read and write; 0 is none.
+        movie_pages: Show single movies in logfile.pdf, after its summary.
+        timing: Time the stages, and write the timing reports.
+        pipeline_control: Prefix of RELION's abort file; empty for no such check.
+        declare_outputs: Write RELION_OUTPUT_NODES.star, as an External job must.
+    """
+
+    inputs: tuple[str, ...]
+    output_dir: str = "MotionCorr/"
+    pixel_size_angstrom: float | None = None
+    voltage_kv: float | None = None
+    correction: Settings = Settings(pixel_size_angstrom=1.0)  # noqa: RUF009 (it is frozen)
+    first_frame: int = 1
+    last_frame: int | None = None
+    pre_exposure_e_per_a2: float = 0.0
+    early_motion_cutoff_e_per_a2: float = 4.0
+    gain_path: str = ""
+    gain_rot: int | Literal["auto"] = 0
+    gain_flip: int = 0
+    defect_path: str = ""
+    eer_grouping: int = 40
+    eer_upsampling: int = 1
+    only_unfinished: bool = False
+    at_most: int | None = None
+    strict: bool = False
+    watch: bool = False
+    watch_timeout_s: float | None = None
+    watch_settle_s: float = 5.0
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    gpus: tuple[tuple[int, ...], ...] = ()
+    gpu_memory_gb: float | None = None
+    threads: int = 1
+    max_io_threads: int = 0
+    movie_pages: bool = True
+    timing: bool = False
+    pipeline_control: str = ""
+    declare_outputs: bool = False
+
+    def __post_init__(self) -> None:
+        inputs = (self.inputs,) if isinstance(self.inputs, str | os.PathLike) else self.inputs
+        object.__setattr__(self, "inputs", tuple(map(os.fspath, inputs)))
+        for name in ("output_dir", "gain_path", "defect_path"):
+            object.__setattr__(self, name, os.fspath(getattr(self, name)))
+        self._check()
+        object.__setattr__(self, "output_dir", self.output_dir.removesuffix("/") + "/")
+
+    def _check(self) -> None:
+        first, last, timeout = self.first_frame, self.last_frame, self.watch_timeout_s
+        dose, memory, turns = self.pre_exposure_e_per_a2, self.gpu_memory_gb, self.gain_rot
+        checks = [
+            (self.inputs and all(self.inputs), "input (--i)", "a STAR file or movies", "none"),
+            (self.output_dir, "output (--o)", "a folder", "none"),
+            (first >= 1, "first frame (--first_frame_sum)", "1 or more", first),
+            (last is None or last >= first, "last frame (--last_frame_sum)", f"{first} or more", last),
+            (0 <= dose < math.inf, "pre-exposure (--preexposure)", "0 or more", dose),
+            (turns in (0, 1, 2, 3, "auto"), "gain rotation (--gain_rot)", "0, 1, 2, 3 or auto", turns),
+            (self.gain_flip in (0, 1, 2), "gain flip (--gain_flip)", "0, 1 or 2", self.gain_flip),
+            (self.eer_grouping >= 1, "--eer_grouping", "1 or more", self.eer_grouping),
+            (self.eer_upsampling in (-1, 1, 2, 3), "--eer_upsampling", "-1, 1, 2 or 3", self.eer_upsampling),
+            (self.at_most is None or self.at_most >= 0, "limit (--do_at_most)", "0 or more", self.at_most),
+            (timeout is None or timeout > 0, "--watch_timeout", "more than 0 s", timeout),
+            (self.watch_settle_s > 0, "--watch_settle", "more than 0 s", self.watch_settle_s),
+            (self.device in DEVICES, "device (--device, RELION_MC_DEVICE)", "auto, cpu or gpu", self.device),
+            (memory is None or memory > 0, "--gpu_memory", "more than 0 GB", memory),
+            (self.threads >= 1, "threads (--j)", "1 or more", self.threads),
+        ]
+        for holds, name, expected, found in checks:
+            if not holds:
+                raise InputError(f"{name}: expected {expected}, found {found}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSummary:
+    """How a job ended. Under MPI every rank gets the same one.
+
+    Attributes:
+        table: The joint table, which lists all finished movies.
+        corrected: Movies corrected in this run.
+        finished: Movies in the joint table, those of earlier runs included.
+        remaining: Movies neither finished nor failed, because of a limit or a stop.
+        failed: (movie, cause) of each movie that was skipped.
+        flagged: (movie, reason) of each finished movie whose micrograph is doubtful.
+        fell_back: (movie, reason) of each other one that got a simpler motion model than was asked for.
+        stopped_by: The signal or abort file that cut the job short; else empty.
+    """
+
+    table: str
+    corrected: int
+    finished: int
+    remaining: int
+    failed: tuple[tuple[str, str], ...]
+    flagged: tuple[tuple[str, str], ...]
+    fell_back: tuple[tuple[str, str], ...]
+    stopped_by: str = ""
