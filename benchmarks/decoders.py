@@ -114,9 +114,9 @@ class TimedCuda(Cuda):
         self.kernel_events = []
 
     def launch(self, source, kernel, *arguments, **options):
-        start = self.stream.record()
+        start = self.mark()
         super().launch(source, kernel, *arguments, **options)
-        self.kernel_events.append((kernel, start, self.stream.record()))
+        self.kernel_events.append((kernel, start, self.mark()))
 
 
 def time_gpu(runtime, layout, data, out, expected, tuning):
@@ -126,9 +126,9 @@ def time_gpu(runtime, layout, data, out, expected, tuning):
         runtime.clear(out)
         runtime.stream.synchronize()
         runtime.kernel_events.clear()
-        start, began_s = runtime.stream.record(), time.perf_counter()
+        start, began_s = runtime.mark(), time.perf_counter()
         status = decode(runtime, layout, data, out, tuning)
-        host_ms, end = 1e3 * (time.perf_counter() - began_s), runtime.stream.record()
+        host_ms, end = 1e3 * (time.perf_counter() - began_s), runtime.mark()
         faults = np.count_nonzero(runtime.download(status))
         kernels_ms = collections.Counter()
         for kernel, *events in runtime.kernel_events:
@@ -179,7 +179,7 @@ def main():
     runtime, failed = TimedCuda(), []
     for name in options.cases:
         try:
-            with runtime.stream, tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory() as folder:
                 if not measure(runtime, name, Path(folder), options):
                     failed.append(name)
         except Exception:

@@ -49,7 +49,7 @@ def fuzz_lzw(runtime, rng):
 
 
 def fuzz_deflate(runtime, rng):
-    """The decoder accepts what zlib accepts, and never gives wrong bytes that fail the checksum."""
+    """The decoder accepts what zlib accepts, and nothing whose bytes fail the checksum."""
     size = rng.choice([5, 700, 7420, 50_000], p=[0.2, 0.4, 0.3, 0.1])
     original = some_bytes(rng, size)
     whole = cases.deflate(original, rng.choice([0, 1, 6, 6, 6]), rng.integers(5), rng.choice([None, 300]))
@@ -57,7 +57,9 @@ def fuzz_deflate(runtime, rng):
     for piece, row, fault in zip(pieces, *cases.run_strips(runtime, "deflate", pieces, size), strict=True):
         try:
             expected = zlib.decompress(piece)
-        except zlib.error:
+        except zlib.error as error:
+            # Only a strip whose tokens are all sound may get as far as the checksum.
+            assert fault != cases.BAD_CHECKSUM or "too far back" not in str(error)
             assert fault or zlib.adler32(row) == zlib.adler32(original)
         else:
             assert fault if len(expected) != size else (row, fault) == (expected, cases.GOOD)

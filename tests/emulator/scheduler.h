@@ -42,8 +42,8 @@ extern "C" __attribute__((weak, visibility("hidden"))) char __start_shared_memor
 namespace emulator {
 
 constexpr int MAX_THREADS = 1024;
-constexpr size_t STACK_BYTES =
-    (128 << 10) + 320;  // Not a power of two: the stacks' tops spread over the cache.
+// Not a power of two, so that the stacks' tops spread over the cache.
+constexpr size_t STACK_BYTES = (128 << 10) + 320;
 
 struct Thread {
     Context context;

@@ -103,7 +103,8 @@ __device__ __forceinline__ u32 first_voter(bool vote) {
     return lowest;
 }
 
-extern "C" __global__ void __launch_bounds__(LZW_THREADS)
+// The largest block has a multiprocessor to itself; squeezed in twice, it would spill registers.
+extern "C" __global__ void __launch_bounds__(LZW_THREADS, LZW_THREADS == 1024)
     decode_lzw(const u8* __restrict__ data, const i64* __restrict__ offsets, const u32* __restrict__ lengths,
                const Geometry* __restrict__ geometry, u8* __restrict__ out, int* __restrict__ status) {
     __shared__ Table table;
