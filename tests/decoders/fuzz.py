@@ -48,12 +48,20 @@ def fuzz_lzw(runtime, rng):
             assert fault or imagecodecs.lzw_decode(piece)[:size] == row
 
 
+def with_missing_history(original, history):
+    """A stream of the right length whose matches may start before its first byte."""
+    compressor = zlib.compressobj(wbits=-15, zdict=history)
+    body = compressor.compress(original) + compressor.flush()
+    return b"\x78\x9c" + body + zlib.adler32(original).to_bytes(4, "big")
+
+
 def fuzz_deflate(runtime, rng):
     """The decoder accepts what zlib accepts, and nothing whose bytes fail the checksum."""
     size = rng.choice([5, 700, 7420, 50_000], p=[0.2, 0.4, 0.3, 0.1])
     original = some_bytes(rng, size)
     whole = cases.deflate(original, rng.choice([0, 1, 6, 6, 6]), rng.integers(5), rng.choice([None, 300]))
-    pieces = [whole] + [damage(rng, whole) for _ in range(STREAMS)]
+    pieces = [whole, with_missing_history(original, original[: rng.integers(1, size)])]
+    pieces += [damage(rng, whole) for _ in range(STREAMS)]
     for piece, row, fault in zip(pieces, *cases.run_strips(runtime, "deflate", pieces, size), strict=True):
         try:
             expected = zlib.decompress(piece)
