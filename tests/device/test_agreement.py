@@ -1,0 +1,127 @@
+"""The kernels against their CPU twins, through a whole correction."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from relion_mc.device.cpu import CpuBackend
+from relion_mc.motion.correct import correct_frames
+from relion_mc.motion.frames import Frames, whole_frames
+from relion_mc.motion.polynomial import sample_points
+from relion_mc.motion.timer import NoTimer
+from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.workloads import WORKLOADS
+from tests.device.backends import every_gpu, gpu_backend
+
+WORKLOAD = replace(
+    WORKLOADS["small"], width=203, height=166, frames=7, signal=40, local_motion=8, hot_pixels_per_million=200
+)
+SETTINGS = replace(
+    WORKLOAD.settings(), spectrum_group_frames=3, spectrum_size=32, even_odd=True, keep_unweighted=True
+)
+IMAGES = ("micrograph", "unweighted", "even", "odd", "spectrum")
+
+
+@pytest.fixture(scope="module")
+def movie():
+    return simulate_movie(WORKLOAD, 1)
+
+
+def run(backend, movie, settings=SETTINGS, chunk=None, dtype=np.uint8):
+    counts, gain = movie.frames.astype(dtype), backend.upload(movie.gain)
+    defects = np.zeros(gain.shape, np.uint8)
+    defects[40:60, 100:115] = 1
+
+    def chunks():
+        for first in range(0, len(counts), chunk):
+            held = slice(first, min(first + chunk, len(counts)))
+            yield held, backend.upload(counts[held].copy(), dtype)
+
+    if chunk:
+        frames = Frames(counts.shape, chunks, gain, streamed=True)
+    else:
+        frames = whole_frames(backend.upload(counts, dtype), gain)
+    return correct_frames(backend, frames, backend.upload(defects, np.uint8), settings, NoTimer())
+
+
+def assert_agree(found, expected):
+    points = sample_points(expected.motion.frame_shape)
+    assert found.quality.model == expected.quality.model
+    assert np.abs(found.motion.shifts_px(points) - expected.motion.shifts_px(points)).max() < 0.01
+    np.testing.assert_allclose(found.patch_shifts, expected.patch_shifts, atol=0.01)
+    np.testing.assert_array_equal(found.hot_pixels, expected.hot_pixels)
+    np.testing.assert_allclose(found.thumbnail, expected.thumbnail, atol=0.02 * expected.thumbnail.std())
+    for name in IMAGES:
+        ours, theirs = getattr(found, name), getattr(expected, name)
+        if theirs is not None:
+            assert ours.data.dtype == theirs.data.dtype
+            np.testing.assert_allclose(ours.data, theirs.data, atol=0.02 * theirs.standard_deviation)
+            assert (ours.minimum, ours.maximum) == (ours.data.min(), ours.data.max())
+            assert ours.mean == pytest.approx(ours.data.mean(dtype=float))
+            assert ours.standard_deviation == pytest.approx(ours.data.std(dtype=float))
+
+
+def assert_identical(found, expected):
+    np.testing.assert_array_equal(found.motion.field_px, expected.motion.field_px)
+    np.testing.assert_array_equal(found.motion.global_px, expected.motion.global_px)
+    for name in IMAGES:
+        assert getattr(found, name).data.tobytes() == getattr(expected, name).data.tobytes(), name
+
+
+@every_gpu
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"bin_factor": 1.5, "float16": True, "group_frames": 2},
+        {"patches": (1, 1), "dose_weighting": False},
+    ],
+    ids=["local", "binned", "global"],
+)
+def test_gpu_agrees_with_cpu(kind, movie, changes):
+    settings = replace(SETTINGS, **changes)
+    expected = run(CpuBackend(), movie, settings)
+    assert expected.quality.model == ("local" if settings.wants_local_motion else "global")
+    assert_agree(run(gpu_backend(kind), movie, settings), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["small", "small_weak", "small_tilted", "small_stale_gain"])
+def test_gpu_agrees_with_cpu_at_realistic_noise(name):
+    import cupy
+
+    movie = simulate_movie(WORKLOADS[name], 7, cupy)
+    movie = replace(movie, frames=movie.frames.get(), xp=np)
+    settings = WORKLOADS[name].settings()
+    gain = cupy.asnumpy(movie.gain)
+    found, expected = (
+        correct_frames(
+            backend,
+            whole_frames(backend.upload(movie.frames.copy(), movie.frames.dtype), backend.upload(gain)),
+            None,
+            settings,
+            NoTimer(),
+        )
+        for backend in (gpu_backend("gpu"), CpuBackend(4))
+    )
+    assert_agree(found, expected)
+
+
+@every_gpu
+def test_gpu_result_ignores_chunks_and_pixel_type(kind, movie):
+    backend = gpu_backend(kind)
+    assert_identical(run(backend, movie, chunk=2, dtype=np.float32), run(backend, movie))
+
+
+def test_cpu_result_ignores_chunks_and_threads(movie):
+    assert_identical(run(CpuBackend(3), movie, chunk=2), run(CpuBackend(1), movie))
+
+
+@every_gpu
+def test_float16_rounds_and_saturates_like_numpy(kind):
+    backend, rng = gpu_backend(kind), np.random.default_rng(0)
+    values = (rng.normal(size=(16, 200)) * 10.0 ** rng.uniform(-9, 6, (16, 200))).astype(np.float32)
+    values[0, :4] = 0, 2049, 2051, 65519
+    window, _ = backend.cut_image(backend.upload(values), (0, 0), values.shape, np.float16)
+    assert backend.download(window).tobytes() == values.clip(-65504, 65504).astype(np.float16).tobytes()

@@ -1,0 +1,71 @@
+"""Whole jobs and the Python interface on a real GPU."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import relion_mc
+from relion_mc.formats.writers import write_tiff_movie
+from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.workloads import WORKLOADS
+from tests.support import run_command
+
+pytestmark = pytest.mark.gpu
+
+WORKLOAD = replace(WORKLOADS["small"], width=512, height=448, frames=9, signal=20)
+FLAGS = "--i Movies/*.tif --angpix 1.1 --voltage 300 --patch_x 4 --patch_y 4 --dose_weighting --device gpu"
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "Movies").mkdir()
+    for seed in range(4):
+        write_tiff_movie(folder / f"Movies/{seed}.tif", simulate_movie(WORKLOAD, seed).frames)
+    return folder
+
+
+def outputs(project, name, *flags):
+    done = run_command("motioncorr", *FLAGS.split(), "--o", name, *flags, cwd=project)
+    assert "GPU 0" in done.stdout.splitlines()[0]
+    files = [path for path in (project / name / "Movies").iterdir() if path.suffix in (".mrc", ".star")]
+    assert len(files) == 8
+    return {path.name: path.read_bytes() for path in files}
+
+
+def test_bytes_ignore_lanes_memory_and_timers(project):
+    expected = outputs(project, "plain")
+    assert outputs(project, "twice", "--gpu", "0,0", "--timing") == expected
+    assert outputs(project, "capped", "--gpu_memory", "0.1") == expected
+    assert "decode movie" in json.dumps(json.loads((project / "twice/timing.json").read_text()))
+
+
+def test_running_out_of_memory_retries_in_chunks(monkeypatch):
+    from relion_mc.device.cuda import Cuda
+
+    frames, reserve, asked = simulate_movie(WORKLOAD, 0).frames, Cuda.reserve, []
+    expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
+
+    def fail_once(self, nbytes):
+        asked.append(nbytes)
+        reserve(self, nbytes if len(asked) > 1 else 1 << 42)
+
+    monkeypatch.setattr(Cuda, "reserve", fail_once)
+    found = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
+    assert 0 < asked[1] < asked[0]
+    np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)
+
+
+def test_cupy_frames_are_corrected_and_left_alone():
+    import cupy
+
+    frames = simulate_movie(replace(WORKLOAD, hot_pixels_per_million=100), 0).frames
+    on_gpu = cupy.asarray(frames)
+    found = relion_mc.correct(on_gpu, WORKLOAD.settings())
+    assert len(found.hot_pixels) > 0
+    assert cupy.cuda.get_current_stream().ptr == 0
+    np.testing.assert_array_equal(on_gpu.get(), frames)
+    expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
+    np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)

@@ -1,0 +1,42 @@
+"""From a file to frames on the GPU, in every encoding."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from relion_mc.errors import InputError
+from relion_mc.job import stored as stored_module
+from relion_mc.job.order import Order
+from relion_mc.job.stored import decode_into, read_stored
+from relion_mc.motion.settings import Settings
+from relion_mc.motion.timer import NoTimer
+from tests.device.backends import every_gpu, gpu_backend
+from tests.formats.encodings import ENCODINGS, every_encoding, patch, random_counts
+
+
+def load(kind, movie, frames):
+    runtime, order = gpu_backend(kind).runtime, Order(movie, frames, Settings(pixel_size_angstrom=1))
+    with ThreadPoolExecutor(1) as pool:
+        stored = read_stored(order, lambda size: np.empty(size, np.uint8), pool, 1, NoTimer())
+    out = runtime.empty((len(frames), *movie.shape[1:]), stored.dtype)
+    decode_into(runtime, stored, slice(0, len(frames)), out, NoTimer())
+    return runtime.download(out)
+
+
+@every_gpu
+@every_encoding
+def test_every_encoding_reaches_the_gpu_whole(kind, encoding, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored_module, "BATCH_BYTES", 10_000)
+    counts = random_counts((5, 64, 64))
+    np.testing.assert_array_equal(load(kind, encoding.open(tmp_path, counts), range(1, 5)), counts[1:])
+
+
+@every_gpu
+def test_a_damaged_strip_is_named(kind, tmp_path):
+    encoding = next(each for each in ENCODINGS if "deflate" in each.name and each.has_layout)
+    movie = encoding.open(tmp_path, random_counts((3, 64, 64)))
+    layout = movie.layout(range(3))
+    patch(tmp_path / movie.path, int(layout.offsets[1, 0] + layout.lengths[1, 0]) - 2, b"\xff\x00")
+    with pytest.raises(InputError, match="frame 2"):
+        load(kind, movie, range(3))
