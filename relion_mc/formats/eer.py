@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -73,14 +74,33 @@ class EerMovie(Movie):
         from relion_mc.formats.eer_events import add_events
 
         out.fill(0)
-        bad = []
+        bad, per_pair = [], _PIXELS_PER_PAIR[self.upsampling]
         for raw in range(fraction * self.grouping, (fraction + 1) * self.grouping):
-            strips = map(source.read, self._offsets[raw].tolist(), self._lengths[raw].tolist())
-            stream = np.frombuffer(b"".join(strips), np.uint8)
-            per_pair = _PIXELS_PER_PAIR[self.upsampling]
+            stream = self._stream(source, raw)
             if not add_events(stream, self.side, self._run_bits, self._subpixel_bits, per_pair, out):
                 bad.append(raw)
         return bad
+
+    def _stream(self, source: Source, raw: int) -> bytes:
+        return b"".join(map(source.read, self._offsets[raw].tolist(), self._lengths[raw].tolist()))
+
+    def rough_sum(self, frames: range) -> np.ndarray:
+        """The (y, x) sum of some fractions, for statistics: a damaged raw frame may leave part of itself.
+
+        Where imagecodecs knows the code and the grid, this spares a GPU job the start-up of numba.
+        """
+        if self._run_bits != 7 or self.upsampling != 1:
+            return self.read(frames).sum(axis=0, dtype=np.uint32)
+        import imagecodecs
+
+        counts, bits = np.zeros(self.shape[1:], np.uint16), self._subpixel_bits
+        with open_source(self.path) as source:
+            for raw in range(frames.start * self.grouping, frames.stop * self.grouping):
+                with suppress(imagecodecs.EerError):
+                    imagecodecs.eer_decode(
+                        self._stream(source, raw), self.shape[1:], 7, bits, bits, out=counts
+                    )
+        return counts
 
     def drop_raw_frames(self, raw_frames: Iterable[int]) -> None:
         """Note raw frames, counted from the movie's first, that a decoder found bad and left out.
@@ -159,7 +179,7 @@ def _streams(directories: Directories, pages: range) -> tuple[int, np.ndarray, n
         raise InputError(f"{directories.path}: expected a square EER detector, found {width} x {side}")
     rows = directories.shared(Tag.ROWS_PER_STRIP, pages, side) or side
     offsets, lengths = directories.segments(pages, -(-side // rows))
-    directories.check_nothing_unlisted(offsets, lengths)
+    directories.check_nothing_unlisted(lengths)
     # Even an empty frame takes a code, and so 7 bits or more, for every 255 pixels.
     if 8 * int(lengths.max()) * lengths.shape[1] < side * side // 255 * 7:
         raise directories.damaged(f"event streams that cover {side} x {side} pixels", "only shorter ones")

@@ -3,14 +3,18 @@
 import numba
 import numpy as np
 
+# Follows every stream, so that a code can always be taken from three bytes.
+_PADDING_BYTES = 2
+
 
 def add_events(
-    stream: np.ndarray, side: int, run_bits: int, subpixel_bits: int, per_pair: int, out: np.ndarray
+    data: bytes, side: int, run_bits: int, subpixel_bits: int, per_pair: int, out: np.ndarray
 ) -> bool:
     """Add one raw frame's electrons to (y, x) `out`, which has `per_pair` pixels for two of the detector's.
 
     A stream that runs past the last pixel, or ends before it, adds nothing and gives False.
     """
+    stream = np.frombuffer(data + bytes(_PADDING_BYTES), np.uint8)
     if _walk(stream, side, run_bits, subpixel_bits, per_pair, out, 1):
         return True
     _walk(stream, side, run_bits, subpixel_bits, per_pair, out, -1)
@@ -30,12 +34,11 @@ def _walk_stream(
     no_electron, cells = (1 << run_bits) - 1, 1 << subpixel_bits
     event_bits = run_bits + 2 * subpixel_bits
     skip_bits = event_bits if run_bits == 8 else run_bits
-    pixels, total_bits = side * side, 8 * len(stream)
+    pixels, total_bits = side * side, 8 * (len(stream) - _PADDING_BYTES)
     pixel = row = row_start = bit = 0
     while pixel < pixels and bit + run_bits <= total_bits:
-        code = 0
-        for index in range(min(3, len(stream) - (bit >> 3))):
-            code |= int(stream[(bit >> 3) + index]) << (8 * index)
+        byte = bit >> 3
+        code = np.int64(stream[byte]) | np.int64(stream[byte + 1]) << 8 | np.int64(stream[byte + 2]) << 16
         code >>= bit & 7
         run = code & no_electron
         pixel += run

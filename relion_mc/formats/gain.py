@@ -40,8 +40,9 @@ def read_gain(path: PathName) -> GainFile:
     name, image = os.fspath(path), read_image_file(path)
     with np.errstate(over="ignore", invalid="ignore"):
         values = image.pixels.astype(np.float32, copy=False)
-        highest = values.max()
-        sound = bool(values.min() >= 0 and highest < np.inf)
+        # As unsigned integers, negative and non-finite floats lie above all others: one pass finds both.
+        highest = values.view(np.uint32).max()
+        sound = bool(highest < np.float32(np.inf).view(np.uint32))
         if not sound:
             values = np.where(np.isfinite(values) & (values > 0), values, np.float32(0))
             highest = values.max()

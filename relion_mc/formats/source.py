@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from relion_mc.errors import InputError
-from relion_mc.formats.limits import MAX_TEXT_BYTES, check_limit
+from relion_mc.formats.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES, check_limit
 
 PathName = str | os.PathLike[str]
 Result = TypeVar("Result")
@@ -95,7 +95,9 @@ def decode_text(data: bytes, path: PathName) -> str:
         text = data.removeprefix(codecs.BOM_UTF8).decode("utf-8", "surrogateescape")
     if "\0" in text:
         raise InputError(f"{path}: expected text, found binary data")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    check_limit(os.fspath(path), "lines", text.count("\n"), MAX_TEXT_LINES)
+    return text
 
 
 def for_each(function: Callable[[int], Result], count: int, threads: int) -> list[Result]:

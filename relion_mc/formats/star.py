@@ -16,8 +16,9 @@ from relion_mc.formats.source import PathName, decode_text, read_text_bytes
 
 Value = str | int | float
 
-# A quote closes a value only where a blank or the end of the line follows it.
-_WORD = re.compile(r"""\#.*|"(.*?)"(?=\s|$)|'(.*?)'(?=\s|$)|(\S+)""", re.ASCII)
+# A quote closes a value only where a blank or the end of the line follows it. RELION puts a bell
+# character before one that must not.
+_WORD = re.compile(r"""\#.*|"(.*?)(?<!\a)"(?=\s|$)|'(.*?)'(?=\s|$)|(\S+)""", re.ASCII)
 _NEEDS_SCANNING = re.compile(r"""["'#\x1c-\x1f]""")
 _NEEDS_QUOTES = re.compile(r"""\s|^(?:$|["'#_;]|data_|loop_)""", re.ASCII)
 
@@ -175,7 +176,7 @@ def _split(line: str, path: str, number: int) -> list[str]:
         if match.lastindex == 3 and match[3][0] in "\"'":
             raise InputError(f"{path}, line {number}: expected a closing quote after {match[3][:60]}")
         if match.lastindex:
-            words.append(match[match.lastindex])
+            words.append(match[match.lastindex].replace('\a"', '"'))
     return words
 
 

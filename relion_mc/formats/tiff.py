@@ -1,6 +1,7 @@
 """TIFF movies and images."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -80,7 +81,7 @@ class Pages:
         source.read_into(start, file[16 : 16 + stop - start])
         file[directory_at:] = np.frombuffer(directory, np.uint8)
         try:
-            return imagecodecs.tiff_decode(file.data).reshape(self.shape[1:])
+            return imagecodecs.tiff_decode(cast(bytes, file)).reshape(self.shape[1:])
         except imagecodecs.TiffError as error:
             name = _COMPRESSIONS[self.compression][0]
             raise InputError(f"{source.path}: frame {page + 1} has damaged {name} data: {error}") from error
@@ -188,7 +189,7 @@ class TiffMovie(Movie):
         with open_source(path) as source:
             directories = Directories(source)
             self._pages = pages = describe_pages(directories, directories.pages)
-            directories.check_nothing_unlisted(pages.offsets, pages.lengths)
+            directories.check_nothing_unlisted(pages.lengths)
             notes = orientation_notes(directories)
         if pages.dtype not in MOVIE_TYPES:
             raise InputError(

@@ -112,9 +112,9 @@ class Directories:
         return list(tables.values()), last + start + len(tables[last]) + word
 
     def _check_values_are_inside(self) -> None:
-        sizes = _bounded(self._entries["count"]) * _TYPE_BYTES.take(self._entries["type"], mode="clip")
-        apart = sizes > self._word
-        self._end = int((_bounded(self._entries["value"][apart]) + sizes[apart]).max(initial=self._end))
+        counts, offsets = (_bound(self._entries[name].astype(np.int64)) for name in ("count", "value"))
+        sizes = counts * _TYPE_BYTES.take(self._entries["type"], mode="clip")
+        self._end = int((offsets + sizes).max(initial=self._end, where=sizes > self._word))
         self._source.require(self._end)
 
     def damaged(self, expected: str, found: object) -> InputError:
@@ -139,14 +139,14 @@ class Directories:
             if kind not in _INTEGER_TYPES:
                 raise self.damaged(f"integers for {tag.words}", f"field type {kind}")
             dtype = np.dtype(self.order + _INTEGER_TYPES[kind])
-            chosen, size = entries["type"] == kind, count * dtype.itemsize
-            fields = entries["value"][chosen]
+            rows, size = np.flatnonzero(entries["type"] == kind), count * dtype.itemsize
+            fields = entries["value"][rows]
             if size > self._word:
-                data = b"".join([self._source.read(offset, size) for offset in fields.tolist()])
+                for row, offset in zip(rows.tolist(), fields.tolist(), strict=True):
+                    values[row] = np.frombuffer(self._source.read(offset, size), dtype)
             else:
-                data = fields.tobytes()
-            values[chosen] = _bounded(np.frombuffer(data, dtype).reshape(len(fields), -1)[:, :count])
-        return values
+                values[rows] = fields.view(dtype).reshape(len(rows), -1)[:, :count]
+        return _bound(values)
 
     def per_page(self, tag: Tag, pages: range, default: int) -> np.ndarray:
         """A tag of one integer: (page,) int64."""
@@ -187,21 +187,27 @@ class Directories:
                 raise self.damaged(f"{tag.words} once on each of {len(pages)} pages", len(rows))
             tables.append(self._integers(tag, entries, count))
         offsets, lengths = tables
-        self._source.require(int((offsets + lengths).max()))
+        self._end = max(self._end, int((offsets + lengths).max()))
+        self._source.require(self._end)
         if lengths.sum(dtype=float) > self._source.size:
             raise self.damaged("strips side by side", "that they overlap")
         return offsets, lengths
 
-    def check_nothing_unlisted(self, offsets: np.ndarray, lengths: np.ndarray) -> None:
-        """Refuse a file that goes on with a frame which no page lists, as when its writer was stopped."""
-        unlisted = self._source.size - max(self._end, int((offsets + lengths).max()))
+    def check_nothing_unlisted(self, lengths: np.ndarray) -> None:
+        """Refuse a file that goes on with a frame which no page lists, as when its writer was stopped.
+
+        `lengths` are the `segments` of all frames.
+        """
+        unlisted = self._source.size - self._end
         if unlisted > max(_MIN_UNLISTED_BYTES, int(lengths.sum()) // len(lengths) // 2):
             raise self.damaged(f"the file to end after page {len(self.pages)}", f"{unlisted:,} more bytes")
 
 
-def _bounded(values: np.ndarray) -> np.ndarray:
-    """Unsigned values as int64, held low enough that sums of them cannot overflow."""
-    return (np.minimum(values, _BEYOND_ANY_FILE) if values.itemsize == 8 else values).astype(np.int64)
+def _bound(values: np.ndarray) -> np.ndarray:
+    """Hold int64 values, in place, between 0 and a size at which sums of them cannot overflow."""
+    unsigned = values.view(np.uint64)
+    np.minimum(unsigned, _BEYOND_ANY_FILE, out=unsigned)
+    return values
 
 
 def format_file_header(first_directory: int, order: str = "<") -> bytes:

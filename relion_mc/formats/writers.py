@@ -1,6 +1,5 @@
 """Writers of movies, for simulated data. Frames come in MRC row order, as the readers give them."""
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
@@ -54,11 +53,13 @@ def write_tiff_movie(
 
 
 def _compressor(codec: str) -> Callable[[bytes], bytes]:
-    if codec == "lzw":
-        import imagecodecs
+    import imagecodecs
 
+    if codec == "lzw":
         return lambda data: bytes(imagecodecs.lzw_encode(data))
-    return zlib.compress if codec == "deflate" else bytes
+    if codec == "deflate":
+        return lambda data: bytes(imagecodecs.deflate_encode(data, level=6))
+    return bytes
 
 
 def _write_pages(path: PathName, pages: Iterator[_Page]) -> None:

@@ -17,7 +17,7 @@ from relion_mc.formats.movie import Movie
 from relion_mc.formats.source import PathName
 from relion_mc.motion.gain_check import Orientation, best_orientation, sample
 
-CHECK_PIXELS = 32_000_000
+CHECK_PIXELS = 20_000_000
 AUTO_PIXELS = 128_000_000
 
 
@@ -80,7 +80,7 @@ class Calibration:
             return self._kinds[kind]
 
     def check_orientation(self, movie: Movie) -> str:
-        """Test the gain against a movie's first frames. Returns a message for the user, or nothing.
+        """Test the gain against a few frames of a movie. Returns a message for the user, or nothing.
 
         The message is a warning, or with `gain_rot="auto"` the choice. A damaged movie raises InputError.
         """
@@ -195,7 +195,10 @@ class Calibration:
 
 
 def _fits(shape: tuple[int, ...], movie: Movie) -> bool:
-    return is_rescaling(shape, movie.shape[1:]) if movie.is_eer else shape == movie.shape[1:]
+    """An EER gain may also have the detector's size, or a finer one."""
+    if isinstance(movie, EerMovie) and shape[0] >= movie.side:
+        return is_rescaling(shape, movie.shape[1:])
+    return shape == movie.shape[1:]
 
 
 def _multiplier(gain: GainFile, values: np.ndarray, movie: Movie) -> np.ndarray:
@@ -205,7 +208,11 @@ def _multiplier(gain: GainFile, values: np.ndarray, movie: Movie) -> np.ndarray:
 
 
 def _sample_counts(movie: Movie, pixel_budget: int) -> np.ndarray:
+    """From the middle of the movie, since the first frames may have caught the shutter."""
     frames, height, width = movie.shape
     count = min(max(pixel_budget // (height * width), 1), frames)
+    first = (frames - count) // 2
+    if isinstance(movie, EerMovie):
+        return sample(movie.rough_sum(range(first, first + count)))
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.add.reduce([sample(frame) for frame in movie.read(range(count))])
+        return np.add.reduce([sample(frame) for frame in movie.read(range(first, first + count))])

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 from relion_mc.errors import InputError
-from relion_mc.formats.limits import MAX_TEXT_BYTES
+from relion_mc.formats.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES
 from relion_mc.formats.readers import open_movie
 from relion_mc.formats.star import read_star
 from tests.formats.encodings import BY_NAME, compressed_mrc, mrc, patch, patch_tag, random_counts, tiff
@@ -158,4 +158,7 @@ def test_a_huge_star_file(tmp_path, little_memory):
     with (tmp_path / "a.star").open("wb") as file:
         file.truncate(MAX_TEXT_BYTES + 1)
     with pytest.raises(InputError, match="bytes of text"):
+        read_star(tmp_path / "a.star")
+    (tmp_path / "a.star").write_bytes(b"\n" * (MAX_TEXT_LINES + 1))
+    with pytest.raises(InputError, match="2,000,000 lines"):
         read_star(tmp_path / "a.star")

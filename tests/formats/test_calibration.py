@@ -123,6 +123,12 @@ def test_eer_is_multiplied_by_a_falcon_gain_and_divided_by_any_other(name, upsam
     assert result.gain_name == (recorded or name)
 
 
+def test_the_gain_of_a_smaller_eer_detector_is_refused():
+    write_falcon_gain("g.gain", EER_GAIN[:8, :8], "")
+    with pytest.raises(InputError, match=r"16 x 16 frames .* found 8 x 8"):
+        calibrate(eer_movie(), "g.gain")
+
+
 def test_a_double_size_falcon_gain_is_averaged():
     write_falcon_gain("g.gain", np.kron(EER_GAIN, np.ones((2, 2))), "")
     result = calibrate(eer_movie(), "g.gain")

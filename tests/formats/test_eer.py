@@ -103,6 +103,13 @@ def test_the_strips_of_a_page_are_one_stream(adjacent, tmp_path):
     assert layout.lengths.tolist() == [[len(stream)]] if adjacent else layout is None
 
 
+@pytest.mark.parametrize("compression", CODES)
+def test_the_rough_sum_of_sound_frames_is_exact(compression, tmp_path):
+    streams = [encode_eer_frame(*random_events(seed, 900), SIDE, compression) for seed in range(6)]
+    movie, fractions = render(tmp_path, streams, compression, grouping=2)
+    np.testing.assert_array_equal(movie.rough_sum(range(1, 3)), fractions[1:].sum(axis=0))
+
+
 def test_the_orientation_tag_is_noted(tmp_path):
     movie = BY_NAME["eer65001"].open(tmp_path, random_counts((1, 16, 16)))
     assert "The orientation tag is 5; it is not applied." in movie.notes
