@@ -18,6 +18,7 @@ from relion_mc.errors import InputError
 from relion_mc.version import __version__
 
 SWITCH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+FLAG_START = re.compile(r"--|-[A-Za-z]")
 LEADING_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 HELP_COLUMN = 30
 HELP_WIDTH = 110
@@ -81,7 +82,7 @@ def parse(command: str, summary: str, flags: Sequence[Flag], words: Sequence[str
             if named[word].key in given:
                 warn(f"{word} is given more than once; the last one counts")
             given[named[word].key] = _take_value(named[word], rest)
-        elif re.match(r"--|-[A-Za-z]", word):
+        elif FLAG_START.match(word):
             raise InputError(_unknown_flag(command, word, list(named)))
         elif positional:
             rest.appendleft(word)
@@ -143,7 +144,7 @@ def _take_value(flag: Flag, rest: deque[str]) -> Any:
     word = rest.popleft()
     if flag.kind is list:
         items = [word]
-        while rest and not rest[0].startswith("--"):
+        while rest and not FLAG_START.match(rest[0]):
             items.append(rest.popleft())
         return items
     try:

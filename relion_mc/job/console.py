@@ -1,18 +1,32 @@
 """What rank 0 prints."""
 
+import io
 import sys
 from collections.abc import Sequence
+from typing import TextIO, cast
 
 from relion_mc.job import naming
+from relion_mc.job.launcher import detect_launch
 from relion_mc.job.settings import JobSummary
 from relion_mc.report.progress import Progress
 
 MAX_LISTED_MOVIES = 50
 
 
+class _LauncherOutput(io.TextIOBase):
+    """Standard output, taken for a log file: mpirun shows its ranks a terminal even when it writes to one."""
+
+    def write(self, text: str) -> int:
+        return sys.stdout.write(text)
+
+    def flush(self) -> None:
+        sys.stdout.flush()
+
+
 class Console:
     def __init__(self) -> None:
-        self.progress = Progress(0, sys.stdout)
+        stream = cast(TextIO, _LauncherOutput()) if detect_launch().launcher else sys.stdout
+        self.progress = Progress(0, stream)
         self._topics: set[str] = set()
 
     def say(self, text: str) -> None:

@@ -4,12 +4,17 @@ import contextlib
 import errno
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
 from relion_mc.errors import RelionMcError
 
 LOCK_NAME = ".relion_mc.lock"
+# A job that has just been killed holds its lock while the system takes it apart.
+DYING_JOB_S = 3.0
+RETRY_INTERVAL_S = 0.05
 
 
 class FolderInUse(RelionMcError):
@@ -23,16 +28,13 @@ def claim_folder(output_dir: str) -> Iterator[None]:
     The file names the holder, for messages and for file systems that have no locks.
     """
     with Path(output_dir, LOCK_NAME).open("a+") as file:
-        file.seek(0)
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            holder = file.read().strip()
-            if error.errno in (errno.EAGAIN, errno.EACCES) or _lives_on_this_host(holder):
+        deadline = time.monotonic() + DYING_JOB_S
+        while holder := _holder(file):
+            if time.monotonic() > deadline:
                 raise FolderInUse(
-                    f"{output_dir} is in use by another job ({holder or 'just starting'}); "
-                    "wait for it, stop it, or choose another --o"
-                ) from None
+                    f"{output_dir} is in use by another job ({holder}); wait for it, stop it, or choose another --o"
+                )
+            time.sleep(RETRY_INTERVAL_S)
         file.truncate(0)
         print(f"process {os.getpid()} on {os.uname().nodename}", file=file, flush=True)
         try:
@@ -40,6 +42,18 @@ def claim_folder(output_dir: str) -> Iterator[None]:
         finally:
             with contextlib.suppress(OSError):
                 file.truncate(0)
+
+
+def _holder(file: TextIO) -> str:
+    """Take the lock and return nothing, or say who has it."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        file.seek(0)
+        holder = file.read().strip()
+        if error.errno in (errno.EAGAIN, errno.EACCES) or _lives_on_this_host(holder):
+            return holder or "just starting"
+    return ""
 
 
 def _lives_on_this_host(holder: str) -> bool:

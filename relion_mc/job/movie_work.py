@@ -80,8 +80,9 @@ class MovieWork:
             movie_bytes=movie_bytes,
         )
 
-    def finish(self, entry: Entry, order: JobOrder, correction: Correction) -> Corrected:
+    def finish(self, entry: Entry, order: Order, correction: Correction) -> Corrected:
         """Write the files. The record marks a movie finished, so an old one goes first and the new last."""
+        assert isinstance(order, JobOrder)
         root = naming.output_root(self._job.output_dir, entry.movie)
         record, record_path = self._record(entry, order, correction), Path(root + naming.RECORD_SUFFIX)
         images: dict[str, Image] = {

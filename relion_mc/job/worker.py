@@ -38,7 +38,6 @@ class Worker:
 
     def __init__(self, job: JobSettings, devices: Devices, timers: Timers, work: MovieWork) -> None:
         self._pipeline = Pipeline(devices, timers, work.prepare, work.finish, job.max_io_threads)
-        self._pipeline.__enter__()
         self._ended: queue.SimpleQueue[tuple[str, Future[Corrected]]] = queue.SimpleQueue()
         self.capacity: int = self._pipeline.capacity
 

@@ -1,0 +1,38 @@
+import subprocess
+import sys
+
+import pytest
+
+from relion_mc.cli.main import COMMANDS, main
+from tests.support import environment
+
+
+@pytest.mark.parametrize(
+    "words", [[], ["--version"], ["motioncorr"], *([name, "--help"] for name in COMMANDS)]
+)
+def test_usage_succeeds(words, capsys):
+    assert main(words) == 0
+    assert "relion_mc" in capsys.readouterr().out
+
+
+def test_help_leaves_markers_alone(tmp_path):
+    (tmp_path / "RELION_JOB_EXIT_FAILURE").touch()
+    assert main(["motioncorr", "--help", "--pipeline_control", f"{tmp_path}/"]) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["RELION_JOB_EXIT_FAILURE"]
+
+
+def test_an_unknown_command_suggests_the_nearest(capsys):
+    assert main(["motioncor"]) == 1
+    assert "did you mean motioncorr" in capsys.readouterr().err
+
+
+def test_a_wrong_flag_still_leaves_the_marker_and_no_slash_is_added(tmp_path):
+    (tmp_path / "job_RELION_JOB_EXIT_SUCCESS").touch()
+    assert main(["motioncorr", "--nonsense", "--pipeline_control", f"{tmp_path}/job_"]) == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["job_RELION_JOB_EXIT_FAILURE"]
+
+
+def test_nothing_heavy_is_imported_before_the_device_starts():
+    code = "import sys, relion_mc.cli.main, relion_mc.cli.motioncorr; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], env=environment(), text=True).split()
+    assert not {"numpy", "scipy", "mpi4py"} & set(loaded)

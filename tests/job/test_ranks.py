@@ -1,0 +1,77 @@
+"""The parts of an MPI job that need no MPI."""
+
+import sys
+
+import pytest
+
+from relion_mc.errors import InputError
+from relion_mc.job.crew import Crew
+from relion_mc.job.launcher import detect_launch
+from relion_mc.job.messages import Ready
+from relion_mc.job.mpi import Team
+from relion_mc.job.outcome import Entry
+from relion_mc.job.placement import parse_gpus, place_rank
+from tests.job.project import correct, make_movies, markers, results
+
+
+@pytest.mark.parametrize(
+    ("variables", "ranks", "rank"),
+    [
+        ("", 1, 0),
+        ("OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_RANK=3 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1", 4, 3),
+        ("PMI_SIZE=2 PMI_RANK=1", 2, 1),
+        ("SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=5", 8, 5),
+        ("SLURM_NTASKS=8 SLURM_PROCID=0", 1, 0),
+    ],
+)
+def test_launchers_are_recognised_and_a_batch_script_is_not_one(variables, ranks, rank, monkeypatch):
+    for variable in variables.split():
+        monkeypatch.setenv(*variable.split("="))
+    assert (detect_launch().ranks, detect_launch().rank) == (ranks, rank)
+
+
+def test_mpi4py_is_needed_only_under_a_launcher(monkeypatch):
+    make_movies(1)
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    correct("--o", "Alone/")
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setenv("SLURM_PROCID", "2")
+    assert "pip install mpi4py" in correct(expect=1).err
+    assert (results(), markers()) == ({}, ["FAILURE"])
+
+
+@pytest.mark.parametrize(
+    ("text", "nodes", "expected"),
+    [
+        ("", [[0, 1]], [((), None)] * 2),
+        ("0,1,2", [[0]], [((0, 1, 2), 1)]),
+        ("0,0", [[0]], [((0, 0), 1)]),
+        ("0:1", [[0]], [((0, 1), 1)]),
+        ("3", [[0, 1]], [((3,), 2)] * 2),
+        ("0,1", [[0, 1, 2]], [((0,), 2), ((1,), 1), ((0,), 2)]),
+        ("0,1,2,3", [[0, 1]], [((0, 2), 1), ((1, 3), 1)]),
+        ("0,1:2", [[0, 1]], [((0, 1), 1), ((2,), 1)]),
+        ("0:1", [[0, 1], [2, 3]], [((0,), 1), ((1,), 1)] * 2),
+        ("0:0:1:2", [[0, 1], [2, 3]], [((0,), 2), ((0,), 2), ((1,), 1), ((2,), 1)]),
+    ],
+)
+def test_gpus_are_dealt_to_ranks(text, nodes, expected):
+    placed = [place_rank(parse_gpus(text), rank, len(expected), node) for node in nodes for rank in node]
+    assert placed == expected
+
+
+def test_too_few_gpu_entries_are_refused():
+    with pytest.raises(InputError, match="3 ranks, found 2"):
+        place_rank(parse_gpus("0:1"), 0, 3, [0, 1, 2])
+
+
+def test_the_first_rank_to_be_ready_does_not_hoard_a_few_movies():
+    team, sent = Team(), []
+    team.size, team.send = 4, lambda rank, entry: sent.append(rank)
+    crew = Crew(team, None)
+    crew.add(Entry(f"{index}.tif", 1, 1.0, 300.0, 0.0) for index in range(4))
+    for rank in (1, 2, 3):
+        team.poll = lambda rank=rank: [(rank, Ready(8, "", "", ""))]
+        list(crew.collect(0))
+        crew.hand_out()
+    assert sorted(sent) == [1, 2, 3]

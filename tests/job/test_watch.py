@@ -1,0 +1,109 @@
+"""Following a collection."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from relion_mc.formats.record import read_record
+from relion_mc.job import watch
+from relion_mc.job.settings import JobSettings
+from tests.job.project import (
+    OUT,
+    WILDCARD,
+    column,
+    correct,
+    ended,
+    listed,
+    make_movies,
+    markers,
+    results,
+    started,
+    wait_until,
+    write_list,
+    write_movie,
+)
+
+WATCH = ("--watch", "--watch_settle", 0.1)
+
+
+def test_a_wildcard_is_followed_until_a_signal():
+    whole = Path(write_movie("staged.tif")).read_bytes()
+    with started(*WILDCARD, *WATCH) as process:
+        wait_until(Path(OUT).exists, process)
+        write_movie("Movies/b.tif")
+        wait_until(lambda: listed() == ["b"], process)
+        Path("Movies/b.tif").unlink()
+        Path("Movies/a.tif").write_bytes(whole[:5000])
+        wait_until(Path(OUT, "failed_movies.star").exists, process)
+        Path("Movies/a.tif").write_bytes(whole)
+        wait_until(lambda: listed() == ["a", "b"], process)
+        write_movie("Movies/a.tif", shape=(6, 64, 80))
+        wait_until(lambda: "N = 6" in Path(OUT, "Movies/a.log").read_text(), process)
+        process.send_signal(signal.SIGTERM)
+        output = ended(process)
+    assert "2 movies corrected, 0 failed" in output.last_line
+    assert read_record(OUT + "Movies/a.star").movie_shape[0] == 6
+    assert markers() == ["SUCCESS"] and Path(OUT, "logfile.pdf").exists()
+    assert not Path(OUT, "failed_movies.star").exists()
+
+
+def test_a_list_that_grows_is_followed():
+    with started(*WATCH) as process:
+        wait_until(Path(OUT).exists, process)
+        write_list([write_movie("a.tif"), "b.tif"])
+        wait_until(lambda: listed() == ["a"], process)
+        write_list(["a.tif", "b.tif", "a.tif", write_movie("a.mrc")])
+        write_movie("b.tif")
+        wait_until(lambda: listed() == ["a", "b"] and column(OUT + "failed_movies.star", "mcCause"), process)
+        process.send_signal(signal.SIGINT)
+        assert "would share the output" in ended(process).err
+
+
+def test_a_watch_that_times_out_has_the_results_of_a_plain_job():
+    write_list([*make_movies(3), "never.tif"])
+    correct("--do_at_most", 1)
+    output = correct(*WATCH, "--watch_timeout", 0.3, "--only_do_unfinished")
+    assert "2 movies corrected, 1 failed" in output.last_line
+    watched = results()
+    correct()
+    assert results() == watched
+
+
+def test_a_list_that_never_comes_fails_the_watch():
+    assert "movies.star" in correct(*WATCH, "--watch_timeout", 0.3, expect=1).err
+
+
+class TestSettling:
+    """The watcher alone, on a clock that the test moves."""
+
+    now_s = 0.0
+
+    @pytest.fixture(autouse=True)
+    def watcher(self, monkeypatch):
+        monkeypatch.setattr(watch, "time", self)
+        job = JobSettings(inputs=("*.tif",), pixel_size_angstrom=1, voltage_kv=300, watch_settle_s=5)
+        self.watcher, self.seen = watch.Watcher(job), set()
+
+    def monotonic(self):
+        return self.now_s
+
+    def taken_at(self, now_s):
+        self.now_s = now_s
+        if listing := self.watcher.changed_listing():
+            self.watcher.expect(set(listing.entries) - self.seen)
+            self.seen.update(listing.entries)
+        return [entry.movie for entry in self.watcher.written()]
+
+    def test_a_file_is_taken_once_it_has_stopped_changing(self):
+        write_movie("a.tif", shape=(2, 64, 80))
+        assert self.taken_at(0) == self.taken_at(4) == []
+        write_movie("a.tif")
+        assert self.taken_at(6) == self.taken_at(10) == []
+        assert (self.taken_at(12), self.taken_at(100)) == (["a.tif"], [])
+
+    def test_a_movie_that_is_shorter_than_usual_waits_longer(self):
+        write_movie("a.tif")
+        assert (self.taken_at(0), self.taken_at(6)) == ([], ["a.tif"])
+        write_movie("b.tif", shape=(3, 64, 80))
+        assert (self.taken_at(7), self.taken_at(30), self.taken_at(70)) == ([], [], ["b.tif"])
