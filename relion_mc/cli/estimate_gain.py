@@ -6,7 +6,7 @@ from relion_mc.cli.parser import Flag, parse, warn
 from relion_mc.errors import InputError
 from relion_mc.job.estimate_gain import estimate_gain
 from relion_mc.job.inputs import read_listing
-from relion_mc.job.naming import check_names
+from relion_mc.job.naming import NameCheck
 from relion_mc.job.settings import JobSettings
 from relion_mc.report.progress import Progress
 
@@ -30,7 +30,9 @@ def main(words: list[str]) -> int:
     # A listing needs optics, but they play no part in a gain.
     listing = read_listing(JobSettings(inputs=tuple(args.i), pixel_size_angstrom=1.0, voltage_kv=300.0))
     listed = [entry.movie for entry in listing.entries]
-    check_names(listed, [(args.o, "the gain")])
+    names = NameCheck()
+    names.protect(listed)
+    names.claim(args.o, "the gain")
     count = min(len(listed), args.max_movies)
     movies = [listed[index * len(listed) // count] for index in range(count)]
     progress = Progress(count, sys.stdout)

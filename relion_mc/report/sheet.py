@@ -144,7 +144,7 @@ def open_sheet(file: BinaryIO, title: str) -> Iterator[Sheet]:
     # By default reportlab turns every stream into ASCII, in Python, which takes longer than all the rest.
     ascii_streams, rl_config.useA85 = rl_config.useA85, 0
     try:
-        canvas = Canvas(file, pagesize=A4)
+        canvas = Canvas(file, pagesize=A4, pageCompression=0)  # Nearly all the bytes are JPEG.
         canvas.setTitle(f"Motion correction: {_printable(title)}")
         canvas.setCreator(f"relion_mc {__version__}")
         yield Sheet(canvas, title)
