@@ -38,7 +38,9 @@ def _walk_stream(
     pixel = row = row_start = bit = 0
     while pixel < pixels and bit + run_bits <= total_bits:
         byte = bit >> 3
-        code = np.int64(stream[byte]) | np.int64(stream[byte + 1]) << 8 | np.int64(stream[byte + 2]) << 16
+        code = int(
+            np.int64(stream[byte]) | np.int64(stream[byte + 1]) << 8 | np.int64(stream[byte + 2]) << 16
+        )
         code >>= bit & 7
         run = code & no_electron
         pixel += run

@@ -7,6 +7,7 @@ import numpy as np
 
 from relion_mc.device.strips import Codec, Strips
 from relion_mc.errors import InputError
+from relion_mc.formats.deflate_check import checksums_match, inflate_each
 from relion_mc.formats.limits import MAX_SIDE_PX, check_limit, check_movie_size
 from relion_mc.formats.movie import Movie
 from relion_mc.formats.pixels import unpack_4bit
@@ -74,17 +75,28 @@ class Pages:
         start = int(self.offsets[page].min())
         stop = int((self.offsets[page] + self.lengths[page]).max())
         directory_at = 16 + (stop - start + 1) // 2 * 2
-        tags = self._tags(self.offsets[page] - start + 16, self.lengths[page])
-        directory = format_directory(tags, directory_at, 0, self.order)
+        offsets, lengths = self.offsets[page] - start + 16, self.lengths[page]
+        directory = format_directory(self._tags(offsets, lengths), directory_at, 0, self.order)
         file = np.empty(directory_at + len(directory), np.uint8)
         file[:16] = np.frombuffer(format_file_header(directory_at, self.order), np.uint8)
         source.read_into(start, file[16 : 16 + stop - start])
         file[directory_at:] = np.frombuffer(directory, np.uint8)
         try:
-            return imagecodecs.tiff_decode(cast(bytes, file)).reshape(self.shape[1:])
-        except imagecodecs.TiffError as error:
+            pixels = imagecodecs.tiff_decode(cast(bytes, file)).reshape(self.shape[1:])
+            if _STRIP_CODECS.get(self.compression) == "deflate":
+                self._verify_deflate(file, offsets, lengths, pixels)
+        except (imagecodecs.TiffError, imagecodecs.DeflateError) as error:
             name = _COMPRESSIONS[self.compression][0]
             raise InputError(f"{source.path}: frame {page + 1} has damaged {name} data: {error}") from error
+        return pixels
+
+    def _verify_deflate(
+        self, file: np.ndarray, offsets: np.ndarray, lengths: np.ndarray, pixels: np.ndarray
+    ) -> None:
+        """The quick test can pass only where the pixels are the stored bytes, with no padding."""
+        size = self.segment_shape[0] * self.segment_shape[1] * self.dtype.itemsize
+        if not checksums_match(file, offsets + lengths, pixels, size):
+            inflate_each(file, offsets, lengths, size)
 
     def _tags(self, offsets: np.ndarray, lengths: np.ndarray) -> dict[Tag, int | np.ndarray]:
         tags = image_tags(self.shape[1:], self.dtype, self.compression, self.predictor)

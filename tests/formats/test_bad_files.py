@@ -3,6 +3,7 @@
 import os
 import struct
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -96,6 +97,24 @@ def test_a_wrong_deflate_checksum(name, tmp_path):
     layout = open_movie(path).layout(range(3))
     patch(path, layout.offsets[2, -1] + layout.lengths[2, -1] - 2, b"\0\0")
     refuses(path, "frame 3 has damaged Deflate data")
+
+
+@pytest.mark.parametrize("name", ["deflate_row", "deflate_old_code", "deflate_predictor", "float_predictor"])
+def test_no_damage_to_deflate_data_gives_wrong_pixels(name, tmp_path):
+    path = BY_NAME[name].write(tmp_path, COUNTS[:1])
+    data, random = path.read_bytes(), np.random.default_rng(0)
+    for offset in random.integers(len(data) // 2, len(data) - 50, 60):
+        path.write_bytes(data)
+        patch(path, offset, bytes(random.integers(1, 50)))
+        with suppress(InputError):
+            np.testing.assert_array_equal(open_movie(path).read(range(1)), COUNTS[:1])
+
+
+@pytest.mark.parametrize("rows", [1, 7, 96])
+def test_sound_deflate_strips_are_inflated_once(rows, tmp_path, monkeypatch):
+    monkeypatch.delattr("relion_mc.formats.tiff.inflate_each")
+    tiff(tmp_path / "a.tif", COUNTS * 999.0, "u2", compression="zlib", rowsperstrip=rows)
+    open_movie(tmp_path / "a.tif").read(range(3))
 
 
 @pytest.mark.parametrize("name", ["bz2", "xz"])
