@@ -25,10 +25,11 @@ import numpy as np
 from benchmarks import programs
 from benchmarks.harness import CORES, Results, common_parser
 from benchmarks.realism import realism
+from relion_mc.api import read_motion
 from relion_mc.formats.readers import open_movie
 from relion_mc.simulate.ideal import plain_sum
 from relion_mc.simulate.movie import simulate_movie
-from relion_mc.simulate.project import Project, recorded_motion
+from relion_mc.simulate.project import Project
 from relion_mc.simulate.scores import BANDS_ANGSTROM, Scorer, rms_difference_px
 from relion_mc.simulate.workloads import WORKLOADS
 
@@ -138,7 +139,7 @@ class Benchmark:
         if record:
             points, true_px = trial.project.truth(trial.seed)
             pixel = trial.project.workload.pixel_size_angstrom
-            shifts_px = recorded_motion(record).shifts_px(points)
+            shifts_px = read_motion(record).shifts_px(points)
             figures["error_angstrom"] = rms_difference_px(shifts_px, true_px) * pixel
             # The error that remains at each scoring point, as an RMS over the frames.
             errors = np.sqrt((shifts_px - true_px).var(axis=0).sum(axis=1)) * pixel

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from relion_mc.api import read_motion
 from relion_mc.formats.record import read_record
 from relion_mc.simulate.arrays import node_points_px
-from relion_mc.simulate.project import recorded_motion
 
 SIGNAL_BAND_ANGSTROM = (33.0, 25.0)
 FLOOR_BAND_ANGSTROM = (3.3, 2.85)
@@ -18,7 +18,7 @@ FLOOR_BAND_ANGSTROM = (3.3, 2.85)
 
 def realism(root: Path) -> dict[str, float]:
     record_path, spectrum_path = Path(f"{root}.star"), Path(f"{root}_PS.mrc")
-    motion = recorded_motion(record_path)
+    motion = read_motion(record_path)
     frames = len(motion.global_px)
     figures = {"path_px": np.hypot(*np.diff(motion.global_px, axis=0).T).sum()}
     if motion.polynomial is not None:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from relion_mc.api import read_motion
 from relion_mc.cli import importer, motioncorr
 from relion_mc.cli.parser import Flag, parse
 from relion_mc.job.naming import JOINT_TABLE, PDF_REPORT, RECORD_SUFFIX, output_root
 from relion_mc.job.settings import DEVICES
-from relion_mc.simulate.project import Project, recorded_motion
+from relion_mc.simulate.project import Project
 from relion_mc.simulate.scores import rms_difference_px
 
 SUMMARY = "Copy a small simulated project, import and correct it, and compare the motion with the truth."
@@ -64,7 +65,7 @@ def _print_results(project: Project, seeds: list[int]) -> None:
     for seed in seeds:
         name = project.movie_name(seed)
         points, true_px = project.truth(seed)
-        motion = recorded_motion(project.folder / (output_root(OUTPUT_DIR, name) + RECORD_SUFFIX))
+        motion = read_motion(project.folder / (output_root(OUTPUT_DIR, name) + RECORD_SUFFIX))
         before, after = (
             rms_difference_px(shifts, true_px) * pixel for shifts in (np.zeros(2), motion.shifts_px(points))
         )

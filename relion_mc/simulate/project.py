@@ -8,9 +8,7 @@ import numpy as np
 
 from relion_mc.errors import InputError
 from relion_mc.formats.atomic import write_text
-from relion_mc.formats.record import read_record
 from relion_mc.formats.star import Table, Value, write_star
-from relion_mc.motion.model import Motion
 from relion_mc.simulate.files import write_gain, write_movie
 from relion_mc.simulate.movie import SimulatedMovie
 from relion_mc.simulate.scores import scoring_points_px
@@ -108,9 +106,3 @@ class Project:
         if workload.encoding == "eer":
             flags += ["--eer_grouping", workload.eer_grouping]
         return [str(flag) for flag in flags]
-
-
-def recorded_motion(path: Path) -> Motion:
-    """The motion in a per-movie STAR file, ours or RELION's."""
-    record = read_record(path)
-    return Motion(record.movie_shape[1:], record.global_px, record.field_px, record.polynomial)
