@@ -32,7 +32,8 @@ def claim_folder(output_dir: str) -> Iterator[None]:
         while holder := _holder(file):
             if time.monotonic() > deadline:
                 raise FolderInUse(
-                    f"{output_dir} is in use by another job ({holder}); wait for it, stop it, or choose another --o"
+                    f"{output_dir} is in use by another job ({holder}); "
+                    "wait for it, stop it, or choose another --o"
                 )
             time.sleep(RETRY_INTERVAL_S)
         file.truncate(0)

@@ -100,7 +100,8 @@ def test_groups_sizes_and_frame_counts_mix_in_one_job():
     write_movie("a.tif")
     write_movie("b.mrc", shape=(6, 51, 67))
     Path("movies.star").write_text(
-        "data_optics\nloop_\n_rlnOpticsGroup\n_rlnMicrographOriginalPixelSize\n_rlnVoltage\n7 1 300\n3 2 120\n"
+        "data_optics\nloop_\n_rlnOpticsGroup\n_rlnMicrographOriginalPixelSize\n_rlnVoltage\n"
+        "7 1 300\n3 2 120\n"
         "data_movies\nloop_\n_rlnMicrographMovieName\n_rlnOpticsGroup\n_rlnMicrographPreExposure\n"
         "b.mrc 3 5\na.tif 7 0\n"
     )

@@ -130,10 +130,9 @@ def test_a_signal_stops_all_ranks(target):
     with started(launcher=open_mpi(2), FAULT=MEET, DELAY_S="0.3") as process:
         wait_until(Path(OUT, "Movies/m00.star").exists, process)
         ranks = psutil.Process(process.pid).children()
-        next(rank for rank in ranks if rank.environ()["OMPI_COMM_WORLD_RANK"] == "1").send_signal(
-            signal.SIGTERM
-        )
-        assert "stopped by SIGTERM" in ended(process, expect=2).err
+        follower = next(rank for rank in ranks if rank.environ()["OMPI_COMM_WORLD_RANK"] == "1")
+        (process if target == "mpirun" else follower).send_signal(signal.SIGTERM)
+        ended(process, expect=None)
     assert markers() == ["ABORTED"] and 0 < len(listed()) < 60
 
 

@@ -1,0 +1,163 @@
+"""Long jobs: python -m benchmarks.soak CASE [CASE ...]
+
+flat     memory, threads and open files, summed over ranks, early and late in a job (5,000 movies)
+resume   the time to continue a finished job that has one new movie (20,000 movies)
+ranks    two single-thread CPU ranks against one, on two cores (200 movies)
+
+On a GPU: python -m benchmarks.soak flat --workload tutorial --movies 500 --ranks 2
+"""
+
+import argparse
+import contextlib
+import os
+import shlex
+import shutil
+import statistics
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks import programs
+from benchmarks.harness import CORES, Results, common_parser
+from benchmarks.programs import RELION_MC, Command
+from relion_mc.job.resume import INDEX_NAME
+from relion_mc.simulate.project import Project
+
+LINKS, OUTPUT = "Soak", "SoakOut"
+TINY = ["--workload", "small", "--width", "256", "--height", "256", "--frames", "8"]
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none"
+SAMPLING_INTERVAL_S = 0.1
+# The parts of the job that are compared, as shares of its movies.
+EARLY, LATE = (0.1, 0.4), (0.7, 1.0)
+
+
+def main(words: list[str] | None = None) -> int:
+    cases = {"flat": (_flat, 5000), "resume": (_resume, 20_000), "ranks": (_ranks, 200)}
+    parser = common_parser(__doc__, "soak.jsonl")
+    parser.add_argument("cases", nargs="+", choices=cases)
+    parser.add_argument("--movies", type=int, help="in place of each case's own number")
+    parser.add_argument("--workload", help="default: movies of 256 x 256 x 8")
+    parser.add_argument("--ranks", type=int, default=1, help="MPI ranks of flat and resume (1)")
+    parser.add_argument("--mpirun", default=MPIRUN, help=f"the launcher, without -n ({MPIRUN})")
+    options = parser.parse_args(words)
+    results, project = Results(options.json), _project(options)
+    for name in options.cases:
+        measure, movies = cases[name]
+        movies = options.movies or movies
+        with results.guard(name), _linked_movies(project, movies + 1) as names:
+            _correct(project, names[:1], options)  # Fills the caches of compiled code.
+            results.add(name, {"movies": movies, **measure(project, names, options)})
+    return 1 if results.failures else 0
+
+
+def _flat(project: Project, names: list[str], options: argparse.Namespace) -> dict[str, Any]:
+    shutil.rmtree(project.folder / OUTPUT)
+    samples: list[tuple[float, ...]] = []
+    done, movies = threading.Event(), names[1:]
+    sampler = threading.Thread(target=_sample, args=(project.folder / OUTPUT, len(movies), samples, done))
+    sampler.start()
+    try:
+        usage = _correct(project, movies, options, ranks=options.ranks)
+    finally:
+        done.set()
+        sampler.join()
+    figures: dict[str, Any] = {"ranks": options.ranks, "wall_s": usage.wall_s}
+    for index, name in enumerate(("host_mb", "threads", "open_files"), 1):
+        for part, (start, stop) in (("early", EARLY), ("late", LATE)):
+            values = [sample[index] for sample in samples if start <= sample[0] < stop]
+            figures[f"{name}_{part}"] = statistics.median(values) if values else None
+    return figures
+
+
+def _sample(output: Path, movies: int, samples: list[tuple[float, ...]], done: threading.Event) -> None:
+    """Note the job's use of the machine, and delete its sums, which would fill a disk."""
+    while not done.wait(SAMPLING_INTERVAL_S):
+        with contextlib.suppress(OSError, psutil.Error):
+            finished = (output / INDEX_NAME).read_bytes().count(b"\n") - 1
+            ranks = [p for p in psutil.Process().children(recursive=True) if not p.children()]
+            usage = [(p.memory_info().rss / 1e6, p.num_threads(), p.num_fds()) for p in ranks]
+            if usage:
+                samples.append((finished / movies, *map(sum, zip(*usage, strict=True))))
+            for image in output.glob(f"{LINKS}/*.mrc"):
+                image.unlink()
+
+
+def _resume(project: Project, names: list[str], options: argparse.Namespace) -> dict[str, Any]:
+    """The finished job is one movie's results under many names, so at first it has no index."""
+    folder, first = project.folder / OUTPUT / LINKS, Path(names[0]).stem
+    record = (folder / f"{first}.star").read_text()
+    others = [path for path in folder.glob(f"{first}*") if path.suffix != ".star"]
+    for name in names[1:-1]:
+        stem = Path(name).stem
+        (folder / f"{stem}.star").write_text(record.replace(first, stem))
+        for path in others:
+            os.link(path, folder / path.name.replace(first, stem))
+    runs = [
+        _correct(project, part, options, "--only_do_unfinished", ranks=options.ranks)
+        for part in (names[:-1], names)
+    ]
+    if "1 movie corrected" not in runs[1].log:
+        raise RuntimeError(runs[1].log)
+    return {"one_new_movie_s": runs[1].wall_s, "without_index_s": runs[0].wall_s, "host_gb": runs[1].host_gb}
+
+
+def _ranks(project: Project, names: list[str], options: argparse.Namespace) -> dict[str, Any]:
+    flags = ("--device", "cpu", "--j", "1", "--skip_logfile")
+    _correct(project, names[:1], options, *flags)
+    one, two = (
+        _correct(project, names[1:], options, *flags, ranks=n, cores=CORES[:2]).wall_s for n in (1, 2)
+    )
+    return {"one_rank_s": one, "two_ranks_s": two, "speed_up": one / two}
+
+
+def _correct(
+    project: Project,
+    movies: list[str],
+    options: argparse.Namespace,
+    *flags: str,
+    ranks: int = 1,
+    cores: list[int] | None = None,
+) -> programs.Usage:
+    launcher = [*shlex.split(options.mpirun), "-n", str(ranks)] if ranks > 1 else []
+    device = [] if "--device" in flags else ["--device", options.device]
+    all_flags = [*device, "--strict", *flags, *shlex.split(options.flags)]
+    command = programs.relion_style([*launcher, *RELION_MC, "motioncorr"], project, movies, OUTPUT, all_flags)
+    return programs.run([replace(command, micrographs=[])], cores or ())
+
+
+def _project(options: argparse.Namespace) -> Project:
+    folder = options.work.resolve() / (options.workload or "tiny")
+    if not any(folder.glob("Truth/*.json")):
+        options.work.mkdir(parents=True, exist_ok=True)
+        kind = ["--workload", options.workload] if options.workload else TINY
+        words = ["simulate", "--o", str(folder), "--movies", "1", "--device", options.device, *kind]
+        programs.run([Command([*RELION_MC, *words], options.work, [])])
+    return Project.open(folder)
+
+
+@contextlib.contextmanager
+def _linked_movies(project: Project, count: int) -> Iterator[list[str]]:
+    source = project.folder / project.movie_name(project.seeds()[0])
+    names = [f"{LINKS}/movie_{number:06}{source.suffix}" for number in range(count)]
+    _clear(project)
+    try:
+        (project.folder / LINKS).mkdir()
+        for name in names:
+            (project.folder / name).symlink_to(source)
+        yield names
+    finally:
+        _clear(project)
+
+
+def _clear(project: Project) -> None:
+    for name in (LINKS, OUTPUT):
+        shutil.rmtree(project.folder / name, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
