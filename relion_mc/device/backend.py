@@ -120,10 +120,11 @@ class SearchOperations(Protocol):
     def drift_map(self, maps: Array) -> Array:
         """(1, y, x) score of a steady drift that moves by (x, y) over the longest lag."""
 
-    def find_peaks(self, maps: Array, radius_px: float, penalty: float) -> np.ndarray:
+    def find_peaks(self, maps: Array, radius_px: float, penalty: float, hurdle: float) -> np.ndarray:
         """(map, xy) signed sub-pixel position of the best peak of each periodic map.
 
         A value of z standard deviations at distance d scores z^2 / 2 - penalty * log(1 + d^2 / radius^2).
+        A peak that does not beat the origin's score by `hurdle` is reported at the origin.
         """
 
 

@@ -123,7 +123,7 @@ class CpuBackend:
         self._share(work, len(frames) * batches)
 
     def mean_power(self, spectra: np.ndarray) -> np.ndarray:
-        out = self.empty((spectra.shape[1], spectra.shape[3]))
+        out = self.zeros((spectra.shape[1], spectra.shape[3]))
         self._share(tiles.mean_power, len(out), spectra, out)
         return out
 
@@ -142,7 +142,7 @@ class CpuBackend:
         self, spectra: np.ndarray, band: Band, shifts: np.ndarray, fading: np.ndarray, pattern: float
     ) -> tuple[np.ndarray, np.ndarray]:
         count = spectra.shape[1]
-        out = self.empty((count, 4, band.size)), self.empty((count, band.size))
+        out = self.zeros((count, 4, band.size)), self.zeros((count, band.size))
         self._share(
             tiles.aligned_sums, count, spectra, band.row_starts, shifts, fading, np.float32(pattern), *out
         )
@@ -163,7 +163,7 @@ class CpuBackend:
         self, spectra: np.ndarray, band: Band, low: Band, shifts: np.ndarray, group_starts: np.ndarray,
         trust: np.ndarray, pattern: float,
     ) -> np.ndarray:  # fmt: skip
-        out = self.empty((len(group_starts) - 1, spectra.shape[1], 4, low.size))
+        out = self.zeros((len(group_starts) - 1, spectra.shape[1], 4, low.size))
         kept = (band.row_starts[low.ky + band.reach] + low.kx - 1).astype(np.uint32)
         self._share(
             tiles.shift_groups, len(out), spectra, kept, low.row_starts, shifts, group_starts,
@@ -194,9 +194,9 @@ class CpuBackend:
         self._share(search.drift_map, maps.shape[1], maps, out)
         return out
 
-    def find_peaks(self, maps: np.ndarray, radius_px: float, penalty: float) -> np.ndarray:
+    def find_peaks(self, maps: np.ndarray, radius_px: float, penalty: float, hurdle: float) -> np.ndarray:
         out = np.empty((len(maps), 2))
-        self._share(search.find_peaks, len(maps), maps, radius_px, penalty, out)
+        self._share(search.find_peaks, len(maps), maps, radius_px, penalty, hurdle, out)
         return out
 
     def _transform_lines(

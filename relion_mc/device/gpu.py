@@ -201,10 +201,10 @@ class GpuBackend:
         self._launch("search", "drift_map", (_blocks(columns), rows), THREADS, maps, *maps.shape, out)
         return out
 
-    def find_peaks(self, maps: Array, radius_px: float, penalty: float) -> np.ndarray:
+    def find_peaks(self, maps: Array, radius_px: float, penalty: float, hurdle: float) -> np.ndarray:
         out, threads = self.empty((len(maps), 2)), 1024 if maps[0].size > 2**14 else 128
         self._launch(
-            "search", "find_peaks", len(maps), threads, maps, *maps.shape[1:], radius_px, penalty, out
+            "search", "find_peaks", len(maps), threads, maps, *maps.shape[1:], radius_px, penalty, hurdle, out
         )
         return self.download(out).astype(float)
 

@@ -63,7 +63,7 @@ class CpuEngine:
     def compute(self, lane_index: int, loaded: Order, watch: Watch) -> Correction:
         order, backend = loaded, self._backend
         with watch(None) as timer:
-            with timer.stage("read movie"):
+            with timer.stage("read movie"), timer.stage("decode movie"):  # The readers do both at once.
                 data = _read_narrow(order.movie, order.frames, backend.threads)
             gain = backend.upload(np.ones(data.shape[1:], np.float32) if order.gain is None else order.gain)
             known = order.defects if order.settings.repair_defects else None

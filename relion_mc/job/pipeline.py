@@ -117,6 +117,10 @@ class Pipeline(Generic[Task, Done]):
         self._pending: set[Future] = set()
         self._cleanup = ExitStack()
         self._cleanup.callback(self._engine.close)
+        if not devices.is_gpu:
+            from relion_mc.device.twins.compiler import announce_compiling
+
+            self._cleanup.enter_context(announce_compiling())
         # The small matrices are fastest on one thread, and then round the same way on every machine.
         self._cleanup.enter_context(threadpool_limits(1, "blas"))
         self._cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())

@@ -7,8 +7,8 @@ import numpy as np
 from relion_mc.device.backend import Backend
 from relion_mc.motion.frames import Frames
 from relion_mc.motion.geometry import MIN_ALIGNED_SIDE_PX, Shape, fine_tiling, whole_frame_tiling
-from relion_mc.motion.likelihood import Likelihood
-from relion_mc.motion.model import Motion
+from relion_mc.motion.likelihood import Alignment, Likelihood
+from relion_mc.motion.model import POLYNOMIAL_TERMS, Motion
 from relion_mc.motion.pixels import Survey
 from relion_mc.motion.polynomial import closest_polynomial, fit_polynomial
 from relion_mc.motion.refine import FieldSolver, Fit, refine
@@ -22,7 +22,6 @@ from relion_mc.motion.verdict import has_signal, helps, score
 # The whole-frame search levels any frequency whose power is more than this many times the noise.
 LOUDEST_IN_SEARCH = 3.0
 PATCH_ROUNDS = 2
-TRACK_STEPS_BEFORE_FIELD = 2
 MAX_STEPS = 14
 
 
@@ -48,7 +47,7 @@ def _search_whole_frames(
         trust = backend.trust(whole.power, np.full(tiling.band.size, limit, np.float32))
         search = Search(backend, whole, trust, np.arange(count + 1), timer)
         drift = search.steady_drift()
-        shifts = drift + search.align(drift, settings.max_iterations, anchored=True)
+        shifts = drift + search.align(drift, settings.max_iterations, whole_frames=True)
     return shifts[:, 0] - shifts[0, 0]
 
 
@@ -99,6 +98,18 @@ def _local_motion(fit: Fit, shape: Shape, settings: Settings) -> Motion:
     return Motion(shape, fit.global_px, fit.field_px, closest_polynomial(motion))
 
 
+def _track_or_nothing(
+    likelihood: Likelihood, start: Alignment, frames: Frames, pixel_size_angstrom: float, reason: str
+) -> Finding:
+    track = refine(likelihood, start, None, MAX_STEPS, pixel_size_angstrom)
+    plain = likelihood.align(np.zeros((frames.shape[0], 1, 2)))
+    if helps(track.signal, track.products - plain.products, track.track_freedom):
+        return Finding(
+            Motion(frames.shape[1:], track.global_px), Quality("global", score(track), reason=reason)
+        )
+    return _unaligned(frames, Quality("none", score(track), reason="alignment does not beat the plain sum"))
+
+
 def estimate_motion(
     backend: Backend, frames: Frames, survey: Survey, settings: Settings, timer: Timer
 ) -> Finding:
@@ -117,28 +128,22 @@ def estimate_motion(
         )
         likelihood = Likelihood(backend, tiles, settings)
     with timer.stage("refine motion"):
-        steps = TRACK_STEPS_BEFORE_FIELD if settings.wants_local_motion else MAX_STEPS
-        track = refine(likelihood, likelihood.align(searched[:, None]), None, steps, pixel)
+        track = refine(likelihood, likelihood.align(searched[:, None]), None, 1, pixel)
     if not has_signal(track):
         return _unaligned(frames, Quality("none", score(track), True, "the frames share no signal"))
 
-    reason = ""
     if settings.wants_local_motion:
         start, patch_shifts = _search_patches(backend, tiles, likelihood, track, shape, settings, timer)
-        with timer.stage("refine motion"):
-            alignment = likelihood.align(start)
-            if track.signal.log_likelihood(alignment.products - track.products) < 0:
-                alignment = likelihood.align(track.global_px[:, None])
-            local = refine(likelihood, alignment, FieldSolver(tiles, shape, pixel), MAX_STEPS, pixel)
-            track_alone = likelihood.align(local.global_px[:, None])
-            if helps(local, track_alone.products, track.freedom):
-                return Finding(
-                    _local_motion(local, shape, settings), Quality("local", score(local)), patch_shifts
-                )
-            track, reason = (
-                refine(likelihood, track_alone, None, MAX_STEPS, pixel),
-                "local motion does not help",
+    with timer.stage("refine motion"):
+        if not settings.wants_local_motion:
+            return _track_or_nothing(
+                likelihood, likelihood.align(track.global_px[:, None]), frames, pixel, ""
             )
-    if helps(track, likelihood.align(np.zeros((frames.shape[0], 1, 2))).products, 0.0):
-        return Finding(Motion(shape, track.global_px), Quality("global", score(track), reason=reason))
-    return _unaligned(frames, Quality("none", score(track), reason="alignment does not beat the plain sum"))
+        alignment = likelihood.align(start)
+        if not helps(track.signal, alignment.products - track.products, 2 * POLYNOMIAL_TERMS):
+            alignment = likelihood.align(track.global_px[:, None])
+        local = refine(likelihood, alignment, FieldSolver(tiles, shape, pixel), MAX_STEPS, pixel)
+        track_alone = likelihood.align(local.global_px[:, None])
+        if not helps(local.signal, local.products - track_alone.products, local.field_freedom):
+            return _track_or_nothing(likelihood, track_alone, frames, pixel, "local motion does not help")
+        return Finding(_local_motion(local, shape, settings), Quality("local", score(local)), patch_shifts)

@@ -154,10 +154,7 @@ def fine_tiling(shape: Shape, settings: Settings) -> Tiling:
     rows, columns = shape[0] // binning, shape[1] // binning
     smallest, largest = (length / (pixel * binning) for length in TILE_ANGSTROM)
     wanted = min(max(min(rows, columns) / TILES_ACROSS, smallest), largest)
-    if settings.wants_local_motion:
-        wanted = min(wanted, min(rows, columns) / 4)
-    else:
-        wanted = largest
+    wanted = min(wanted, min(rows, columns) / 4) if settings.wants_local_motion else largest
     side = _fast_size_within(
         min(int(max(wanted, MIN_TILE_PX, max(rows, columns) / MAX_TILES_ACROSS)), rows, columns)
     )

@@ -29,7 +29,7 @@ class Alignment:
     """The frames summed under one set of shifts.
 
     Attributes:
-        shifts_px: (frame, tile or 1, xy).
+        shifts_px: (xy, frame, tile or 1).
         shifts: The same in tile units, on the device.
         sums: The aligned sums, on the device.
         products: (tile, ring) trusted products of all pairs of frames.
@@ -43,10 +43,12 @@ class Alignment:
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """The log likelihood near an alignment: the sum over tiles and axes of pull.u - strength * u.curvature.u / 2.
+    """The log likelihood near an alignment.
+
+    It is the sum, over tiles and axes, of pull.u - strength * u.curvature.u / 2 for a track u.
 
     Attributes:
-        pull: (frame, tile, xy).
+        pull: (xy, frame, tile).
         curvature: (frame, frame), per square pixel.
         strength: (tile,).
     """
@@ -74,11 +76,13 @@ class Likelihood:
         self._fading = backend.upload(self.rings.fading.astype(np.float32).take(band.ring, axis=1))
 
     def align(self, shifts_px: np.ndarray) -> Alignment:
+        """Sum the frames under (frame, tile or 1, xy) shifts."""
         tiles, shifts = self._tiles, self._backend.upload(self._tiles.in_tile_units(shifts_px))
         sums, products = self._backend.aligned_sums(
             tiles.spectra, self._band, shifts, self._fading, tiles.pattern
         )
-        return Alignment(shifts_px, shifts, sums, self._backend.ring_sums(products, self._band, self.trust))
+        by_axis = np.ascontiguousarray(shifts_px.transpose(2, 0, 1))
+        return Alignment(by_axis, shifts, sums, self._backend.ring_sums(products, self._band, self.trust))
 
     def quadratic(self, alignment: Alignment, signal: Signal) -> Quadratic:
         tiles, side_px = self._tiles, self._tiles.tiling.extent_px[0]
@@ -86,13 +90,12 @@ class Likelihood:
             tiles.spectra, self._band, alignment.shifts, self._fading, tiles.pattern, alignment.sums,
             signal.weight[self._band.ring], self.trust,
         )  # fmt: skip
-        observed = derivatives[..., 2] @ signal.tile_weight / (signal.tile_strength.sum() * side_px**2)
+        derivatives = np.ascontiguousarray(derivatives.transpose(2, 0, 1))
+        observed = derivatives[2] @ signal.tile_weight / (signal.tile_strength.sum() * side_px**2)
         curvature = self._curvature(signal, observed)
-        held = (curvature @ alignment.shifts_px.reshape(tiles.frame_count, -1)).reshape(
-            alignment.shifts_px.shape
-        )
-        gradient = derivatives[..., :2] * (signal.tile_weight / side_px)[:, None]
-        return Quadratic(gradient + held * signal.tile_strength[:, None], curvature, signal.tile_strength)
+        gradient = derivatives[:2] * (signal.tile_weight / side_px)
+        pull = gradient + curvature @ alignment.shifts_px * signal.tile_strength
+        return Quadratic(pull, curvature, signal.tile_strength)
 
     def _curvature(self, signal: Signal, observed: np.ndarray) -> np.ndarray:
         """The expected curvature of a typical tile, rescaled to the (frame,) diagonal that was observed."""

@@ -11,14 +11,19 @@ import numpy as np
 
 from relion_mc.motion.geometry import Shape
 
-AMPLITUDES_ANGSTROM = np.geomspace(0.02, 500, 26)
+# RMS sizes at the last frame. No specimen is still, so a track is never held stiffer than this.
+TRACK_AMPLITUDES_ANGSTROM = np.geomspace(0.7, 700, 15)
+FIELD_AMPLITUDES_ANGSTROM = np.geomspace(0.03, 60, 19)
 # Correlation lengths, as fractions of the frame's longer side and of the exposure's square root.
-SPACE_LENGTHS = (0.3, 0.6, 1.2)
-TIME_LENGTHS = (0.4, 1.0, 2.5)
-# The variance of a random walk in the whole-frame track, relative to that of its smooth part.
-WALK_SHARES = (1.0, 3e-2, 1e-3, 3e-5)
+SPACE_LENGTHS = (0.25, 0.5, 1.1)
+TIME_LENGTHS = (1.0, 0.35)
+# The log odds in favour of the first covariance in time. Weak movies cannot tell them apart.
+USUAL_COURSE_ODDS = 5.0
+# The variances of a random walk and of a steady drift in the track, relative to that of its smooth part.
+TRACK_SHARES = ((1e-2, 10.0), (1.0, 10.0), (1e-2, 1e4))
 # Modes of a smaller variance than this, relative to the largest, are left out.
-NEGLIGIBLE = 1e-6
+NEGLIGIBLE_IN_SPACE = 1e-4
+NEGLIGIBLE_IN_TIME = 1e-6
 
 
 def _matern(distance: np.ndarray) -> np.ndarray:
@@ -45,13 +50,17 @@ def _smooth_in_time(frames: int, length: float) -> np.ndarray:
 @lru_cache(maxsize=16)
 def track_roots(frames: int) -> list[np.ndarray]:
     steps = np.arange(frames) / (frames - 1)
-    smooth = _smooth_in_time(frames, 1.0)
-    return [_root(smooth + share * np.minimum.outer(steps, steps), 1e-13) for share in WALK_SHARES]
+    smooth, walk, steady = (
+        _smooth_in_time(frames, 1.0),
+        np.minimum.outer(steps, steps),
+        np.outer(steps, steps),
+    )
+    return [_root(smooth + shares[0] * walk + shares[1] * steady, 1e-14) for shares in TRACK_SHARES]
 
 
 @lru_cache(maxsize=16)
 def course_roots(frames: int) -> list[np.ndarray]:
-    return [_root(_smooth_in_time(frames, length), NEGLIGIBLE) for length in TIME_LENGTHS]
+    return [_root(_smooth_in_time(frames, length), NEGLIGIBLE_IN_TIME) for length in TIME_LENGTHS]
 
 
 @lru_cache(maxsize=16)
@@ -63,10 +72,10 @@ def field_roots(shape: Shape, nodes: Shape) -> list[np.ndarray]:
     )
     places = (1j * y[:, None] + x).ravel()
     centring = np.eye(len(places)) - 1 / len(places)
-    centred = (
-        centring @ _matern(np.abs(places - places[:, None]) / length) @ centring for length in SPACE_LENGTHS
-    )
-    return [_root(covariance / covariance.diagonal().mean(), NEGLIGIBLE * 100) for covariance in centred]
+    # A rational quadratic covariance: a mixture of length scales.
+    squared = np.abs(places - places[:, None]) ** 2
+    centred = (centring @ (1 / (1 + squared / (2 * length**2))) @ centring for length in SPACE_LENGTHS)
+    return [_root(covariance / covariance.diagonal().mean(), NEGLIGIBLE_IN_SPACE) for covariance in centred]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +107,7 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The posterior mean, as (frame, value, xy), and the number of parameters that the data decided."""
+    """The posterior mean, as (xy, frame, value), and the number of parameters that the data decided."""
 
     shifts_px: np.ndarray
     freedom: float
@@ -106,16 +115,11 @@ class Estimate:
 
 def _in_modes(pull: np.ndarray, space: Modes, time: Modes) -> tuple[np.ndarray, np.ndarray]:
     """The pull as (xy, time mode, space mode), and the information in each mode."""
-    return time.patterns.T @ pull.transpose(2, 0, 1) @ space.patterns, np.outer(
-        time.information, space.information
-    )
+    return time.patterns.T @ pull @ space.patterns, np.outer(time.information, space.information)
 
 
-def choose_prior(
-    pull: np.ndarray, spaces: list[Modes], times: list[Modes], pixel_size_angstrom: float
-) -> Choice:
-    """The prior under which the (frame, value, xy) pull is most likely."""
-    variances = (AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
+def choose_prior(pull: np.ndarray, spaces: list[Modes], times: list[Modes], variances: np.ndarray) -> Choice:
+    """The prior under which the (xy, frame, value) pull is most likely."""
     evidence = np.empty((len(spaces), len(times), len(variances)))
     for i, j in np.ndindex(evidence.shape[:2]):
         projected, information = _in_modes(pull, spaces[i], times[j])
@@ -123,6 +127,7 @@ def choose_prior(
         evidence[i, j] = variances * (1 / gain @ (projected**2).sum(axis=0).ravel()) / 2 - np.log(gain).sum(
             axis=1
         )
+    evidence[:, 0] += USUAL_COURSE_ODDS
     space, time, amplitude = np.unravel_index(evidence.argmax(), evidence.shape)
     return Choice(int(space), int(time), float(variances[amplitude]))
 
@@ -131,4 +136,4 @@ def posterior(pull: np.ndarray, space: Modes, time: Modes, variance: float) -> E
     projected, information = _in_modes(pull, space, time)
     uncertainty = variance / (1 + variance * information)
     shifts = time.patterns @ (projected * uncertainty) @ space.patterns.T
-    return Estimate(shifts.transpose(1, 2, 0), 2 * float((uncertainty * information).sum()))
+    return Estimate(shifts, 2 * float((uncertainty * information).sum()))

@@ -8,6 +8,8 @@ from relion_mc.motion.geometry import Shape
 from relion_mc.motion.likelihood import Alignment, Likelihood, Quadratic
 from relion_mc.motion.model import spline_design
 from relion_mc.motion.prior import (
+    FIELD_AMPLITUDES_ANGSTROM,
+    TRACK_AMPLITUDES_ANGSTROM,
     Choice,
     Estimate,
     Modes,
@@ -23,8 +25,8 @@ from relion_mc.motion.tiles import Tiles
 
 MAX_SPANS = 8
 # The steps at which tiles are weighed and priors chosen. Nothing counts as settled before the second.
-REVIEW_STEPS = (0, 3, 7)
-SETTLED_ANGSTROM = 0.005
+REVIEW_STEPS = (0, 2, 6)
+SETTLED_ANGSTROM = 0.015
 RELAXATION = 0.6
 
 
@@ -35,14 +37,16 @@ class Fit:
     Attributes:
         global_px: (frame, xy).
         field_px: (frame, node_y, node_x, xy) B-spline coefficients, or None.
-        freedom: How many parameters the data decided, rather than the priors.
+        track_freedom: How many parameters of the track the data decided, rather than the prior.
+        field_freedom: The same for the field.
         signal: The model of the last step.
         products: (tile, ring) products of the frames at the last step.
     """
 
     global_px: np.ndarray
     field_px: np.ndarray | None
-    freedom: float
+    track_freedom: float
+    field_freedom: float
     signal: Signal
     products: np.ndarray
 
@@ -51,15 +55,16 @@ class TrackSolver:
     """Solves for the whole-frame shifts."""
 
     def __init__(self, frames: int, pixel_size_angstrom: float) -> None:
-        self._roots, self._pixel_size = track_roots(frames), pixel_size_angstrom
+        self._roots = track_roots(frames)
+        self._variances = (TRACK_AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
         self._choice = Choice(0, 0, 0.0)
 
     def solve(self, quadratic: Quadratic, review: bool) -> Estimate:
-        pull = quadratic.pull.sum(axis=1, keepdims=True)
+        pull = quadratic.pull.sum(axis=2, keepdims=True)
         space = Modes(np.ones((1, 1)), quadratic.strength.sum(keepdims=True))
         if review:
             times = [independent_modes(root, quadratic.curvature) for root in self._roots]
-            self._choice = choose_prior(pull, [space], times, self._pixel_size)
+            self._choice = choose_prior(pull, [space], times, self._variances)
         time = independent_modes(self._roots[self._choice.time], quadratic.curvature)
         return posterior(pull, space, time, self._choice.variance)
 
@@ -73,21 +78,26 @@ class FieldSolver:
         self.nodes = rows, columns
         self.design = spline_design(tiles.centres_px, shape, self.nodes)
         self._roots, self._courses = field_roots(shape, self.nodes), course_roots(tiles.frame_count)
-        self._pixel_size = pixel_size_angstrom
+        self._variances = (FIELD_AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
         self._choice = Choice(0, 0, 0.0)
         self._spaces: list[Modes] = []
 
     def solve(self, quadratic: Quadratic, review: bool) -> Estimate:
-        """The (frame, node, xy) coefficients. Tile strengths may change only at a review."""
-        pull = self.design.T @ quadratic.pull
+        """The (xy, frame, node) coefficients. Tile strengths may change only at a review."""
+        pull = quadratic.pull @ self.design
         if review:
             mean = quadratic.strength @ self.design / quadratic.strength.sum()
             curvature = (self.design.T * quadratic.strength) @ self.design
             self._spaces = [independent_modes(root - mean @ root, curvature) for root in self._roots]
             times = [independent_modes(root, quadratic.curvature) for root in self._courses]
-            self._choice = choose_prior(pull, self._spaces, times, self._pixel_size)
+            self._choice = choose_prior(pull, self._spaces, times, self._variances)
         time = independent_modes(self._courses[self._choice.time], quadratic.curvature)
         return posterior(pull, self._spaces[self._choice.space], time, self._choice.variance)
+
+
+def _from_first_frame(estimate: Estimate) -> np.ndarray:
+    shifts = estimate.shifts_px.transpose(1, 2, 0)
+    return np.ascontiguousarray(shifts - shifts[0])
 
 
 def refine(
@@ -102,7 +112,7 @@ def refine(
     The signal is measured anew at each step. Poorly aligned frames share only low frequencies, so the
     fit proceeds from coarse to fine by itself.
     """
-    track = TrackSolver(len(start.shifts_px), pixel_size_angstrom)
+    track = TrackSolver(start.shifts_px.shape[1], pixel_size_angstrom)
     alignment, relaxation, last_move = start, 1.0, np.zeros(())
     for step in range(steps):
         if review := step in REVIEW_STEPS:
@@ -113,16 +123,19 @@ def refine(
         target = whole.shifts_px
         if field is not None:
             local = field.solve(quadratic, review)
-            target = target + field.design @ local.shifts_px
+            target = target + local.shifts_px @ field.design.T
         move = target - alignment.shifts_px
         move_angstrom = np.sqrt(2 * np.mean(move**2)) * pixel_size_angstrom
-        if step == steps - 1 or (step > REVIEW_STEPS[1] and move_angstrom < SETTLED_ANGSTROM):
+        if step == steps - 1 or (step >= REVIEW_STEPS[1] and move_angstrom < SETTLED_ANGSTROM):
             break
         if np.sum(move * last_move) < -0.5 * np.sum(last_move**2):
             relaxation *= RELAXATION  # The steps overshoot: the curvature is higher than the model says.
-        alignment, last_move = likelihood.align(alignment.shifts_px + relaxation * move), move
-    global_px = whole.shifts_px[:, 0] - whole.shifts_px[0, 0]
+        alignment, last_move = (
+            likelihood.align((alignment.shifts_px + relaxation * move).transpose(1, 2, 0)),
+            move,
+        )
+    global_px = _from_first_frame(whole)[:, 0]
     if field is None:
-        return Fit(global_px, None, whole.freedom, signal, alignment.products)
-    field_px = (local.shifts_px - local.shifts_px[0]).reshape(-1, *field.nodes, 2)
-    return Fit(global_px, field_px, whole.freedom + local.freedom, signal, alignment.products)
+        return Fit(global_px, None, whole.freedom, 0.0, signal, alignment.products)
+    field_px = _from_first_frame(local).reshape(-1, *field.nodes, 2)
+    return Fit(global_px, field_px, whole.freedom, local.freedom, signal, alignment.products)

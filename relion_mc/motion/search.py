@@ -1,4 +1,4 @@
-"""The correlation search, of whole frames and of patches. It brings the shifts within the refinement's reach."""
+"""The correlation search of whole frames and patches, which brings shifts within the refinement's reach."""
 
 from functools import lru_cache
 
@@ -17,6 +17,9 @@ HIGH_PASS = 0.05
 # is thus no cap on shifts, and a frame with no peak stays where it is. The radius is in map pixels.
 NEAR_RADIUS = 1.5
 DISTANCE_PENALTY = 2.0
+# The log odds that a whole frame needs to move on its own. Weak frames would otherwise each find a peak
+# of noise, and then seem to share a signal; the refinement moves them together instead.
+WHOLE_FRAME_HURDLE = 7.0
 LONGEST_LAG = 12
 SETTLED_MAP_PX = 0.15
 
@@ -59,11 +62,11 @@ class Search:
         with self._timer.stage("align - iFFT CCF (in thread)"):
             return self._backend.irfft2(cross_spectra, self._tiles.tiling.map_shape)
 
-    def _peaks(self, maps: Array) -> np.ndarray:
+    def _peaks(self, maps: Array, hurdle: float = 0.0) -> np.ndarray:
         with self._timer.stage("align - argmax CCF (in thread)"):
-            return self._backend.find_peaks(maps, NEAR_RADIUS, DISTANCE_PENALTY)
+            return self._backend.find_peaks(maps, NEAR_RADIUS, DISTANCE_PENALTY, hurdle)
 
-    def _steps(self, shifts_px: np.ndarray, members: range) -> np.ndarray:
+    def _steps(self, shifts_px: np.ndarray, members: range, hurdle: float) -> np.ndarray:
         """(group, patch, xy) peaks, in map pixels, of each group against the sum of the other members."""
         backend, tiling, groups = self._backend, self._tiles.tiling, self._shifted(shifts_px)
         with self._timer.stage("align - make reference"):
@@ -79,7 +82,7 @@ class Search:
                 self._tiles.patch_tiles,
                 tiling.map_shape,
             )
-        return self._peaks(self._maps(cross_spectra)).reshape(len(groups), -1, 2)
+        return self._peaks(self._maps(cross_spectra), hurdle).reshape(len(groups), -1, 2)
 
     def steady_drift(self) -> np.ndarray:
         """The (frame, 1, xy) shifts of the best straight track, judged on all pairs of frames together.
@@ -97,23 +100,23 @@ class Search:
         )
         return np.arange(frames)[:, None, None] * velocity_px
 
-    def align(self, start_px: np.ndarray, rounds: int, anchored: bool = False) -> np.ndarray:
+    def align(self, start_px: np.ndarray, rounds: int, whole_frames: bool = False) -> np.ndarray:
         """The (group, patch, xy) shifts to add to the (frame, 1, xy) start.
 
-        An anchored search first compares with the middle group alone: frames that are far apart would
+        Whole frames are first compared with the middle one alone: frames that are far apart would
         otherwise swap places for ever.
         """
         sizes, patch_sizes = np.diff(self._group_starts), np.diff(self._tiles.patch_tiles).ravel()
-        count = len(sizes)
+        count, hurdle = len(sizes), WHOLE_FRAME_HURDLE if whole_frames else 0.0
         found = np.zeros((count, len(patch_sizes), 2))
         for round_ in range(rounds):
             shifts = start_px + found.repeat(sizes, axis=0).repeat(patch_sizes, axis=1)
-            if anchored and round_ == 0:
-                steps = self._steps(shifts, range(count // 2, count // 2 + 1))
+            if whole_frames and round_ == 0:
+                steps = self._steps(shifts, range(count // 2, count // 2 + 1), hurdle)
                 steps[count // 2] = 0
                 found += steps * self._map_pixel_px
                 continue
-            steps = self._steps(shifts, range(count))
+            steps = self._steps(shifts, range(count), hurdle)
             # Within one peak, a group's own move shifts the mean of all groups as well.
             near = np.linalg.norm(steps, axis=-1, keepdims=True) < NEAR_RADIUS
             steps *= np.where(near | (count == 2), 1 - 1 / count, 1)

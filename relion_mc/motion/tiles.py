@@ -39,7 +39,10 @@ class Tiles:
 
     def in_tile_units(self, shifts_px: np.ndarray) -> np.ndarray:
         """Shifts of shape (frame, tile or 1, xy) as fractions of a tile: (frame, tile, xy)."""
-        return np.broadcast_to(shifts_px / self.tiling.extent_px, (self.frame_count, self.tiling.count, 2))
+        fractions = np.empty((self.frame_count, self.tiling.count, 2), np.float32)
+        for axis, extent_px in enumerate(self.tiling.extent_px):
+            fractions[..., axis] = shifts_px[..., axis] / extent_px
+        return fractions
 
 
 def _spread(count: int, room: int, offsets: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ __device__ inline float parabola_peak(float before, float peak, float after) {
 
 // A block finds the peak of one map. Of equal scores the first wins.
 extern "C" __global__ void find_peaks(const float* __restrict__ maps, int rows, int columns, float radius,
-                                      float penalty, float2* __restrict__ out) {
+                                      float penalty, float hurdle, float2* __restrict__ out) {
     int pixels = rows * columns;
     const float* map = maps + (Index)blockIdx.x * pixels;
     double squares = 0;
@@ -118,8 +118,13 @@ extern "C" __global__ void find_peaks(const float* __restrict__ maps, int rows, 
             place = i;
         }
     }
-    place = block_reduce(best == block_reduce(best, Most()) ? place : pixels, Least());
+    float highest = block_reduce(best, Most()), at_origin = fmaxf(map[0] * scale, 0.0f);
+    place = block_reduce(best == highest ? place : pixels, Least());
     if (threadIdx.x > 0) return;
+    if (hurdle > 0 && highest < at_origin * at_origin / 2 + hurdle) {
+        out[blockIdx.x] = make_float2(0, 0);
+        return;
+    }
     int x = place % columns, y = place / columns;
     const float* row = map + y * columns;
     out[blockIdx.x] = make_float2(

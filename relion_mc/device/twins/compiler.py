@@ -1,12 +1,19 @@
 """The one set of options with which the twins are compiled."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numba
+from numba.core import event
 
-# Reordering lets sums vectorise. Infinities and NaNs keep their meaning.
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+# Reordering lets sums vectorise. Comparisons still see infinities and NaNs, but `np.isfinite` does not.
+_OPTIONS = {
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+}
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -14,3 +21,20 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
         return numba.njit(**_OPTIONS)(function)
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.announced:
+            self.announced = True
+            print("Compiling the CPU kernels, which takes up to a minute. Later jobs reuse them.", flush=True)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def announce_compiling() -> AbstractContextManager[object]:
+    """Inside, the first twin that is not in the cache prints a line, so that the job does not seem stuck."""
+    return event.install_listener("numba:compile", _Announcer())

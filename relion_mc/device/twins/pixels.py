@@ -40,7 +40,7 @@ def sum_moments(
         count = raw = raw_noise = total = squares = noise = 0.0
         for x in range(gain.shape[1]):
             first, second = halves[0, y, x], halves[1, y, x]
-            if np.isfinite(first + second) and not known[y, x]:
+            if abs(first + second) < np.inf and not known[y, x]:
                 value, difference, g = np.float64(first + second), first - ratio * second, gain[y, x]
                 count += 1
                 raw += value
@@ -48,7 +48,8 @@ def sum_moments(
                 total += g * value
                 squares += (g * value) ** 2
                 noise += (g * difference) ** 2
-        out[y] = count, raw, raw_noise, total, squares, noise
+        for i, moment in enumerate((count, raw, raw_noise, total, squares, noise)):
+            out[y, i] = moment
 
 
 @compiled
@@ -64,7 +65,7 @@ def find_hot(
     for y in range(start, stop):
         for x in range(gain.shape[1]):
             value = halves[0, y, x] + halves[1, y, x]
-            out[y, x] = (not np.isfinite(value)) | ((value > raw_limit) & (value * gain[y, x] > limit))
+            out[y, x] = (not abs(value) < np.inf) | ((value > raw_limit) & (value * gain[y, x] > limit))
 
 
 @compiled
@@ -93,7 +94,7 @@ def checker_moments(
             if not spoilt:
                 count += 1
                 product += a * b
-        out[row] = count, product
+        out[row, 0], out[row, 1] = count, product
 
 
 @compiled

@@ -59,11 +59,15 @@ def _signed(index: int, size: int) -> int:
 @compiled
 def drift_map(start: int, stop: int, maps: np.ndarray, out: np.ndarray) -> None:
     lags, rows, columns = maps.shape
+    line = np.empty(columns, np.float32)
     for row in range(start, stop):
         for lag in range(1, lags + 1):
             y = _signed(row, rows) * lag / lags
             top = int(np.floor(y))
-            line = (top + 1 - y) * maps[lag - 1, top] + (y - top) * maps[lag - 1, top + 1]
+            for column in range(columns):
+                line[column] = (top + 1 - y) * maps[lag - 1, top, column] + (y - top) * maps[
+                    lag - 1, top + 1, column
+                ]
             for column in range(columns):
                 x = _signed(column, columns) * lag / lags
                 left = int(np.floor(x))
@@ -78,14 +82,15 @@ def _parabola_peak(before: float, peak: float, after: float) -> float:
 
 @compiled
 def find_peaks(
-    start: int, stop: int, maps: np.ndarray, radius: float, penalty: float, out: np.ndarray
+    start: int, stop: int, maps: np.ndarray, radius: float, penalty: float, hurdle: float, out: np.ndarray
 ) -> None:
     rows, columns = maps.shape[1:]
     for index in range(start, stop):
         image = maps[index]
         squares = 0.0
-        for value in image.ravel():
-            squares += np.float64(value) ** 2
+        for row in range(rows):
+            for column in range(columns):
+                squares += np.float64(image[row, column]) ** 2
         scale = np.sqrt(image.size / squares) if squares > 0 else 0.0
         best, y, x = 0.0, 0, 0
         for row in range(rows):
@@ -96,6 +101,9 @@ def find_peaks(
                     score -= penalty * np.log(1 + distance / radius**2)
                     if score > best:
                         best, y, x = score, row, column
+        if hurdle > 0 and best < max(image[0, 0] * scale, 0.0) ** 2 / 2 + hurdle:
+            out[index, 0] = out[index, 1] = 0
+            continue
         peak = image[y, x]
         out[index, 0] = _signed(x, columns) + _parabola_peak(
             image[y, x - 1], peak, image[y, (x + 1) % columns]

@@ -1,7 +1,7 @@
 """Twins of kernels/tiles.cu and of the search's Fourier shift.
 
 A shift's phase is the product of one factor for kx and one for ky. The first is spread over the band
-by a table, so the loops over coefficients hold no sine and vectorise.
+by a table, so the loops over coefficients hold no sine and vectorise. Outputs that are sums start at zero.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from relion_mc.device.twins.compiler import compiled
 def _phases(row_starts: np.ndarray, shift_x: float, shift_y: float, out: np.ndarray) -> None:
     """Fill the (2, coefficient) real and imaginary parts of exp(-2 pi i k.shift)."""
     reach = len(row_starts) // 2 - 1
-    longest = np.max(row_starts[1:] - row_starts[:-1])
+    longest = row_starts[reach] - row_starts[reach - 1]
     cosines, sines = np.empty(longest, np.float32), np.empty(longest, np.float32)
     step = phase = np.exp(-2j * np.pi * shift_x)
     for i in range(longest):
@@ -36,10 +36,11 @@ def keep_band(
 ) -> None:  # fmt: skip
     rows, reach = transforms.shape[1], len(row_starts) // 2 - 1
     phases = np.empty(out.shape[1:], np.float32)
-    along_x = window_spectra[rows : rows + transforms.shape[2]]
+    along_x, vertical = window_spectra[rows:], np.empty(transforms.shape[2], np.complex64)
     for tile in range(len(out)):
         _phases(row_starts, origins[tile, 0] / columns, origins[tile, 1] / rows, phases)
-        vertical = transforms[tile, 0] - transforms[tile, 0, 0] * along_x
+        for x in range(len(vertical)):
+            vertical[x] = transforms[tile, 0, x] - transforms[tile, 0, 0] * along_x[x]
         for row in range(2 * reach + 1):
             y = (row - reach) % rows
             line, first, along_y = transforms[tile, y], np.uint64(row_starts[row]), window_spectra[y]
@@ -52,12 +53,11 @@ def keep_band(
 
 @compiled
 def mean_power(start: int, stop: int, spectra: np.ndarray, out: np.ndarray) -> None:
+    share = np.float32(1 / len(spectra))
     for tile in range(start, stop):
-        out[tile] = 0
         for t in range(len(spectra)):
             for k in range(out.shape[1]):
-                out[tile, k] += spectra[t, tile, 0, k] ** 2 + spectra[t, tile, 1, k] ** 2
-        out[tile] /= np.float32(len(spectra))
+                out[tile, k] += share * (spectra[t, tile, 0, k] ** 2 + spectra[t, tile, 1, k] ** 2)
 
 
 @compiled
@@ -75,8 +75,6 @@ def aligned_sums(
     phases = np.empty(spectra.shape[2:], np.float32)
     cosines, sines = phases[0], phases[1]
     for tile in range(start, stop):
-        sums[tile] = 0
-        products[tile] = 0
         data_re, data_im, fixed_re, fixed_im = sums[tile, 0], sums[tile, 1], sums[tile, 2], sums[tile, 3]
         product = products[tile]
         for t in range(len(spectra)):
@@ -103,10 +101,14 @@ def shift_derivatives(
 ) -> None:  # fmt: skip
     phases = np.empty(spectra.shape[2:], np.float32)
     cosines, sines, kx, ky = phases[0], phases[1], frequencies[0], frequencies[1]
+    scaled = np.empty((5, len(weight)), np.float32)
+    data_re, data_im, fixed_re, fixed_im, scale = scaled[0], scaled[1], scaled[2], scaled[3], scaled[4]
     for tile in range(start, stop):
-        scale = weight * trust[tile]
-        data_re, data_im = scale * sums[tile, 0], scale * sums[tile, 1]
-        fixed_re, fixed_im = pattern * scale * sums[tile, 2], pattern * scale * sums[tile, 3]
+        for k in range(len(weight)):
+            scale[k] = weight[k] * trust[tile, k]
+        for part in range(4):
+            for k in range(len(weight)):
+                scaled[part, k] = (np.float32(1) if part < 2 else pattern) * scale[k] * sums[tile, part, k]
         for t in range(len(spectra)):
             _phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
             real, imaginary, a = spectra[t, tile, 0], spectra[t, tile, 1], fading[t]
@@ -121,7 +123,8 @@ def shift_derivatives(
                 curvature += (
                     a[k] * (cosines[k] * in_phase - sines[k] * crossed - own) * (kx[k] ** 2 + ky[k] ** 2)
                 )
-            out[t, tile] = 4 * np.pi * along_x, 4 * np.pi * along_y, 4 * np.pi**2 * curvature
+            out[t, tile, 0], out[t, tile, 1] = 4 * np.pi * along_x, 4 * np.pi * along_y
+            out[t, tile, 2] = 4 * np.pi**2 * curvature
 
 
 @compiled
@@ -132,7 +135,6 @@ def shift_groups(
     """`kept` indexes the low band in the spectra; `row_starts` and `scales` are the low band's."""
     phases = np.empty((2, len(kept)), np.float32)
     for group in range(start, stop):
-        out[group] = 0
         for tile in range(spectra.shape[1]):
             total = out[group, tile]
             for t in range(group_starts[group], group_starts[group + 1]):
