@@ -2,7 +2,7 @@
 
 flat     memory, threads and open files, summed over ranks, early and late in a job (5,000 movies)
 resume   the time to continue a finished job that has one new movie (20,000 movies)
-ranks    two single-thread CPU ranks against one, on two cores (200 movies)
+ranks    two single-thread CPU ranks against one, on two cores (1,500 movies)
 
 On a GPU: python -m benchmarks.soak flat --workload tutorial --movies 500 --ranks 2
 """
@@ -29,7 +29,7 @@ from relion_mc.job.resume import INDEX_NAME
 from relion_mc.simulate.project import Project
 
 LINKS, OUTPUT = "Soak", "SoakOut"
-TINY = ["--workload", "small", "--width", "256", "--height", "256", "--frames", "8"]
+TINY = ["--workload", "small", "--width", "128", "--height", "128", "--frames", "6"]
 MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none"
 SAMPLING_INTERVAL_S = 0.1
 # The parts of the job that are compared, as shares of its movies.
@@ -37,11 +37,11 @@ EARLY, LATE = (0.1, 0.4), (0.7, 1.0)
 
 
 def main(words: list[str] | None = None) -> int:
-    cases = {"flat": (_flat, 5000), "resume": (_resume, 20_000), "ranks": (_ranks, 200)}
+    cases = {"flat": (_flat, 5000), "resume": (_resume, 20_000), "ranks": (_ranks, 1500)}
     parser = common_parser(__doc__, "soak.jsonl")
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--movies", type=int, help="in place of each case's own number")
-    parser.add_argument("--workload", help="default: movies of 256 x 256 x 8")
+    parser.add_argument("--workload", help="default: movies of 128 x 128 x 6")
     parser.add_argument("--ranks", type=int, default=1, help="MPI ranks of flat and resume (1)")
     parser.add_argument("--mpirun", default=MPIRUN, help=f"the launcher, without -n ({MPIRUN})")
     options = parser.parse_args(words)

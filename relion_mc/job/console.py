@@ -26,14 +26,25 @@ class _LauncherOutput(io.TextIOBase):
 class Console:
     def __init__(self) -> None:
         stream = cast(TextIO, _LauncherOutput()) if detect_launch().launcher else sys.stdout
-        self.progress = Progress(0, stream)
+        self._progress = Progress(0, stream)
+        self._to_go = 0
         self._topics: set[str] = set()
 
+    def count(self, answered: int, to_go: int) -> None:
+        """Move the progress bar on by some movies, after which `to_go` are left."""
+        self._progress.add(answered + to_go - self._to_go)
+        self._to_go = to_go
+        if answered:
+            self._progress.advance(answered)
+
+    def end_count(self) -> None:
+        self._progress.close()
+
     def say(self, text: str) -> None:
-        self.progress.message(text, sys.stdout)
+        self._progress.message(text, sys.stdout)
 
     def warn(self, text: str) -> None:
-        self.progress.message(f"WARNING: {text}", sys.stderr)
+        self._progress.message(f"WARNING: {text}", sys.stderr)
 
     def warn_once(self, topic: str, text: str) -> None:
         if topic not in self._topics:

@@ -39,7 +39,8 @@ def matching_files(job: JobSettings) -> list[str]:
 def list_files(job: JobSettings, files: list[str]) -> Listing:
     """The listing of movies that are named directly."""
     optics = complete_optics(single_group(job.inputs[0]), job)
-    return Listing(make_entries(Table({MOVIE: files}), [1] * len(files), optics, job), optics)
+    entries = make_entries(Table({MOVIE: files}), [1] * len(files), optics, job)
+    return Listing(entries, optics, assumes_optics=True)
 
 
 def _read_table(path: str, job: JobSettings) -> Listing:
@@ -52,12 +53,13 @@ def _read_table(path: str, job: JobSettings) -> Listing:
         return read_tilt_series(tables["global"], job)
     optics = tables.pop("optics", Table())
     movies = _movie_table(tables, path, may_be_absent=len(optics) > 0)
+    assumes_optics = not len(optics) and "rlnSphericalAberration" not in movies
     if len(optics):
         groups = _renumbered_groups(movies, optics)
     else:
         optics, groups = _optics_of_rows(movies)
     optics = complete_optics(optics, job)
-    return Listing(make_entries(movies, groups, optics, job), optics, (path,))
+    return Listing(make_entries(movies, groups, optics, job), optics, (path,), assumes_optics=assumes_optics)
 
 
 def _movie_table(tables: dict[str, Table], path: str, may_be_absent: bool) -> Table:

@@ -1,8 +1,14 @@
-"""What mpirun, mpiexec or srun say about this process, read without loading MPI."""
+"""What mpirun, mpiexec or srun say about this process, read without loading MPI, and how MPI ends."""
 
+import contextlib
+import faulthandler
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+FINALIZE_TIMEOUT_S = 120.0
+STDERR_DESCRIPTOR = 2
 
 # The variables that hold the job's size and this process's rank. Slurm comes last, as mpirun may run
 # inside one of its steps, and its step variable is used because a batch script has SLURM_NTASKS too.
@@ -35,4 +41,15 @@ def finalize_mpi() -> None:
     """End MPI if it was started, for a process that leaves without the interpreter's own teardown."""
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized():
-        mpi.Finalize()
+        with time_limit(FINALIZE_TIMEOUT_S):
+            mpi.Finalize()
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """End the process, showing where it stood, if a blocking MPI call outlasts the limit."""
+    faulthandler.dump_traceback_later(seconds, exit=True, file=STDERR_DESCRIPTOR)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()

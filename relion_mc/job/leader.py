@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from relion_mc.device.select import Devices
 from relion_mc.errors import InputError
+from relion_mc.formats.record import MotionRecord
 from relion_mc.job import naming
 from relion_mc.job.calibration import Calibration
 from relion_mc.job.console import Console, count_line
@@ -16,7 +17,8 @@ from relion_mc.job.logfile import write_logfile
 from relion_mc.job.messages import Ready, Signalled, Start
 from relion_mc.job.movie_work import MovieWork
 from relion_mc.job.mpi import Team
-from relion_mc.job.outcome import Corrected, Failed
+from relion_mc.job.optics import ASSUMED_OPTICS
+from relion_mc.job.outcome import Corrected, Failed, Finished
 from relion_mc.job.plan import Planner, Remark, Step, Update
 from relion_mc.job.resume import Index
 from relion_mc.job.settings import JobSettings, JobSummary
@@ -29,7 +31,7 @@ from relion_mc.report.timing_report import write_reports
 from relion_mc.version import __version__
 
 # How long a job that is cut short waits for a silent rank.
-STOPPING_TIMEOUT_S = 5.0
+STOPPING_TIMEOUT_S = 10.0
 
 
 class Leader:
@@ -39,6 +41,7 @@ class Leader:
         self._timers, self._console = Timers(job.timing), Console()
         self._index, self._ledger, self._crew = Index(job), Ledger(job), Crew(team, job.at_most)
         self._descriptions: list[str] = []
+        self._records: dict[Finished, MotionRecord] = {}
         self._fault: BaseException | None = None
         self._signal_name = self._abort_file = ""
 
@@ -49,7 +52,7 @@ class Leader:
             self._team.timeout_s = min(self._team.timeout_s, STOPPING_TIMEOUT_S)
             with contextlib.suppress(OSError):  # At once, since a scheduler's kill may be close behind.
                 self._ledger.refresh_tables()
-        for step in (self._dismiss_crew, planner.halt, self._ledger.settle, self._console.progress.close):
+        for step in (self._dismiss_crew, planner.halt, self._ledger.settle, self._console.end_count):
             self._guard(step)
         if self._fault is not None:
             raise self._fault
@@ -102,24 +105,27 @@ class Leader:
             case Update():
                 self._update(step)
             case Calibration():
-                worker = Worker(self._job, devices, self._timers, MovieWork(self._job, step, self._timers))
-                self._crew.start(Start(step.orientation), worker)
+                work = MovieWork(self._job, step, self._timers)
+                self._records = work.records
+                self._crew.start(Start(step.orientation), Worker(self._job, devices, self._timers, work))
                 pdf.preload()
             case Remark(text, is_warning):
                 (self._console.warn if is_warning else self._console.say)(text)
 
     def _update(self, update: Update) -> None:
-        is_first, before = self._ledger.listing is None, self._crew.outstanding
+        is_first = self._ledger.listing is None
         self._ledger.set_listing(update.listing)
         for finished in update.finished:
             self._ledger.add_finished(finished, is_new=False)
         self._crew.add(update.pending)
-        self._console.progress.add(self._crew.outstanding - before)
+        self._console.count(0, self._crew.outstanding)
         if is_first and self._job.watch:
             self._console.say(f"Watching {' '.join(self._job.inputs)}; results go to {self._job.output_dir}")
         elif is_first:
             counts = f"{self._crew.outstanding} of {len(update.listing.entries)}"
             self._console.say(f"Correcting {counts} movies into {self._job.output_dir}")
+        if is_first and update.listing.assumes_optics:
+            self._console.say(ASSUMED_OPTICS)
         for failed in update.failed:
             self._skip(failed)
         for name, cause in update.listing.missing:
@@ -135,10 +141,10 @@ class Leader:
                     console.warn(warning if finished.movie in warning else f"{finished.movie}: {warning}")
                 for topic, text in cautions:
                     console.warn_once(topic, text)
-                console.progress.advance()
+                console.count(1, self._crew.outstanding)
             case Failed():
                 self._skip(news)
-                console.progress.advance()
+                console.count(1, self._crew.outstanding)
             case Ready(_, host, description, notice):
                 if description not in self._descriptions:
                     self._descriptions.append(description)
@@ -183,6 +189,8 @@ class Leader:
     def _write_logfile(self, summary: JobSummary) -> None:
         try:
             with self._timers.movie("").stage("write report"):
-                write_logfile(self._job, self._ledger.results(), summary, "; ".join(self._descriptions))
+                write_logfile(
+                    self._job, self._ledger.results(), summary, "; ".join(self._descriptions), self._records
+                )
         except Exception as error:
             self._console.warn(f"{self._job.output_dir}{naming.PDF_REPORT} could not be drawn: {error!r}")

@@ -32,6 +32,7 @@ class Listing:
         tables: The STAR files that the input consists of.
         series: The tilt series, in the order of `optics`; None outside tomography.
         missing: Tilt series whose table does not exist.
+        assumes_optics: The input gives no spherical aberration, so the optics table holds a default.
     """
 
     entries: list[Entry]
@@ -39,3 +40,4 @@ class Listing:
     tables: tuple[str, ...] = ()
     series: list[Series] | None = None
     missing: list[Failed] = field(default_factory=list)
+    assumes_optics: bool = False

@@ -1,9 +1,10 @@
 """Gathers what logfile.pdf shows."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from relion_mc.formats.atomic import replacing
-from relion_mc.formats.record import read_record
+from relion_mc.formats.record import MotionRecord, read_record
 from relion_mc.job import naming
 from relion_mc.job.outcome import Finished
 from relion_mc.job.settings import JobSettings, JobSummary
@@ -13,11 +14,18 @@ from relion_mc.report.contents import Contents, MovieDetail, MovieRow
 from relion_mc.report.preview import PREVIEW_SUFFIX
 
 
-def write_logfile(job: JobSettings, results: list[Finished], summary: JobSummary, devices: str) -> None:
+def write_logfile(
+    job: JobSettings,
+    results: list[Finished],
+    summary: JobSummary,
+    devices: str,
+    records: Mapping[Finished, MotionRecord],
+) -> None:
+    """`records` are those at hand; the others are read as they are needed."""
     contents = Contents(
         title=job.output_dir,
         rows=[_row(result) for result in results],
-        load=lambda index: _detail(naming.output_root(job.output_dir, results[index].movie)),
+        load=lambda index: _detail(job, results[index].movie, records.get(results[index])),
         failures=summary.failed,
         facts=_facts(job, devices),
     )
@@ -29,8 +37,9 @@ def _row(result: Finished) -> MovieRow:
     return MovieRow(result.movie, *result.motion_px, **(vars(result.verdict) if result.verdict else {}))
 
 
-def _detail(root: str) -> MovieDetail:
-    record, preview = read_record(root + naming.RECORD_SUFFIX), Path(root + PREVIEW_SUFFIX)
+def _detail(job: JobSettings, movie: str, record: MotionRecord | None) -> MovieDetail:
+    root = naming.output_root(job.output_dir, movie)
+    record, preview = record or read_record(root + naming.RECORD_SUFFIX), Path(root + PREVIEW_SUFFIX)
     dose = record.dose_per_frame_e_per_a2
     return MovieDetail(
         motion=Motion(record.movie_shape[1:], record.global_px, record.field_px, record.polynomial),

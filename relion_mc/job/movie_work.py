@@ -16,7 +16,7 @@ from relion_mc.job import naming
 from relion_mc.job.calibration import Calibration
 from relion_mc.job.movie_log import format_log
 from relion_mc.job.order import Order
-from relion_mc.job.outcome import Corrected, Entry
+from relion_mc.job.outcome import Corrected, Entry, Finished
 from relion_mc.job.provenance import BLOCK, own_labels
 from relion_mc.job.resume import file_stamp, summarize
 from relion_mc.job.settings import JobSettings
@@ -25,6 +25,7 @@ from relion_mc.motion.result import Correction, Image
 from relion_mc.report.preview import PREVIEW_SUFFIX, encode_preview
 from relion_mc.report.timers import Timers
 
+KEPT_RECORDS = 100
 SHIFT_DECIMALS = 6
 PIXEL_SIZE_TOLERANCE = 1e-5
 
@@ -47,10 +48,15 @@ def open_entry(job: JobSettings, entry: Entry) -> Movie:
 
 
 class MovieWork:
-    """The pipeline's `prepare` and `finish`, which any number of its threads may call."""
+    """The pipeline's `prepare` and `finish`, which any number of its threads may call.
+
+    Attributes:
+        records: Those of the first few movies, which spares a short job reading them for its report.
+    """
 
     def __init__(self, job: JobSettings, calibration: Calibration, timers: Timers) -> None:
         self._job, self._calibration, self._timers = job, calibration, timers
+        self.records: dict[Finished, MotionRecord] = {}
         self._own_blocks = {BLOCK: own_labels(job)}
 
     def prepare(self, entry: Entry) -> JobOrder:
@@ -100,6 +106,8 @@ class MovieWork:
             write_text(root + naming.LOG_SUFFIX, format_log(order, correction, record, list(images)))
             write_record(record_path, record)
         finished = summarize(self._job, entry.movie, record, order.movie_bytes)
+        if len(self.records) < KEPT_RECORDS:
+            self.records[finished] = replace(record, hot_pixels=np.empty((0, 2), np.int64))
         return Corrected(finished, tuple(order.movie.warnings), tuple(cautions.items()))
 
     def _record(self, entry: Entry, order: JobOrder, correction: Correction) -> MotionRecord:

@@ -11,7 +11,7 @@ from collections import deque
 from typing import Any
 
 from relion_mc.errors import InputError, RelionMcError
-from relion_mc.job.launcher import Launch, detect_launch
+from relion_mc.job.launcher import Launch, detect_launch, time_limit
 
 POLL_INTERVAL_S = 0.005
 HEARTBEAT_INTERVAL_S = 0.5
@@ -143,11 +143,12 @@ def join_team() -> Team:
     is_open_mpi = mpi.get_vendor()[0] == "Open MPI"
     if "Open MPI" in launch.launcher and not is_open_mpi:  # The library would abort as it starts.
         raise _mismatch(launch, mpi)
-    if not mpi.Is_initialized():
-        mpi.Init_thread(mpi.THREAD_FUNNELED)
-    if mpi.COMM_WORLD.size != launch.ranks:
-        raise _mismatch(launch, mpi)
-    return MpiTeam(mpi, timeout_s)
+    with time_limit(max(timeout_s, DEFAULT_TIMEOUT_S)):
+        if not mpi.Is_initialized():
+            mpi.Init_thread(mpi.THREAD_FUNNELED)
+        if mpi.COMM_WORLD.size != launch.ranks:
+            raise _mismatch(launch, mpi)
+        return MpiTeam(mpi, timeout_s)
 
 
 def _timeout_s() -> float:

@@ -15,6 +15,8 @@ FAILED_TABLE = "failed_movies.star"
 OUTPUT_NODES = "RELION_OUTPUT_NODES.star"
 PDF_REPORT = "logfile.pdf"
 
+MAX_LINKS = 40
+
 RECORD_SUFFIX = ".star"
 LOG_SUFFIX = ".log"
 # By the name of the image in a Correction.
@@ -75,14 +77,18 @@ class Places:
         """The directory entry that a write to `path` would replace."""
         folder, slash, name = path.rpartition("/")
         if (real := self._folders.get(folder + slash)) is None:
-            real = self._folders[folder + slash] = os.path.realpath(folder + slash)
+            real = self._folders[folder + slash] = os.path.realpath(folder + slash).rstrip("/")
         return f"{real}/{name}"
 
     def of_input(self, path: str) -> Iterator[str]:
-        """The entry that `path` names, and the one it leads to if it is a link."""
-        yield self.of_name(path)
-        if os.path.islink(path):  # noqa: PTH114 (a Path for each of many thousand movies is slow)
-            yield self.of_name(os.path.realpath(path))
+        """The entry that `path` names, and each one that it leads to through links."""
+        for _ in range(MAX_LINKS):
+            yield (place := self.of_name(path))
+            try:
+                target = os.readlink(place)  # noqa: PTH115 (a Path for each of many thousand movies is slow)
+            except OSError:
+                return
+            path = target if target.startswith("/") else f"{place.rpartition('/')[0]}/{target}"
 
 
 class NameCheck:

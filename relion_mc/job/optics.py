@@ -11,6 +11,7 @@ from relion_mc.job.settings import JobSettings
 
 # RELION's own defaults, for input that says nothing of the microscope.
 DEFAULT_OPTICS = {"rlnSphericalAberration": "2.700000", "rlnAmplitudeContrast": "0.100000"}
+ASSUMED_OPTICS = "The input gives no Cs, so the joint table says 2.7 mm; `relion_mc import --Cs` sets another"
 
 
 def single_group(source: str) -> Table:

@@ -113,6 +113,7 @@ class Planner:
         listing, problem, has_started, is_last = None, "", False, False
         while not is_last and not self._halted.wait(watcher.poll_interval_s):
             if changed := watcher.changed_listing():
+                self._seen -= watcher.drop_unlisted(changed)
                 update = self._take_in(changed, is_first=listing is None)
                 listing = changed
                 watcher.expect(update.pending)

@@ -85,9 +85,14 @@ class Watcher:
         listing = self._reread_table() if is_table(self._job.inputs) else self._rematch_files()
         if listing is not None:
             self._listing = listing = replace(listing, entries=_unique(listing.entries))
-            listed = {entry.movie for entry in listing.entries}
-            self._waiting = {movie: file for movie, file in self._waiting.items() if movie in listed}
         return listing
+
+    def drop_unlisted(self, listing: Listing) -> set[str]:
+        """Stop waiting for the movies that have left the input, and name them."""
+        gone = self._waiting.keys() - {entry.movie for entry in listing.entries}
+        for movie in gone:
+            del self._waiting[movie]
+        return gone
 
     def expect(self, entries: Iterable[Entry]) -> None:
         for entry in entries:

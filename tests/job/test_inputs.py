@@ -1,5 +1,6 @@
 """Lists and names as people write them."""
 
+import random
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,10 +9,13 @@ import mrcfile
 import numpy as np
 import pytest
 
+from relion_mc.errors import InputError
 from relion_mc.formats.mrc import write_image
 from relion_mc.formats.record import read_record
 from relion_mc.formats.star import read_star
+from relion_mc.job.inputs import read_listing
 from relion_mc.job.naming import output_root, series_table
+from relion_mc.job.settings import JobSettings
 from tests.job.project import (
     JOINT,
     OUT,
@@ -167,6 +171,23 @@ def test_no_input_is_overwritten():
     write_list(["Movies/a.mrc"], OUT + "failed_movies.star")
     assert "would overwrite" in correct("--i", OUT + "failed_movies.star", expect=1).err
     assert Path("Movies/a.mrc").read_bytes() == Path(OUT, "b.mrc").read_bytes() == before
+
+
+def test_a_mangled_list_gives_movies_or_a_message():
+    write_list(["a.tif", "b c.tif"])
+    clean, rng = Path("movies.star").read_text().split("\n"), random.Random(0)
+    spare = [*clean, "data_global", "data_", "_rlnTomoName", "_rlnVoltage 300", "nan 1", '"" 1', "1e999"]
+    job = JobSettings(inputs=("movies.star",), pixel_size_angstrom=1, voltage_kv=300)
+    for _ in range(500):
+        lines = list(clean)
+        for _ in range(rng.randint(1, 3)):
+            start = rng.randrange(len(clean))
+            lines[start : start + rng.choice([0, 1, 1, 8])] = rng.sample(spare, rng.randint(0, 2))
+        Path("movies.star").write_text("\n".join(lines))
+        try:
+            assert all(entry.optics_group >= 1 for entry in read_listing(job).entries)
+        except InputError as error:
+            assert "movies.star" in str(error)
 
 
 @pytest.mark.real

@@ -107,7 +107,7 @@ def test_a_slow_rank_holds_nobody_up_and_waiting_ranks_sleep():
 )
 def test_a_fault_on_one_rank_ends_them_all(fault, message):
     make_movies(30)
-    timeout_s = "4" if "freeze" in fault else "300"
+    timeout_s = "8" if "freeze" in fault else "300"
     output = run(launcher=open_mpi(2), FAULT=f"{MEET},{fault}", RELION_MC_RANK_TIMEOUT=timeout_s, expect=None)
     assert output.err.count("ERROR: ") == 1 and message in output.err
     assert markers() == ["FAILURE"]

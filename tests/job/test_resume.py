@@ -93,6 +93,7 @@ def test_other_settings_are_warned_of_for_as_long_as_their_movies_are_kept():
 def test_a_limited_job_gets_past_bad_movies():
     write_list(["a.tif", "b.tif", *make_movies(3)])
     assert "2 not yet done" in correct(RESUME, "--do_at_most", 1).last_line
+    assert "3/3" in correct(RESUME, "--do_at_most", 1, "--o", "Again/").out
     correct(RESUME, "--do_at_most", 0)
     assert listed() == ["m00"]
     correct(RESUME, "--do_at_most", 1)
