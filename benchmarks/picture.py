@@ -47,7 +47,8 @@ def main() -> None:
         panel.set(title=f"Motion error, {STYLES[name][0]}", xticks=[], yticks=[], xlabel="place in the image")
     if maps:
         figure.colorbar(image, ax=axes[0, 1:], label="RMS over frames (Å)", shrink=0.8)
-    figure.suptitle(f"Simulated workload '{options.workload}', {len({seed for _, seed in latest})} movies")
+    seeds = ", ".join(map(str, sorted({seed for _, seed in latest})))
+    figure.suptitle(f"Simulated workload '{options.workload}', seeds {seeds}")
     figure.savefig(options.picture, dpi=100)
 
 
