@@ -7,16 +7,21 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
+from relion_mc.formats.mrc import write_image
+from relion_mc.formats.writers import write_tiff_movie
 from tests.job.project import (
     JOINT,
     OUT,
+    SHAPE,
     can_run,
     column,
     correct,
     ended,
+    frames,
     listed,
     make_movies,
     markers,
@@ -79,10 +84,17 @@ def test_ranks_share_the_movies_and_write_the_bytes_of_one_process(library):
     assert_same_as_one_process()
 
 
-def test_more_ranks_than_movies():
-    make_movies(1)
-    run(launcher=open_mpi(3))
-    assert (listed(), markers()) == (["m00"], ["SUCCESS"])
+def test_more_ranks_than_movies_follow_a_collection_with_the_gain_that_rank_0_chose():
+    sensitivity = np.random.default_rng(1).uniform(0.6, 1.4, SHAPE[1:])
+    for name in "ab":
+        write_tiff_movie(f"{name}.tif", np.rint(frames(contrast=0.3) * sensitivity).astype(np.uint8))
+    write_list(["a.tif", "b.tif"])
+    write_image("gain.mrc", (1 / sensitivity[::-1]).astype(np.float32), 1.0)
+    flags = ("--gainref", "gain.mrc", "--gain_rot", "auto")
+    output = run(*flags, "--watch_settle", 0.1, "--watch_timeout", 0.3, launcher=open_mpi(3), FAULT=MEET)
+    assert output.out.count("--gain_flip 1") == 1
+    assert (listed(), markers()) == (["a", "b"], ["SUCCESS"])
+    assert_same_as_one_process(*flags)
 
 
 def test_a_slow_rank_holds_nobody_up_and_waiting_ranks_sleep():
@@ -107,7 +119,7 @@ def test_a_slow_rank_holds_nobody_up_and_waiting_ranks_sleep():
 )
 def test_a_fault_on_one_rank_ends_them_all(fault, message):
     make_movies(30)
-    timeout_s = "8" if "freeze" in fault else "300"
+    timeout_s = "6" if "freeze" in fault else "300"
     output = run(launcher=open_mpi(2), FAULT=f"{MEET},{fault}", RELION_MC_RANK_TIMEOUT=timeout_s, expect=None)
     assert output.err.count("ERROR: ") == 1 and message in output.err
     assert markers() == ["FAILURE"]

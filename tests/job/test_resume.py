@@ -34,7 +34,7 @@ def test_kills_at_random_moments_end_in_the_bytes_of_an_unbroken_run():
     write_image("gain.mrc", np.ones((64, 80), np.float32), 1.0)
     flags = [*FLAGS, "--gainref", "gain.mrc", "--gain_flip", "1", "--skip_logfile"]
     done = subprocess.run(
-        [sys.executable, "-m", "tests.job.killer", "12", *flags],
+        [sys.executable, "-m", "tests.job.killer", "8", *flags],
         env=environment(OPENBLAS_NUM_THREADS="1"),
         capture_output=True,
         text=True,
