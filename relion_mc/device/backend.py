@@ -54,11 +54,19 @@ class TileOperations(Protocol):
     """The spectra of tiles, and the likelihood of their shifts. Shifts are in tile widths and heights."""
 
     def tile_spectra(
-        self, frames: Array, gain: Array, binning: int, origins: np.ndarray, band: Band, out: Array
+        self,
+        frames: Array,
+        gain: Array,
+        binning: int,
+        held: slice,
+        origins: np.ndarray,
+        band: Band,
+        out: Array,
     ) -> None:
         """Bin, taper and transform tiles at (frame, tile, xy) int32 origins, in binned pixels.
 
-        Whatever is constant along the rows or the columns of a tile is projected out.
+        `frames` are those `held` of the movie; `origins` and `out` cover all its frames. Whatever is
+        constant along the rows or the columns of a tile is projected out.
         """
 
     def mean_power(self, spectra: Array) -> Array:

@@ -101,10 +101,12 @@ class CpuBackend:
         frames: np.ndarray,
         gain: np.ndarray,
         binning: int,
+        held: slice,
         origins: np.ndarray,
         band: Band,
         out: np.ndarray,
     ) -> None:
+        origins, out = origins[held], out[held]
         batch = max(1, BATCH_PIXELS // math.prod(band.tile_shape))
         batches, reach_x = -(-origins.shape[1] // batch), int(band.kx.max())
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import cupy
@@ -17,7 +18,16 @@ from relion_mc.device.staging import Staging
 # Larger downloads go to pinned memory.
 STAGED_BYTES = 4 << 20
 CUDA_ERRORS = (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
-_SCALARS: dict[type, type] = {int: np.int32, bool: np.int32, float: np.float32}
+_PYTHON_SCALARS = frozenset([int, bool, float])
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _scalar(value: float) -> np.generic:
+    return np.float32(value) if isinstance(value, float) else np.int32(value)
+
+
+def _address(host: np.ndarray) -> int:
+    return host.__array_interface__["data"][0]
 
 
 class Cuda:
@@ -26,10 +36,12 @@ class Cuda:
     A thread calls `activate` before it uses a lane that another thread has used.
     """
 
-    def __init__(self, gpu_id: int, staging: Staging | None = None, name: str = "GPU") -> None:
+    def __init__(
+        self, gpu_id: int, staging: Staging | None = None, name: str = "GPU", priority: int = 0
+    ) -> None:
         self.gpu_id, self.name = gpu_id, name
         runtime.setDevice(gpu_id)
-        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.stream = cupy.cuda.Stream(non_blocking=True, priority=priority)
         self.workspace_bytes = 0
         self._workspace, self._lasting = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._staging = staging or Staging()
@@ -54,7 +66,7 @@ class Cuda:
         self._plans.trim(0)
 
     def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
-        count = math.prod(shape) if isinstance(shape, Sequence) else shape
+        count = shape if isinstance(shape, int) else math.prod(shape)
         return cupy.ndarray(shape, dtype, self._workspace.malloc(count * np.dtype(dtype).itemsize))
 
     def zeros(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
@@ -69,7 +81,7 @@ class Cuda:
         if not host.flags.c_contiguous or host.nbytes > array.nbytes:
             raise ValueError(f"expected at most {array.nbytes} contiguous bytes")
         runtime.memcpyAsync(
-            array.data.ptr, host.ctypes.data, host.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
+            array.data.ptr, _address(host), host.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
         )
 
     def upload(self, host: np.ndarray) -> Array:
@@ -89,7 +101,7 @@ class Cuda:
         else:
             host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
         runtime.memcpyAsync(
-            host.ctypes.data, array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost, self.stream.ptr
+            _address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost, self.stream.ptr
         )
         self.stream.synchronize()
         return host
@@ -103,9 +115,7 @@ class Cuda:
         *arguments: object,
         defines: tuple[str, ...] = (),
     ) -> None:
-        values = tuple(
-            _SCALARS[type(value)](value) if type(value) in _SCALARS else value for value in arguments
-        )
+        values = tuple([_scalar(value) if type(value) in _PYTHON_SCALARS else value for value in arguments])
         load_kernel(self.gpu_id, source, kernel, defines)(
             grid if isinstance(grid, tuple) else (grid,),
             block if isinstance(block, tuple) else (block,),

@@ -6,11 +6,12 @@ from functools import lru_cache
 import numpy as np
 import numpy.typing as npt
 
-from relion_mc.device.band import Band
+from relion_mc.device.band import Band, frames_per_batch
 from relion_mc.device.resampling import CELL_ROWS, tap_table
 from relion_mc.device.runtime import Array, FourierRuntime
 
 THREADS = 256
+CUT_THREADS = 128
 WARP_BLOCK = (32, 8)
 PIXEL_TYPES = {
     "uint8": "unsigned char",
@@ -102,21 +103,32 @@ class GpuBackend:
         )  # fmt: skip
 
     def tile_spectra(
-        self, frames: Array, gain: Array, binning: int, origins: np.ndarray, band: Band, out: Array
+        self,
+        frames: Array,
+        gain: Array,
+        binning: int,
+        held: slice,
+        origins: np.ndarray,
+        band: Band,
+        out: Array,
     ) -> None:
-        # One frame a batch: cuFFT may round differently in another batch size, and chunks vary.
+        # The batch is that of the whole movie, however it is chunked: cuFFT may round differently in another.
         (rows, columns), count = band.tile_shape, origins.shape[1]
-        places, cut = self.upload(origins, np.int32), self.empty((count, rows, columns))
+        batch = frames_per_batch(count * rows * columns, len(origins))
+        places, cut = self.upload(origins[held], np.int32), self.empty((batch * count, rows, columns))
         windows, window_spectra = self._table(band, "windows"), self._table(band, "window_spectra")
-        for t in range(len(frames)):
+        across = _blocks(columns, CUT_THREADS // binning)
+        for first in range(0, len(frames), batch):
+            part, corners = frames[first : first + batch], places[first:]
             self._launch(
-                "pixels", "cut_tiles", (_blocks(columns, 128), _blocks(rows, 8), count), 128,
-                frames[t], gain, gain.shape[1], binning, places[t], rows, columns, windows, cut,
+                "pixels", "cut_tiles", (len(part) * across, _blocks(rows, 8), count), CUT_THREADS,
+                part, *part.shape, gain, binning, corners, rows, columns, windows, cut,
                 defines=_DEFINES[frames.dtype],
             )  # fmt: skip
             self._launch(
-                "tiles", "keep_band", (_blocks(band.size), count), THREADS,
-                self.runtime.rfft2(cut), rows, columns, places[t], *self._frequencies(band), window_spectra, out[t],
+                "tiles", "keep_band", (len(part) * count, _blocks(band.size)), THREADS,
+                self.runtime.rfft2(cut), rows, columns, corners, *self._frequencies(band), window_spectra,
+                out[held.start + first :],
             )  # fmt: skip
 
     def mean_power(self, spectra: Array) -> Array:

@@ -40,7 +40,8 @@ class Gpu:
     """
 
     def __init__(self, gpu_id: int, lanes: int, staging: Staging, ranks: int, cap_gb: float | None) -> None:
-        cudas = [Cuda(gpu_id, staging, f"GPU {gpu_id} lane {index}") for index in range(lanes)]
+        # Lanes of equal priority fall into step, and then all wait for the host at once.
+        cudas = [Cuda(gpu_id, staging, f"GPU {gpu_id} lane {i}", priority=-i) for i in range(lanes)]
         self._lanes = [Lane(cuda, GpuBackend(cuda)) for cuda in cudas]
         self._idle, self._reserved = list(self._lanes), dict.fromkeys(self._lanes, 0)
         self._changed, self._maps_lock = threading.Condition(), threading.Lock()
@@ -113,7 +114,7 @@ class Gpu:
     def maps(
         self, lane: Lane, shape: tuple[int, int], gain: np.ndarray | None, defects: np.ndarray | None
     ) -> tuple[Array, Array | None]:
-        """The gain (ones if there is none) and the defect map, uploaded once for all movies that share them."""
+        """The gain (or ones) and the defect map, uploaded once for all movies that share them."""
         key = shape, id(gain), id(defects)
         with self._maps_lock:
             if key not in self._maps:

@@ -10,8 +10,9 @@ from relion_mc.motion.geometry import MIN_ALIGNED_SIDE_PX, Shape, fine_tiling, w
 from relion_mc.motion.likelihood import Alignment, Likelihood
 from relion_mc.motion.model import POLYNOMIAL_TERMS, Motion
 from relion_mc.motion.pixels import Survey
-from relion_mc.motion.polynomial import closest_polynomial, fit_polynomial
-from relion_mc.motion.refine import FieldSolver, Fit, refine
+from relion_mc.motion.polynomial import closest_polynomial, fit_patches
+from relion_mc.motion.prior import FieldSolver
+from relion_mc.motion.refine import Fit, refine
 from relion_mc.motion.result import Quality
 from relion_mc.motion.search import Search, frame_groups
 from relion_mc.motion.settings import Settings
@@ -86,16 +87,18 @@ def _search_patches(
         search = Search(backend, tiles, likelihood.trust, starts, timer)
         found = search.align(track.global_px[:, None], min(settings.max_iterations, PATCH_ROUNDS))
     with timer.stage("fit polynomial"):
-        polynomial = fit_polynomial(times, centres, found, shape, free_origin=True)
+        polynomial = fit_patches(times, centres, found, shape)
         start = Motion(shape, track.global_px, polynomial=polynomial).shifts_px(tiles.centres_px)
     return start, _patch_table(times, centres, found, tiles.frame_count, settings.interpolate_shifts)
 
 
 def _local_motion(fit: Fit, shape: Shape, settings: Settings) -> Motion:
-    motion = Motion(shape, fit.global_px, fit.field_px)
+    assert fit.field_px is not None
     if settings.local_model == "polynomial":
-        return Motion(shape, fit.global_px, polynomial=closest_polynomial(motion, free_origin=True))
-    return Motion(shape, fit.global_px, fit.field_px, closest_polynomial(motion))
+        return Motion(
+            shape, fit.global_px, polynomial=closest_polynomial(fit.field_px, shape, free_origin=True)
+        )
+    return Motion(shape, fit.global_px, fit.field_px, closest_polynomial(fit.field_px, shape))
 
 
 def _track_or_nothing(

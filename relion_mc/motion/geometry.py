@@ -21,6 +21,7 @@ TILE_ANGSTROM = (110.0, 230.0)
 TILES_ACROSS = 10
 MIN_TILE_PX = 64
 MAX_TILES_ACROSS = 40
+MAX_BINNING = 64
 
 # The search drops the frequencies at which its low-pass filter is below this.
 SEARCH_FILTER_FLOOR = 0.05
@@ -136,7 +137,7 @@ def _map_shape(low: Band) -> Shape:
 def whole_frame_tiling(shape: Shape, settings: Settings) -> Tiling:
     """One tile, nearly the whole frame, binned as far as the search's filter allows."""
     cutoff = _search_cutoff(settings)
-    binning = max(1, min(int(SEARCH_CYCLES_PER_PX / cutoff), min(shape) // MIN_TILE_PX))
+    binning = max(1, min(int(SEARCH_CYCLES_PER_PX / cutoff), min(shape) // MIN_TILE_PX, MAX_BINNING))
     tile_shape = _fast_size_within(shape[0] // binning), _fast_size_within(shape[1] // binning)
     band = _band(tile_shape, cutoff * binning)
     return Tiling(binning, (1, 1), band, band, _map_shape(band))
@@ -144,7 +145,7 @@ def whole_frame_tiling(shape: Shape, settings: Settings) -> Tiling:
 
 def tile_binning(shape: Shape, settings: Settings) -> int:
     by_pixel_size = int(FINEST_TILE_PIXEL_ANGSTROM / settings.pixel_size_angstrom)
-    return max(1, min(by_pixel_size, min(shape) // (4 * MIN_TILE_PX)))
+    return max(1, min(by_pixel_size, min(shape) // (4 * MIN_TILE_PX), MAX_BINNING))
 
 
 @lru_cache(maxsize=16)

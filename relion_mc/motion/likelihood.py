@@ -6,17 +6,18 @@ of aligned frames. The expected share of the detector's fixed pattern is taken o
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 from relion_mc.motion.dose import fading
+from relion_mc.motion.geometry import Tiling
 from relion_mc.motion.settings import Settings
-from relion_mc.motion.signal import Rings, Signal
+from relion_mc.motion.signal import LOWEST_RING, Rings, Signal, median
 from relion_mc.motion.tiles import Tiles
 
-LOWEST_RING = 2
 # Specimens differ from the damage model, so no frame is written off entirely.
 LEAST_FADING = 0.05
 # Power this many standard deviations above its ring's (ice crystals, straight edges) is distrusted.
@@ -58,22 +59,29 @@ class Quadratic:
     strength: np.ndarray
 
 
+@lru_cache(maxsize=8)
+def _fading(frames: int, tiling: Tiling, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """The signal's expected amplitude by (frame, ring), and by (frame, coefficient)."""
+    radius = np.arange(len(tiling.band.ring_starts) - 1)
+    amplitude = fading(frames, radius / (tiling.extent_px[0] * settings.pixel_size_angstrom), settings)
+    by_ring = np.maximum(amplitude, LEAST_FADING) * (radius >= LOWEST_RING)
+    return by_ring, by_ring.astype(np.float32).take(tiling.band.ring, axis=1)
+
+
 class Likelihood:
     def __init__(self, backend: Backend, tiles: Tiles, settings: Settings) -> None:
         self._backend, self._tiles = backend, tiles
         band = self._band = tiles.tiling.band
         sizes = np.diff(band.ring_starts)
-        typical = np.median(backend.ring_sums(tiles.power, band), axis=0) / np.maximum(sizes, 1)
+        typical = median(backend.ring_sums(tiles.power, band)) / np.maximum(sizes, 1)
         limit = typical * (1 + OUTLIER_DEVIATIONS / np.sqrt(tiles.frame_count))
-        self.trust = backend.trust(tiles.power, np.where(limit > 0, limit, np.inf)[band.ring])
+        self.trust = backend.trust(tiles.power, np.where(limit > 0, limit, np.inf).take(band.ring))
         counts = backend.ring_sums(self.trust, band)
         power = backend.ring_sums(tiles.power, band, self.trust) - tiles.pattern * counts
 
-        radius = np.arange(len(sizes))
-        self._cycles_per_px = radius / tiles.tiling.extent_px[0]
-        amplitude = fading(tiles.frame_count, self._cycles_per_px / settings.pixel_size_angstrom, settings)
-        self.rings = Rings(counts, power, np.maximum(amplitude, LEAST_FADING) * (radius >= LOWEST_RING))
-        self._fading = backend.upload(self.rings.fading.astype(np.float32).take(band.ring, axis=1))
+        by_ring, by_coefficient = _fading(tiles.frame_count, tiles.tiling, settings)
+        self.rings, self._fading = Rings(counts, power, by_ring), backend.upload(by_coefficient)
+        self._squared_radians_per_px = (2 * np.pi / tiles.tiling.extent_px[0] * np.arange(len(sizes))) ** 2
 
     def align(self, shifts_px: np.ndarray) -> Alignment:
         """Sum the frames under (frame, tile or 1, xy) shifts."""
@@ -88,7 +96,7 @@ class Likelihood:
         tiles, side_px = self._tiles, self._tiles.tiling.extent_px[0]
         derivatives = self._backend.shift_derivatives(
             tiles.spectra, self._band, alignment.shifts, self._fading, tiles.pattern, alignment.sums,
-            signal.weight[self._band.ring], self.trust,
+            signal.weight.astype(np.float32).take(self._band.ring), self.trust,
         )  # fmt: skip
         derivatives = np.ascontiguousarray(derivatives.transpose(2, 0, 1))
         observed = derivatives[2] @ signal.tile_weight / (signal.tile_strength.sum() * side_px**2)
@@ -100,7 +108,7 @@ class Likelihood:
     def _curvature(self, signal: Signal, observed: np.ndarray) -> np.ndarray:
         """The expected curvature of a typical tile, rescaled to the (frame,) diagonal that was observed."""
         counts = signal.tile_strength @ self.rings.counts / signal.tile_strength.sum()
-        per_ring = counts * signal.weight * signal.shared * (2 * np.pi * self._cycles_per_px) ** 2
+        per_ring = counts * signal.weight * signal.shared * self._squared_radians_per_px
         exposure = self.rings.fading**2
         coupling = (exposure * per_ring) @ exposure.T
         np.fill_diagonal(coupling, 0)
@@ -108,5 +116,6 @@ class Likelihood:
         if not expected.all():
             return np.zeros_like(coupling)
         ratio = np.maximum(observed / expected, LEAST_CURVATURE_RATIO)
-        coupling *= np.outer(ratio, ratio) / np.average(ratio, weights=expected)
-        return np.diag(coupling.sum(axis=1)) - coupling
+        coupling *= ratio[:, None] * (ratio * (-expected.sum() / (ratio @ expected)))
+        np.fill_diagonal(coupling, -coupling.sum(axis=1))
+        return coupling

@@ -1,7 +1,9 @@
 """How much device memory a correction takes, besides the frames, the gain and the defect map."""
 
 import math
+from functools import lru_cache
 
+from relion_mc.device.band import frames_per_batch
 from relion_mc.device.resampling import MAX_IMAGES
 from relion_mc.motion.geometry import MIN_ALIGNED_SIDE_PX, Tiling, fine_tiling, whole_frame_tiling
 from relion_mc.motion.render import STREAMED_IMAGES, canvas_for, frame_factors
@@ -13,22 +15,27 @@ SPARE_BYTES = 16 << 20
 
 def _alignment_floats(frames: int, tiling: Tiling, patches: int) -> int:
     coefficients = tiling.count * tiling.band.size
-    cutting = 3 * tiling.count * math.prod(tiling.band.tile_shape)
+    pixels = tiling.count * math.prod(tiling.band.tile_shape)
+    # A large transform takes a work area besides its input and its output.
+    cutting = (3 if tiling.count == 1 else 2.1) * pixels * frames_per_batch(pixels, frames)
     searching = 4 * (frames + 1) * tiling.count * tiling.low.size + 3 * frames * patches * math.prod(
         tiling.map_shape
     )
-    return (2 * frames + 2) * coefficients + max(cutting, searching + 14 * coefficients)
+    return (2 * frames + 2) * coefficients + int(
+        max(cutting, searching + 5 * coefficients, 16 * coefficients)
+    )
 
 
+@lru_cache(maxsize=16)
 def working_bytes(shape: tuple[int, int, int], settings: Settings, streamed: bool) -> int:
     """The largest stage's need, for a (frame, y, x) movie."""
     frames, pixels = shape[0], shape[1] * shape[2]
     canvas = canvas_for(shape[1:], settings)
     images = min(STREAMED_IMAGES if streamed else MAX_IMAGES, frame_factors(frames, settings)[0].shape[1])
-    stages = [5 * pixels, (images + 2) * math.prod(canvas.shape) + 2 * math.prod(canvas.binned)]
+    stages = [5 * pixels, (images + 2) * math.prod(canvas.shape) + 2 * math.prod(canvas.binned) + pixels // 4]
     if settings.max_iterations > 0 and min(shape[1:]) >= MIN_ALIGNED_SIDE_PX:
         tiling = fine_tiling(shape[1:], settings)
         stages.append(_alignment_floats(frames, whole_frame_tiling(shape[1:], settings), 1))
         stages.append(_alignment_floats(frames, tiling, min(tiling.count, math.prod(settings.patches))))
-    repair_bytes = 5 * pixels
+    repair_bytes = (5 if streamed else 4) * pixels
     return repair_bytes + 4 * max(stages) + SPARE_BYTES

@@ -16,7 +16,8 @@ def spline_basis(position_px: np.ndarray, size_px: int, nodes: int) -> np.ndarra
     """Uniform cubic B-splines along an axis cut into `nodes - 3` equal spans: (point, node)."""
     scaled = np.asarray(position_px, float)[:, None] * ((nodes - 3) / size_px)
     distance = np.abs(np.clip(scaled, 0, nodes - 3) + 1 - np.arange(nodes))
-    return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
+    wide, narrow = np.maximum(2 - distance, 0), np.maximum(1 - distance, 0)
+    return (wide * wide * wide - 4 * narrow * narrow * narrow) / 6
 
 
 def spline_design(points_px: np.ndarray, shape: tuple[int, int], nodes: tuple[int, int]) -> np.ndarray:

@@ -1,4 +1,6 @@
-"""RELION's local model: a quadratic in space times a cubic in time (Zheng et al. 2017, Nat. Methods 14, 331)."""
+"""RELION's local model: quadratic in space, cubic in time (Zheng et al. 2017, Nat. Methods 14, 331)."""
+
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,25 +16,39 @@ def sample_points(shape: Shape) -> np.ndarray:
     return np.stack(np.meshgrid(fractions * shape[1], fractions * shape[0]), axis=-1).reshape(-1, 2)
 
 
-def fit_polynomial(
-    times: np.ndarray, points_px: np.ndarray, shifts_px: np.ndarray, shape: Shape, free_origin: bool = False
-) -> np.ndarray:
-    """(xy, 18) coefficients that fit (time, point, xy) shifts by least squares.
+@lru_cache(maxsize=16)
+def _time_solver(times: tuple[float, ...], free_origin: bool) -> np.ndarray:
+    """The (time, 3) matrix that takes a course to its three coefficients."""
+    span = max(times[-1], 1.0)
+    terms = polynomial_time(np.array(times) / span)
+    return np.linalg.pinv(terms - free_origin * terms.mean(axis=0), 1e-6).T / span ** np.arange(1, 4)
 
-    With `free_origin`, each point may be off by a constant, which blurs nothing.
+
+@lru_cache(maxsize=16)
+def _space_solver(shape: Shape, nodes: Shape) -> np.ndarray:
+    """The (6, node) matrix that takes a field to its closest quadratic."""
+    points = sample_points(shape)
+    return np.linalg.pinv(polynomial_space(points, shape)) @ spline_design(points, shape, nodes)
+
+
+def _fit(in_space: np.ndarray, times: np.ndarray, values: np.ndarray, free_origin: bool) -> np.ndarray:
+    fit = in_space @ values.transpose(2, 1, 0) @ _time_solver(tuple(times.tolist()), free_origin)
+    return fit.reshape(2, POLYNOMIAL_TERMS)
+
+
+def fit_patches(times: np.ndarray, points_px: np.ndarray, shifts_px: np.ndarray, shape: Shape) -> np.ndarray:
+    """(xy, 18) coefficients that fit (time, point, xy) shifts, each point's up to a constant."""
+    return _fit(np.linalg.pinv(polynomial_space(points_px, shape), 1e-6), times, shifts_px, True)
+
+
+def closest_polynomial(field_px: np.ndarray, shape: Shape, free_origin: bool = False) -> np.ndarray:
+    """(xy, 18) coefficients that fit a (frame, node_y, node_x, xy) field over the whole frame.
+
+    With `free_origin`, each place may be off by a constant, which blurs nothing.
     """
-    span = max(float(times[-1]), 1.0)
-    in_time = polynomial_time(times / span)
-    if free_origin:
-        in_time = in_time - in_time.mean(axis=0)
-    in_space = np.linalg.pinv(polynomial_space(points_px, shape), 1e-6)
-    fit = in_space @ shifts_px.transpose(2, 1, 0) @ np.linalg.pinv(in_time, 1e-6).T
-    return (fit / span ** np.arange(1, 4)).reshape(2, POLYNOMIAL_TERMS)
-
-
-def closest_polynomial(motion: Motion, free_origin: bool = False) -> np.ndarray:
-    points, times = sample_points(motion.frame_shape), np.arange(len(motion.global_px))
-    return fit_polynomial(times, points, motion.local_shifts_px(points), motion.frame_shape, free_origin)
+    frames, rows, columns, _ = field_px.shape
+    in_space = _space_solver(shape, (rows, columns))
+    return _fit(in_space, np.arange(frames), field_px.reshape(frames, -1, 2), free_origin)
 
 
 def as_field(motion: Motion) -> np.ndarray:

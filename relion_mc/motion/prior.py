@@ -1,7 +1,7 @@
 """Gaussian priors on the track and the field, chosen for each movie by their marginal likelihood.
 
 A prior is a covariance in space times one in time. The likelihood's curvature has that form too, so two
-small eigen-decompositions make every mode independent.
+small eigen-decompositions make every mode independent, and each Newton step is a few matrix products.
 """
 
 from dataclasses import dataclass
@@ -10,26 +10,26 @@ from functools import lru_cache
 import numpy as np
 
 from relion_mc.motion.geometry import Shape
+from relion_mc.motion.likelihood import Quadratic
+from relion_mc.motion.model import spline_design
+from relion_mc.motion.tiles import Tiles
 
 # RMS sizes at the last frame. No specimen is still, so a track is never held stiffer than this.
 TRACK_AMPLITUDES_ANGSTROM = np.geomspace(0.7, 700, 15)
 FIELD_AMPLITUDES_ANGSTROM = np.geomspace(0.03, 60, 19)
-# Correlation lengths, as fractions of the frame's longer side and of the exposure's square root.
-SPACE_LENGTHS = (0.25, 0.5, 1.1)
-TIME_LENGTHS = (1.0, 0.35)
-# The log odds in favour of the first covariance in time. Weak movies cannot tell them apart.
-USUAL_COURSE_ODDS = 5.0
 # The variances of a random walk and of a steady drift in the track, relative to that of its smooth part.
 TRACK_SHARES = ((1e-2, 10.0), (1.0, 10.0), (1e-2, 1e4))
+# The field's correlation length, as a fraction of the frame's longer side.
+FIELD_LENGTH = 0.4
+# Powers of each mode's information that scale its variance: below 0 is rougher, above 0 smoother.
+SPACE_TILTS = np.array([0.0, -0.3, 0.45])
+TIME_TILTS = np.array([0.0, -0.4])
+# The log odds in favour of the first covariance in time. Weak movies cannot tell them apart.
+USUAL_COURSE_ODDS = 5.0
 # Modes of a smaller variance than this, relative to the largest, are left out.
 NEGLIGIBLE_IN_SPACE = 1e-4
 NEGLIGIBLE_IN_TIME = 1e-6
-
-
-def _matern(distance: np.ndarray) -> np.ndarray:
-    """The Matern covariance of order 5/2."""
-    scaled = np.sqrt(5) * distance
-    return (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
+MAX_SPANS = 8
 
 
 def _root(covariance: np.ndarray, negligible: float) -> np.ndarray:
@@ -39,43 +39,35 @@ def _root(covariance: np.ndarray, negligible: float) -> np.ndarray:
     return modes[:, kept] * np.sqrt(variances[kept])
 
 
-def _smooth_in_time(frames: int, length: float) -> np.ndarray:
-    """Covariance of a smooth course that starts at zero. Motion is fastest at first, hence the root."""
+def _smooth_in_time(frames: int) -> np.ndarray:
+    """Matern 5/2 covariance of a course that starts at zero. Motion is fastest at first, hence the root."""
     time = np.sqrt((np.arange(frames) + 0.5) / frames)
-    covariance = _matern(np.abs(time - time[:, None]) / length)
+    distance = np.sqrt(5) * np.abs(time - time[:, None])
+    covariance = (1 + distance + distance**2 / 3) * np.exp(-distance)
     covariance = covariance - covariance[0] - covariance[:, :1] + 1
     return covariance / covariance[-1, -1]
 
 
 @lru_cache(maxsize=16)
-def track_roots(frames: int) -> list[np.ndarray]:
+def _track_roots(frames: int) -> list[np.ndarray]:
     steps = np.arange(frames) / (frames - 1)
-    smooth, walk, steady = (
-        _smooth_in_time(frames, 1.0),
-        np.minimum.outer(steps, steps),
-        np.outer(steps, steps),
-    )
-    return [_root(smooth + shares[0] * walk + shares[1] * steady, 1e-14) for shares in TRACK_SHARES]
+    walk, steady = np.minimum.outer(steps, steps), np.outer(steps, steps)
+    return [_root(_smooth_in_time(frames) + a * walk + b * steady, 1e-14) for a, b in TRACK_SHARES]
 
 
 @lru_cache(maxsize=16)
-def course_roots(frames: int) -> list[np.ndarray]:
-    return [_root(_smooth_in_time(frames, length), NEGLIGIBLE_IN_TIME) for length in TIME_LENGTHS]
+def _course_root(frames: int) -> np.ndarray:
+    return _root(_smooth_in_time(frames), NEGLIGIBLE_IN_TIME)
 
 
 @lru_cache(maxsize=16)
-def field_roots(shape: Shape, nodes: Shape) -> list[np.ndarray]:
-    """(node, mode) roots for a field whose mean is zero and whose variance averages one."""
-    y, x = (
-        (np.arange(count) - 1) * side / (count - 3) / max(shape)
-        for count, side in zip(nodes, shape, strict=True)
-    )
-    places = (1j * y[:, None] + x).ravel()
+def _field_root(shape: Shape, nodes: Shape) -> np.ndarray:
+    """For a rational quadratic covariance (a mixture of lengths), of zero mean and unit mean variance."""
+    y, x = ((np.arange(count) - 1) * side / (count - 3) for count, side in zip(nodes, shape, strict=True))
+    places = (1j * y[:, None] + x).ravel() / (FIELD_LENGTH * max(shape))
     centring = np.eye(len(places)) - 1 / len(places)
-    # A rational quadratic covariance: a mixture of length scales.
-    squared = np.abs(places - places[:, None]) ** 2
-    centred = (centring @ (1 / (1 + squared / (2 * length**2))) @ centring for length in SPACE_LENGTHS)
-    return [_root(covariance / covariance.diagonal().mean(), NEGLIGIBLE_IN_SPACE) for covariance in centred]
+    covariance = centring @ (1 / (1 + np.abs(places - places[:, None]) ** 2 / 2)) @ centring
+    return _root(covariance / covariance.diagonal().mean(), NEGLIGIBLE_IN_SPACE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +82,25 @@ class Modes:
     patterns: np.ndarray
     information: np.ndarray
 
+    def tilted(self, tilts: np.ndarray) -> np.ndarray:
+        """(tilt, mode) factors on the variances."""
+        return (self.information / (self.information[-1] or 1) + 1e-9) ** tilts[:, None]
 
-def independent_modes(root: np.ndarray, curvature: np.ndarray) -> Modes:
-    information, rotation = np.linalg.eigh(root.T @ curvature @ root)
+
+def _modes(root: np.ndarray, curvature: np.ndarray) -> Modes:
+    """From the prior's root, and the likelihood's curvature between the root's columns."""
+    information, rotation = np.linalg.eigh(curvature)
     return Modes(root @ rotation, np.maximum(information, 0))
 
 
-@dataclass(frozen=True)
-class Choice:
-    """One prior: indices of its covariances in space and time, and its variance in square pixels."""
+def _time_modes(root: np.ndarray, quadratic: Quadratic, strength: float = 1.0) -> Modes:
+    return _modes(root, root.T @ quadratic.curvature @ root * strength)
 
-    space: int
-    time: int
-    variance: float
+
+def _evidence(pull: np.ndarray, information: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Log marginal likelihood of (..., mode) prior variances, for an (xy, mode) pull."""
+    gain = 1 + variances * information
+    return variances / gain @ ((pull[0] ** 2 + pull[1] ** 2) / 2) - np.log(gain) @ np.ones(len(information))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,27 +111,68 @@ class Estimate:
     freedom: float
 
 
-def _in_modes(pull: np.ndarray, space: Modes, time: Modes) -> tuple[np.ndarray, np.ndarray]:
-    """The pull as (xy, time mode, space mode), and the information in each mode."""
-    return time.patterns.T @ pull @ space.patterns, np.outer(time.information, space.information)
+class TrackSolver:
+    """Solves for the whole-frame shifts."""
+
+    def __init__(self, frames: int, pixel_size_angstrom: float) -> None:
+        self._roots = _track_roots(frames)
+        self._variances = (TRACK_AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
+        self._root, self._variance = self._roots[0], self._variances[0]
+
+    def solve(self, quadratic: Quadratic, choose: bool) -> Estimate:
+        pull, strength = quadratic.pull.sum(axis=2), quadratic.strength.sum()
+        if choose:
+            times = [_time_modes(root, quadratic, strength) for root in self._roots]
+            variances = self._variances[:, None]
+            evidence = np.array([_evidence(pull @ t.patterns, t.information, variances) for t in times])
+            evidence[0] += USUAL_COURSE_ODDS
+            course, amplitude = divmod(int(evidence.argmax()), len(variances))
+            self._root, self._variance, time = self._roots[course], self._variances[amplitude], times[course]
+        else:
+            time = _time_modes(self._root, quadratic, strength)
+        uncertainty = self._variance / (1 + self._variance * time.information)
+        shifts = (pull @ time.patterns * uncertainty) @ time.patterns.T
+        return Estimate(shifts[..., None], 2 * float(uncertainty @ time.information))
 
 
-def choose_prior(pull: np.ndarray, spaces: list[Modes], times: list[Modes], variances: np.ndarray) -> Choice:
-    """The prior under which the (xy, frame, value) pull is most likely."""
-    evidence = np.empty((len(spaces), len(times), len(variances)))
-    for i, j in np.ndindex(evidence.shape[:2]):
-        projected, information = _in_modes(pull, spaces[i], times[j])
-        gain = 1 + np.outer(variances, information)
-        evidence[i, j] = variances * (1 / gain @ (projected**2).sum(axis=0).ravel()) / 2 - np.log(gain).sum(
-            axis=1
-        )
-    evidence[:, 0] += USUAL_COURSE_ODDS
-    space, time, amplitude = np.unravel_index(evidence.argmax(), evidence.shape)
-    return Choice(int(space), int(time), float(variances[amplitude]))
+class FieldSolver:
+    """Solves for the local field. Its weighted mean over tiles is zero, which frees it of the track."""
 
+    def __init__(self, tiles: Tiles, shape: Shape, pixel_size_angstrom: float) -> None:
+        per_span = max(1.0, max(tiles.tiling.counts) / MAX_SPANS)
+        rows, columns = (3 + max(1, round(count / per_span)) for count in tiles.tiling.counts)
+        self._nodes, self._course = (rows, columns), _course_root(tiles.frame_count)
+        self._root = _field_root(shape, self._nodes)
+        self._root_at_tiles = spline_design(tiles.centres_px, shape, self._nodes) @ self._root
+        self._variances = (FIELD_AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
+        self._choice = (0, 0, 0)
 
-def posterior(pull: np.ndarray, space: Modes, time: Modes, variance: float) -> Estimate:
-    projected, information = _in_modes(pull, space, time)
-    uncertainty = variance / (1 + variance * information)
-    shifts = time.patterns @ (projected * uncertainty) @ space.patterns.T
-    return Estimate(shifts, 2 * float((uncertainty * information).sum()))
+    def weigh_tiles(self, strength: np.ndarray) -> None:
+        """Call before solving, and whenever the tiles' strengths change."""
+        mean = strength @ self._root_at_tiles / strength.sum()
+        centred = self._root_at_tiles - mean
+        self._space = _modes(np.vstack([centred, self._root - mean]), (centred.T * strength) @ centred)
+        self._at_tiles, self._at_nodes = np.split(self._space.patterns, [len(centred)])
+        self._space_tilts = self._space.tilted(SPACE_TILTS)
+
+    def solve(self, quadratic: Quadratic, choose: bool) -> Estimate:
+        """The field at the tiles."""
+        time = _time_modes(self._course, quadratic)
+        pull = time.patterns.T @ quadratic.pull @ self._at_tiles
+        information = time.information[:, None] * self._space.information
+        shapes = time.tilted(TIME_TILTS)[:, None, :, None] * self._space_tilts[:, None, :]
+        if choose:
+            variances = shapes.reshape(*shapes.shape[:2], 1, -1) * self._variances[:, None]
+            evidence = _evidence(pull.reshape(2, -1), information.ravel(), variances)
+            evidence[0] += USUAL_COURSE_ODDS
+            course, space, amplitude = np.unravel_index(evidence.argmax(), evidence.shape)
+            self._choice = int(course), int(space), int(amplitude)
+        variance = shapes[self._choice[:2]] * self._variances[self._choice[2]]
+        uncertainty = variance / (1 + variance * information)
+        self._courses = time.patterns @ (pull * uncertainty)
+        return Estimate(self._courses @ self._at_tiles.T, 2 * float(np.vdot(uncertainty, information)))
+
+    def coefficients_px(self) -> np.ndarray:
+        """The last solution as (frame, node_y, node_x, xy) B-spline coefficients."""
+        at_nodes = (self._courses - self._courses[:, :1]) @ self._at_nodes.T
+        return np.ascontiguousarray(at_nodes.transpose(1, 2, 0)).reshape(-1, *self._nodes, 2)

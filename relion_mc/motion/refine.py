@@ -1,31 +1,17 @@
 """Newton steps on one likelihood for all frames and tiles, under priors chosen from the data."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from relion_mc.motion.geometry import Shape
-from relion_mc.motion.likelihood import Alignment, Likelihood, Quadratic
-from relion_mc.motion.model import spline_design
-from relion_mc.motion.prior import (
-    FIELD_AMPLITUDES_ANGSTROM,
-    TRACK_AMPLITUDES_ANGSTROM,
-    Choice,
-    Estimate,
-    Modes,
-    choose_prior,
-    course_roots,
-    field_roots,
-    independent_modes,
-    posterior,
-    track_roots,
-)
+from relion_mc.motion.likelihood import Alignment, Likelihood
+from relion_mc.motion.prior import FieldSolver, TrackSolver
 from relion_mc.motion.signal import Signal, fit_signal, tile_contrast
-from relion_mc.motion.tiles import Tiles
 
-MAX_SPANS = 8
-# The steps at which tiles are weighed and priors chosen. Nothing counts as settled before the second.
-REVIEW_STEPS = (0, 2, 6)
+# The steps at which tiles are weighed, and priors chosen. Nothing is settled before the second choice.
+WEIGHING_STEPS = (0, 5)
+CHOOSING_STEPS = (0, 2, 5)
 SETTLED_ANGSTROM = 0.015
 RELAXATION = 0.6
 
@@ -51,55 +37,6 @@ class Fit:
     products: np.ndarray
 
 
-class TrackSolver:
-    """Solves for the whole-frame shifts."""
-
-    def __init__(self, frames: int, pixel_size_angstrom: float) -> None:
-        self._roots = track_roots(frames)
-        self._variances = (TRACK_AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
-        self._choice = Choice(0, 0, 0.0)
-
-    def solve(self, quadratic: Quadratic, review: bool) -> Estimate:
-        pull = quadratic.pull.sum(axis=2, keepdims=True)
-        space = Modes(np.ones((1, 1)), quadratic.strength.sum(keepdims=True))
-        if review:
-            times = [independent_modes(root, quadratic.curvature) for root in self._roots]
-            self._choice = choose_prior(pull, [space], times, self._variances)
-        time = independent_modes(self._roots[self._choice.time], quadratic.curvature)
-        return posterior(pull, space, time, self._choice.variance)
-
-
-class FieldSolver:
-    """Solves for the local field. Its weighted mean over tiles is zero, which frees it of the track."""
-
-    def __init__(self, tiles: Tiles, shape: Shape, pixel_size_angstrom: float) -> None:
-        per_span = max(1.0, max(tiles.tiling.counts) / MAX_SPANS)
-        rows, columns = (3 + max(1, round(count / per_span)) for count in tiles.tiling.counts)
-        self.nodes = rows, columns
-        self.design = spline_design(tiles.centres_px, shape, self.nodes)
-        self._roots, self._courses = field_roots(shape, self.nodes), course_roots(tiles.frame_count)
-        self._variances = (FIELD_AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
-        self._choice = Choice(0, 0, 0.0)
-        self._spaces: list[Modes] = []
-
-    def solve(self, quadratic: Quadratic, review: bool) -> Estimate:
-        """The (xy, frame, node) coefficients. Tile strengths may change only at a review."""
-        pull = quadratic.pull @ self.design
-        if review:
-            mean = quadratic.strength @ self.design / quadratic.strength.sum()
-            curvature = (self.design.T * quadratic.strength) @ self.design
-            self._spaces = [independent_modes(root - mean @ root, curvature) for root in self._roots]
-            times = [independent_modes(root, quadratic.curvature) for root in self._courses]
-            self._choice = choose_prior(pull, self._spaces, times, self._variances)
-        time = independent_modes(self._courses[self._choice.time], quadratic.curvature)
-        return posterior(pull, self._spaces[self._choice.space], time, self._choice.variance)
-
-
-def _from_first_frame(estimate: Estimate) -> np.ndarray:
-    shifts = estimate.shifts_px.transpose(1, 2, 0)
-    return np.ascontiguousarray(shifts - shifts[0])
-
-
 def refine(
     likelihood: Likelihood,
     start: Alignment,
@@ -113,29 +50,27 @@ def refine(
     fit proceeds from coarse to fine by itself.
     """
     track = TrackSolver(start.shifts_px.shape[1], pixel_size_angstrom)
-    alignment, relaxation, last_move = start, 1.0, np.zeros(())
+    alignment, relaxation, last_move = start, 1.0, None
     for step in range(steps):
-        if review := step in REVIEW_STEPS:
+        if step in WEIGHING_STEPS:
             contrast = tile_contrast(likelihood.rings, alignment.products)
         signal = fit_signal(likelihood.rings, alignment.products, contrast)
         quadratic = likelihood.quadratic(alignment, signal)
-        whole = track.solve(quadratic, review)
-        target = whole.shifts_px
+        whole = track.solve(quadratic, step in CHOOSING_STEPS)
+        move = whole.shifts_px - alignment.shifts_px
         if field is not None:
-            local = field.solve(quadratic, review)
-            target = target + local.shifts_px @ field.design.T
-        move = target - alignment.shifts_px
-        move_angstrom = np.sqrt(2 * np.mean(move**2)) * pixel_size_angstrom
-        if step == steps - 1 or (step >= REVIEW_STEPS[1] and move_angstrom < SETTLED_ANGSTROM):
+            if step in WEIGHING_STEPS:
+                field.weigh_tiles(quadratic.strength)
+            local = field.solve(quadratic, step in CHOOSING_STEPS)
+            move = move + local.shifts_px
+        move_angstrom = math.sqrt(2 * np.vdot(move, move) / move.size) * pixel_size_angstrom
+        if step == steps - 1 or (step >= CHOOSING_STEPS[1] and move_angstrom < SETTLED_ANGSTROM):
             break
-        if np.sum(move * last_move) < -0.5 * np.sum(last_move**2):
+        if last_move is not None and np.vdot(move, last_move) < -0.5 * np.vdot(last_move, last_move):
             relaxation *= RELAXATION  # The steps overshoot: the curvature is higher than the model says.
-        alignment, last_move = (
-            likelihood.align((alignment.shifts_px + relaxation * move).transpose(1, 2, 0)),
-            move,
-        )
-    global_px = _from_first_frame(whole)[:, 0]
+        last_move = move
+        alignment = likelihood.align((alignment.shifts_px + relaxation * move).transpose(1, 2, 0))
+    global_px = (whole.shifts_px - whole.shifts_px[:, :1])[..., 0].T.copy()
     if field is None:
         return Fit(global_px, None, whole.freedom, 0.0, signal, alignment.products)
-    field_px = _from_first_frame(local).reshape(-1, *field.nodes, 2)
-    return Fit(global_px, field_px, whole.freedom, local.freedom, signal, alignment.products)
+    return Fit(global_px, field.coefficients_px(), whole.freedom, local.freedom, signal, alignment.products)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -39,6 +40,7 @@ class Canvas:
     result: Shape
 
 
+@lru_cache(maxsize=16)
 def canvas_for(shape: Shape, settings: Settings) -> Canvas:
     result, factor = binned_shape(shape, settings.bin_factor), round(settings.bin_factor)
     whole_ratio = (result[0] * factor, result[1] * factor) == shape

@@ -1,10 +1,11 @@
 """The signal and noise of a movie, measured ring by ring and tile by tile from what its frames share."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+LOWEST_RING = 2
 # Rings are smoothed over this many of their neighbours, and this fraction of their radius.
 SMOOTHING_RINGS = 0.6
 SMOOTHING_FRACTION = 0.08
@@ -27,6 +28,16 @@ class Rings:
     counts: np.ndarray
     power: np.ndarray
     fading: np.ndarray
+
+    @cached_property
+    def exposure(self) -> np.ndarray:
+        """(ring,) the aligned sum's power, over a first frame's, if it held noise alone."""
+        return (self.fading**2).sum(axis=0)
+
+    @cached_property
+    def pairs(self) -> np.ndarray:
+        """(ring,) the products' expected value for a specimen of unit power."""
+        return self.exposure**2 - ((self.fading**2) ** 2).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,30 +66,33 @@ class Signal:
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    return np.divide(numerator, denominator, out=np.zeros(np.shape(numerator)), where=denominator > 0)
+    """Zero where the denominator is not positive."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
 @lru_cache(maxsize=16)
-def _smoothing(rings: int) -> np.ndarray:
+def _smoothing(rings: int) -> tuple[np.ndarray, np.ndarray]:
+    """(ring, ring) weights that average over the used rings nearby, and their squares."""
     radius = np.arange(rings)
-    return np.exp(
-        -0.5 * ((radius - radius[:, None]) / (SMOOTHING_RINGS + SMOOTHING_FRACTION * radius[:, None])) ** 2
-    )
+    distance = np.abs(radius - radius[:, None]) / (SMOOTHING_RINGS + SMOOTHING_FRACTION * radius[:, None])
+    kernel = np.exp(-0.5 * distance**2) * (distance < 5) * (radius >= LOWEST_RING)
+    kernel = _ratio(kernel, kernel.sum(axis=1, keepdims=True)) * (radius >= LOWEST_RING)[:, None]
+    return kernel, kernel**2
 
 
-def _denoised(measured: np.ndarray, variance: np.ndarray, used: np.ndarray) -> np.ndarray:
+def _denoised(measured: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Follow a ring's own value where it is precise, its neighbours' where not, and zero in mere noise."""
-    kernel = _smoothing(len(measured)) * used
-    kernel = _ratio(kernel, kernel.sum(axis=1, keepdims=True))
+    kernel, squares = _smoothing(len(measured))
     smooth = np.maximum(kernel @ measured, 0)
-    smooth *= _ratio(np.maximum(smooth**2 - kernel**2 @ variance, 0), smooth**2)
+    smooth = _ratio(np.maximum(smooth**2 - squares @ variance, 0), smooth)
     detail = (THON_CONTRAST * smooth) ** 2
-    return used * np.maximum(smooth + (measured - smooth) * _ratio(detail, detail + variance), 0)
+    return np.maximum(smooth + (measured - smooth) * _ratio(detail, detail + variance), 0)
 
 
-def _pair_weight(fading: np.ndarray) -> np.ndarray:
-    """(ring,) the products' expected value for a specimen of unit power."""
-    return (fading**2).sum(axis=0) ** 2 - (fading**4).sum(axis=0)
+def median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis; on arrays this small, several times faster than NumPy's."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def fit_signal(rings: Rings, products: np.ndarray, contrast: np.ndarray) -> Signal:
@@ -88,14 +102,14 @@ def fit_signal(rings: Rings, products: np.ndarray, contrast: np.ndarray) -> Sign
     is held to a typical tile's say.
     """
     tile_weight = np.minimum(contrast, 1) / np.maximum(contrast, 1)
-    exposure, pairs = (rings.fading**2).sum(axis=0), _pair_weight(rings.fading)
+    exposure, pairs = rings.exposure, rings.pairs
     count, effective = tile_weight @ rings.counts, (tile_weight * contrast) @ rings.counts
     total, power = tile_weight @ products, _ratio(tile_weight @ rings.power, count)
     noise = power - _ratio(total, pairs * count) * exposure / len(rings.fading)
-    noise = np.maximum(noise, LEAST_NOISE_FRACTION * power).clip(min=0)
+    noise = np.maximum(noise, LEAST_NOISE_FRACTION * np.abs(power))
     scatter = pairs * noise**2 * (tile_weight**2 @ rings.counts)
     measured = _ratio(total, pairs * effective)
-    shared = _denoised(measured, _ratio(scatter, (pairs * effective) ** 2), scatter > 0)
+    shared = _denoised(measured, _ratio(scatter, (pairs * effective) ** 2))
     weight = _ratio(shared, noise * (noise + shared * exposure))
     chance = float(np.sqrt(weight**2 @ scatter))
     return Signal(
@@ -107,15 +121,13 @@ def tile_contrast(rings: Rings, products: np.ndarray) -> np.ndarray:
     """(tile,) signal power relative to a typical tile's. Differences that noise explains are shrunk away."""
     even = np.ones(len(products))
     signal = fit_signal(rings, products, even)
-    expected = (rings.counts * _pair_weight(rings.fading)) @ (signal.weight * signal.shared)
+    expected = rings.counts @ (rings.pairs * signal.weight * signal.shared)
     if not expected.any():
         return even
     measured = _ratio(products @ signal.weight, expected)
     error = signal.chance / np.sqrt(len(products)) / expected.mean()
-    spread = max(measured.var() - error**2, 0)
-    contrast = np.maximum(measured.mean() + (measured - measured.mean()) * spread / (spread + error**2), 0)
+    mean, spread = measured.mean(), max(measured.var() - error**2, 0)
+    contrast = np.maximum(mean + (measured - mean) * (spread / (spread + error**2)), 0)
     clear = contrast[contrast > CLEAR_STANDARD_ERRORS * error]
-    typical = (
-        np.median(clear) if len(clear) > len(contrast) / 2 else max(contrast.mean(), np.median(contrast))
-    )
+    typical = median(clear) if len(clear) > len(contrast) / 2 else max(contrast.mean(), median(contrast))
     return contrast / typical if typical > 0 else even

@@ -1,6 +1,7 @@
 """Cutting a movie into tiles that follow the specimen, and keeping their spectra."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -49,7 +50,21 @@ def _spread(count: int, room: int, offsets: np.ndarray) -> np.ndarray:
     """Even positions from 0 to `room` along one axis, which stay there when the offsets are added."""
     retreat = LARGEST_RETREAT * room
     low, high = min(-offsets.min(), retreat), room - min(offsets.max(), retreat)
-    return np.rint(np.linspace(low, high, count) if count > 1 else [(low + high) / 2]).astype(int)
+    return np.rint(
+        low + (high - low) * (np.arange(count) / (count - 1) if count > 1 else np.full(1, 0.5))
+    ).astype(int)
+
+
+@lru_cache(maxsize=16)
+def _sorted_into_patches(counts: Shape, patches: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """The (tile, xy) places in a grid of (x, y) counts, patch by patch, and each patch's range of tiles."""
+    places = np.stack(np.meshgrid(*map(np.arange, counts)), axis=-1).reshape(-1, 2)
+    patch_x, patch_y = ((places + 0.5) * np.minimum(patches, counts) // counts).T
+    patch = patch_y * patches[0] + patch_x
+    sizes = np.unique(patch, return_counts=True)[1]
+    return places[np.argsort(patch, kind="stable")], np.stack(
+        [sizes.cumsum() - sizes, sizes.cumsum()], axis=1
+    )
 
 
 def cut_tiles(
@@ -64,19 +79,14 @@ def cut_tiles(
     binning, band = tiling.binning, tiling.band
     room = np.array(frames.shape[:0:-1]) // binning - band.tile_shape[::-1]
     offsets = np.rint(-global_px / binning).astype(int)
-    counts = np.array(tiling.counts[::-1])
-    places = np.stack(np.meshgrid(*map(np.arange, counts)), axis=-1).reshape(-1, 2)
-    patch_x, patch_y = ((places + 0.5) * np.minimum(patches, counts) // counts).T
-    patch = patch_y * patches[0] + patch_x
-    places = places[np.argsort(patch, kind="stable")]
+    counts = tiling.counts[::-1]
+    places, patch_tiles = _sorted_into_patches(counts, patches)
     corners = np.stack([_spread(counts[i], room[i], offsets[:, i])[places[:, i]] for i in range(2)], axis=1)
     origins = np.clip(corners + offsets[:, None], 0, room).astype(np.int32)
 
     spectra = backend.empty((frames.shape[0], tiling.count, 2, band.size))
     for held, chunk in frames.chunks():
-        backend.tile_spectra(chunk, frames.gain, binning, origins[held], band, spectra[held])
-    sizes = np.unique(patch, return_counts=True)[1]
-    patch_tiles = np.stack([sizes.cumsum() - sizes, sizes.cumsum()], axis=1)
+        backend.tile_spectra(chunk, frames.gain, binning, held, origins, band, spectra)
     centres = corners * binning + (np.array(tiling.extent_px) - 1) / 2
     return Tiles(
         tiling, spectra, backend.mean_power(spectra), pattern_power * binning**2, centres, patch_tiles

@@ -54,7 +54,7 @@ def test_running_out_of_memory_retries_in_chunks(monkeypatch):
 
     monkeypatch.setattr(Cuda, "reserve", fail_once)
     found = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
-    assert 0 < asked[1] < asked[0]
+    assert 0 < [nbytes for nbytes in asked if nbytes][1] < asked[0]
     np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)
 
 
@@ -62,10 +62,10 @@ def test_cupy_frames_are_corrected_and_left_alone():
     import cupy
 
     frames = simulate_movie(replace(WORKLOAD, hot_pixels_per_million=100), 0).frames
-    on_gpu = cupy.asarray(frames)
+    on_gpu, stream = cupy.asarray(frames), cupy.cuda.get_current_stream()
     found = relion_mc.correct(on_gpu, WORKLOAD.settings())
     assert len(found.hot_pixels) > 0
-    assert cupy.cuda.get_current_stream().ptr == 0
+    assert cupy.cuda.get_current_stream().ptr == stream.ptr
     np.testing.assert_array_equal(on_gpu.get(), frames)
     expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
     np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)

@@ -3,24 +3,33 @@
 
 #include "motion.cuh"
 
-// A thread sums four pixels, a block's width apart, over all frames.
+template <typename T, int N> struct alignas(N * sizeof(T)) Run {
+    T value[N];
+};
+
+template <int N>
+__device__ void sum_run(const PIXEL* frames, int count, Index pixels, float* out, int add, const float* gain, Index at) {
+    Run<float, N> sum = add ? *(const Run<float, N>*)(out + at) : Run<float, N>{};
+#pragma unroll 6
+    for (int t = 0; t < count; t++) {
+        Run<PIXEL, N> run = *(const Run<PIXEL, N>*)(frames + t * pixels + at);
+#pragma unroll
+        for (int i = 0; i < N; i++) sum.value[i] += (float)run.value[i];
+    }
+    if (gain) {
+        Run<float, N> run = *(const Run<float, N>*)(gain + at);
+#pragma unroll
+        for (int i = 0; i < N; i++) sum.value[i] *= run.value[i];
+    }
+    *(Run<float, N>*)(out + at) = sum;
+}
+
+// A thread sums four neighbouring pixels over all frames, in one load a frame where the size allows.
 extern "C" __global__ void sum_frames(const PIXEL* __restrict__ frames, int count, long long pixels,
                                       float* __restrict__ out, int add, const float* __restrict__ gain) {
-    Index at[4];
-    float sum[4];
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        at[i] = ((Index)blockIdx.x * 4 + i) * blockDim.x + threadIdx.x;
-        sum[i] = add && at[i] < pixels ? out[at[i]] : 0.0f;
-    }
-#pragma unroll 4
-    for (int t = 0; t < count; t++)
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            if (at[i] < pixels) sum[i] += (float)frames[t * pixels + at[i]];
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        if (at[i] < pixels) out[at[i]] = gain ? sum[i] * gain[at[i]] : sum[i];
+    Index at = 4 * thread_index();
+    if (pixels % 4 == 0 && at < pixels) return sum_run<4>(frames, count, pixels, out, add, gain, at);
+    for (int i = 0; i < 4 && at + i < pixels; i++) sum_run<1>(frames, count, pixels, out, add, gain, at + i);
 }
 
 // A block totals one row into six numbers.
@@ -143,26 +152,41 @@ extern "C" __global__ void repair(PIXEL* frames, int count, int height, int widt
     }
 }
 
-// A thread writes one column of eight rows of one (tile, y, x) tile of one frame: binned, times the
-// gain and the taper. The grid is (columns, rows / 8, tiles).
-extern "C" __global__ void cut_tiles(const PIXEL* __restrict__ frame, const float* __restrict__ gain, int width,
-                                     int binning, const int2* __restrict__ origins, int rows, int columns,
-                                     const float* __restrict__ windows, float* __restrict__ out) {
-    int x = thread_index();
-    if (x >= columns) return;
-    int2 origin = origins[blockIdx.z];
-    float sum[8] = {};
-    for (int down = 0; down < binning; down++)
-        for (int across = 0; across < binning; across++)
+constexpr int CUT_THREADS = 128, CUT_ROWS = 8;
+
+// A block writes CUT_ROWS rows of CUT_THREADS / binning columns of (frame, tile, y, x) tiles: binned, times
+// the gain and the taper. A thread first sums one column of the frame, so that reads coalesce. The grid is
+// (columns * frames, rows, tiles); frames vary fastest, and find the gain in the cache.
+extern "C" __global__ void cut_tiles(const PIXEL* __restrict__ frames, int count, int height, int width,
+                                     const float* __restrict__ gain, int binning, const int2* __restrict__ origins,
+                                     int rows, int columns, const float* __restrict__ windows,
+                                     float* __restrict__ out) {
+    __shared__ float sums[CUT_ROWS][CUT_THREADS];
+    int t = blockIdx.x % count, per_block = CUT_THREADS / binning;
+    int left = blockIdx.x / count * per_block, top = blockIdx.y * CUT_ROWS;
+    int made = min(per_block, columns - left);
+    Index tile = (Index)t * gridDim.z + blockIdx.z;
+    const PIXEL* frame = frames + (Index)t * height * width;
+    int2 origin = origins[tile];
+    if (threadIdx.x < made * binning) {
+        float sum[CUT_ROWS] = {};
+        for (int down = 0; down < binning; down++)
 #pragma unroll
-            for (int i = 0; i < 8; i++) {
-                int y = min((int)blockIdx.y * 8 + i, rows - 1);
-                Index at = (Index)((origin.y + y) * binning + down) * width + (origin.x + x) * binning + across;
+            for (int i = 0; i < CUT_ROWS; i++) {
+                int y = (origin.y + min(top + i, rows - 1)) * binning + down;
+                int at = y * width + (origin.x + left) * binning + threadIdx.x;
                 sum[i] += (float)frame[at] * gain[at];
             }
 #pragma unroll
-    for (int i = 0; i < 8; i++) {
-        int y = blockIdx.y * 8 + i;
-        if (y < rows) out[((Index)blockIdx.z * rows + y) * columns + x] = sum[i] * windows[y] * windows[rows + x];
+        for (int i = 0; i < CUT_ROWS; i++) sums[i][threadIdx.x] = sum[i];
+    }
+    __syncthreads();
+    if (threadIdx.x >= made) return;
+    int x = left + threadIdx.x;
+#pragma unroll
+    for (int i = 0; i < CUT_ROWS; i++) {
+        float sum = 0;
+        for (int across = 0; across < binning; across++) sum += sums[i][threadIdx.x * binning + across];
+        if (top + i < rows) out[(tile * rows + top + i) * columns + x] = sum * windows[top + i] * windows[rows + x];
     }
 }

@@ -60,11 +60,12 @@ __device__ inline void stage_pixels(float* stage, const PIXEL* __restrict__ fram
         static_assert(STAGE_ROWS % ROWS_AT_ONCE == 0, "the stage is filled in whole steps");
         if (thread >= ROWS_AT_ONCE * STAGE_COLUMNS) return;
         int at = (top + thread / STAGE_COLUMNS) * width + left + thread % STAGE_COLUMNS;
-#pragma unroll
+#pragma unroll 8
         for (int i = 0; i < STAGE_ROWS / ROWS_AT_ONCE; i++, at += ROWS_AT_ONCE * width)
             stage[thread + i * ROWS_AT_ONCE * STAGE_COLUMNS] = (float)frame[at] * gain[at];
         return;
     }
+#pragma unroll 1
     for (int i = thread; i < STAGE_ROWS * STAGE_COLUMNS; i += THREADS) {
         int at = mirrored(top + i / STAGE_COLUMNS, height) * width + mirrored(left + i % STAGE_COLUMNS, width);
         stage[i] = (float)frame[at] * gain[at];
