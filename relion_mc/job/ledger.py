@@ -49,10 +49,11 @@ class Ledger:
             self._set_space_aside(listing)
 
     def add_finished(self, finished: Finished, is_new: bool) -> None:
-        self.finished[finished.movie] = finished._replace(settings=sys.intern(finished.settings))
-        self.failed.pop(finished.movie, None)
         if is_new:
+            finished = finished._replace(settings=sys.intern(finished.settings))
             self._corrected.add(finished.movie)
+        self.finished[finished.movie] = finished
+        self.failed.pop(finished.movie, None)
         self._is_written = False
 
     def add_failed(self, failed: Failed) -> None:

@@ -5,9 +5,9 @@ said, and a line counts as long as the per-movie STAR file has the size and time
 """
 
 import contextlib
+import functools
 import json
 import os
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def summarize(job: JobSettings, movie: str, record: MotionRecord, movie_bytes: i
         frames=record.movie_shape[0],
         motion_px=accumulated_motion(record, job.early_motion_cutoff_e_per_a2),
         verdict=record.verdict,
-        settings=sys.intern(recorded_flags(record)),
+        settings=recorded_flags(record),
         movie_bytes=movie_bytes,
         record_stamp=file_stamp(root + naming.RECORD_SUFFIX),
         image_bytes=tuple(file_stamp(root + suffix)[0] for suffix in naming.image_suffixes(job.correction)),
@@ -106,22 +106,31 @@ class Index:
             return None
         finished = summarize(self._job, movie, record, movie_bytes)
         self.append(finished)
-        return finished
+        return finished._replace(settings=_checked_settings(finished.settings))
 
 
 def _encode(finished: Finished) -> str:
-    return json.dumps(finished, default=vars)
+    """The settings, which are most of a line and seldom differ, follow a tab so that they need no parsing."""
+    return f"{json.dumps(finished._replace(settings=''), default=vars)}\t{finished.settings}"
+
+
+@functools.lru_cache
+def _checked_settings(text: str) -> str:
+    """One shared copy of the text, if it is a JSON object."""
+    dict(json.loads(text))
+    return text
 
 
 def _decode(line: str) -> Finished | None:
+    values, _, settings = line.partition("\t")
     try:
-        movie, frames, (total, early, late), verdict, settings, movie_bytes, stamp, sizes = json.loads(line)
+        movie, frames, (total, early, late), verdict, _, movie_bytes, stamp, sizes = json.loads(values)
         return Finished(
             str(movie),
             int(frames),
             (float(total), float(early), float(late)),
             Verdict(**verdict) if verdict else None,
-            sys.intern(settings),
+            _checked_settings(settings),
             int(movie_bytes),
             tuple(stamp),
             tuple(sizes),

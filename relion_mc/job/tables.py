@@ -1,10 +1,11 @@
 """The tables that cover the whole job."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from relion_mc.errors import InputError
-from relion_mc.formats.star import Table, Value, format_value, quote, write_star
+from relion_mc.formats.atomic import write_text
+from relion_mc.formats.star import Table, Value, format_star, format_value, quote, write_star
 from relion_mc.job import naming
 from relion_mc.job.listing import BINNED_PIXEL_SIZE, GROUP, MOVIE, PIXEL_SIZE, PRE_EXPOSURE, Listing
 from relion_mc.job.outcome import Finished
@@ -39,11 +40,15 @@ def write_tables(
 ) -> None:
     """Write all the tables, the one that later jobs need most first."""
     unflagged = {movie: result for movie, result in finished.items() if not result.is_flagged}
-    for results, rename in ((finished, str), (unflagged, naming.unflagged)):
-        if listing.series is None:
-            _write_micrographs(job, listing, results, rename)
-        else:
-            write_tilt_series(job, listing.series, results, rename)
+    if listing.series is None:
+        joint, text = joint_table(job, listing), _format_micrographs(job, listing, finished)
+        write_text(joint, text)
+        if len(unflagged) < len(finished):
+            text = _format_micrographs(job, listing, unflagged)
+        write_text(naming.unflagged(joint), text)
+    else:
+        write_tilt_series(job, listing.series, finished, str)
+        write_tilt_series(job, listing.series, unflagged, naming.unflagged)
     _write_quality(job, listing, finished)
     _write_failures(job, listing, failed)
 
@@ -60,32 +65,28 @@ def write_output_nodes(job: JobSettings, listing: Listing) -> None:
     write_star(job.output_dir + naming.OUTPUT_NODES, {"output_nodes": table})
 
 
-def _write_micrographs(
-    job: JobSettings, listing: Listing, finished: Mapping[str, Finished], rename: Callable[[str], str]
-) -> None:
+def _format_micrographs(job: JobSettings, listing: Listing, finished: Mapping[str, Finished]) -> str:
     binned = [format_value(size * job.correction.bin_factor) for size in listing.optics.numbers(PIXEL_SIZE)]
     optics = Table({**listing.optics.columns, BINNED_PIXEL_SIZE: binned})
     entries = [entry for entry in listing.entries if entry.movie in finished]
     columns = result_columns(
         job, [finished[entry.movie] for entry in entries], [entry.optics_group for entry in entries]
     )
-    write_star(rename(joint_table(job, listing)), {"optics": optics, "micrographs": Table(columns)})
+    return format_star({"optics": optics, "micrographs": Table(columns)})
 
 
 def _write_quality(job: JobSettings, listing: Listing, finished: Mapping[str, Finished]) -> None:
-    table = Table.from_rows(
-        {
-            "rlnMicrographName": naming.output_root(job.output_dir, entry.movie) + ".mrc",
-            MOVIE: entry.movie,
-            "mcModel": verdict.model,
-            "mcScore": verdict.score,
-            "mcFlagged": int(verdict.flagged),
-            "mcReason": verdict.reason,
-        }
-        for entry in listing.entries
-        if entry.movie in finished and (verdict := finished[entry.movie].verdict)
-    )
-    write_star(job.output_dir + naming.QUALITY_TABLE, {"quality": table})
+    results = (finished[entry.movie] for entry in listing.entries if entry.movie in finished)
+    verdicts = {result.movie: result.verdict for result in results if result.verdict}
+    columns = {
+        "rlnMicrographName": [naming.output_root(job.output_dir, movie) + ".mrc" for movie in verdicts],
+        MOVIE: list(verdicts),
+        "mcModel": [verdict.model for verdict in verdicts.values()],
+        "mcScore": [format_value(verdict.score) for verdict in verdicts.values()],
+        "mcFlagged": ["1" if verdict.flagged else "0" for verdict in verdicts.values()],
+        "mcReason": [verdict.reason for verdict in verdicts.values()],
+    }
+    write_star(job.output_dir + naming.QUALITY_TABLE, {"quality": Table(columns)})
 
 
 def _write_failures(job: JobSettings, listing: Listing, failed: Mapping[str, str]) -> None:
