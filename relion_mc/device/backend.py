@@ -63,10 +63,10 @@ class TileOperations(Protocol):
         band: Band,
         out: Array,
     ) -> None:
-        """Bin, taper and transform tiles at (frame, tile, xy) int32 origins, in binned pixels.
+        """Bin, taper and transform tiles at (frame, tile, xy) float32 origins, in binned pixels.
 
         `frames` are those `held` of the movie; `origins` and `out` cover all its frames. Whatever is
-        constant along the rows or the columns of a tile is projected out.
+        constant along the rows or the columns of a tile is projected out. A negative origin gives zeros.
         """
 
     def mean_power(self, spectra: Array) -> Array:

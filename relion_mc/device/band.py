@@ -26,8 +26,9 @@ class Band:
         ring: (coefficient,) int32 radius in cycles per tile width, rounded.
         by_ring: (coefficient,) int32 indices, sorted by ring.
         ring_starts: (ring + 1,) int32 position in `by_ring` of each ring's first index, then the total.
-        windows: The taper along y, then along x, float32 with a unit sum of squares each.
-        window_spectra: Their FFTs over their sums, in the same layout, complex64.
+        tapers: Pixels over which the window rises, along (y, x).
+        window_scale: The factor that gives the window a unit sum of squares.
+        window_spectra: The window's FFT over its sum, along y and then along x, complex64.
     """
 
     tile_shape: tuple[int, int]
@@ -38,7 +39,8 @@ class Band:
     ring: np.ndarray
     by_ring: np.ndarray
     ring_starts: np.ndarray
-    windows: np.ndarray
+    tapers: tuple[int, int]
+    window_scale: float
     window_spectra: np.ndarray
 
     @property
@@ -60,9 +62,9 @@ def taper_px(size: int) -> int:
 
 
 def _window(size: int) -> np.ndarray:
-    from_edge = np.minimum(np.arange(size), np.arange(size)[::-1]) + 0.5
-    window = np.sin(np.pi / 2 * np.minimum(from_edge / taper_px(size), 1))
-    return window / np.linalg.norm(window)
+    """Zero at both ends, so that it can slide by a fraction of a pixel and stay inside the tile."""
+    from_edge = np.minimum(np.arange(size), np.arange(size)[::-1])
+    return np.sin(np.pi / 2 * np.minimum(from_edge / taper_px(size), 1)) ** 2
 
 
 @lru_cache(maxsize=32)
@@ -86,7 +88,8 @@ def make_band(tile_shape: tuple[int, int], cutoff: float) -> Band:
         ring=ring.astype(np.int32),
         by_ring=np.argsort(ring, kind="stable").astype(np.int32),
         ring_starts=np.concatenate([[0], np.cumsum(np.bincount(ring))]).astype(np.int32),
-        windows=np.concatenate(windows).astype(np.float32),
+        tapers=(taper_px(height), taper_px(width)),
+        window_scale=float(1 / np.linalg.norm(windows[0]) / np.linalg.norm(windows[1])),
         window_spectra=np.concatenate([np.fft.fft(w) / w.sum() for w in windows]).astype(np.complex64),
     )
 

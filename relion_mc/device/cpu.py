@@ -115,7 +115,9 @@ class CpuBackend:
             for index in range(start, stop):
                 first, t = index // len(frames) * batch, index % len(frames)
                 places, packed = origins[t, first : first + batch], out[t, first : first + batch]
-                pixels.cut_tiles(frames[t], gain, binning, places, band.windows, cut[: len(places)])
+                pixels.cut_tiles(
+                    frames[t], gain, binning, places, band.tapers, band.window_scale, cut[: len(places)]
+                )
                 along_x = scipy.fft.rfft(cut[: len(places)])[..., : reach_x + 1]
                 transforms = np.ascontiguousarray(scipy.fft.fft(along_x, axis=1))
                 tiles.keep_band(

@@ -1,4 +1,4 @@
-"""Asks the NVIDIA driver what there is, without CuPy. Its calls release the GIL, so CUDA starts beside the imports."""
+"""Asks the NVIDIA driver what there is. These calls release the GIL, so CUDA starts beside the imports."""
 
 import ctypes
 import threading

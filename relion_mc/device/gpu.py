@@ -63,7 +63,8 @@ class GpuBackend:
     def sum_moments(self, halves: Array, ratio: float, gain: Array, known: Array | None) -> np.ndarray:
         rows = self.empty((len(gain), 6), float)
         self._launch(
-            "pixels", "sum_moments", len(gain), THREADS, halves, *gain.shape, ratio, gain, known, rows, defines=_FLOAT
+            "pixels", "sum_moments", len(gain), THREADS,
+            halves, *gain.shape, ratio, gain, known, rows, defines=_FLOAT,
         )  # fmt: skip
         return self.download(rows).sum(axis=0)
 
@@ -85,14 +86,16 @@ class GpuBackend:
     def checker_moments(self, halves: Array, gain: Array, bad: Array, binning: int) -> np.ndarray:
         rows = self.empty((len(gain) // (2 * binning), 2), float)
         self._launch(
-            "pixels", "checker_moments", len(rows), THREADS, halves, *gain.shape, gain, bad, binning, rows, defines=_FLOAT
+            "pixels", "checker_moments", len(rows), THREADS,
+            halves, *gain.shape, gain, bad, binning, rows, defines=_FLOAT,
         )  # fmt: skip
         return self.download(rows).sum(axis=0)
 
     def repaired_gain(self, gain: Array, bad: Array, frame_count: int) -> Array:
         out = self.empty(gain.shape)
         self._launch(
-            "pixels", "repaired_gain", _blocks(gain.size), THREADS, gain, bad, *gain.shape, frame_count, out, defines=_FLOAT
+            "pixels", "repaired_gain", _blocks(gain.size), THREADS,
+            gain, bad, *gain.shape, frame_count, out, defines=_FLOAT,
         )  # fmt: skip
         return out
 
@@ -115,14 +118,14 @@ class GpuBackend:
         # The batch is that of the whole movie, however it is chunked: cuFFT may round differently in another.
         (rows, columns), count = band.tile_shape, origins.shape[1]
         batch = frames_per_batch(count * rows * columns, len(origins))
-        places, cut = self.upload(origins[held], np.int32), self.empty((batch * count, rows, columns))
-        windows, window_spectra = self._table(band, "windows"), self._table(band, "window_spectra")
+        places, cut = self.upload(origins[held]), self.empty((batch * count, rows, columns))
+        window_spectra = self._table(band, "window_spectra")
         across = _blocks(columns, CUT_THREADS // binning)
         for first in range(0, len(frames), batch):
             part, corners = frames[first : first + batch], places[first:]
             self._launch(
                 "pixels", "cut_tiles", (len(part) * across, _blocks(rows, 8), count), CUT_THREADS,
-                part, *part.shape, gain, binning, corners, rows, columns, windows, cut,
+                part, *part.shape, gain, binning, corners, rows, columns, *band.tapers, band.window_scale, cut,
                 defines=_DEFINES[frames.dtype],
             )  # fmt: skip
             self._launch(
@@ -279,6 +282,7 @@ class GpuBackend:
     def shrink(self, image: Array, corner: tuple[int, int], shape: tuple[int, int], factor: int) -> Array:
         out = self.empty(shape)
         self._launch(
-            "images", "shrink", (_blocks(shape[1], 128), shape[0]), 128, image, image.shape[1], *corner, shape[1], factor, out
+            "images", "shrink", (_blocks(shape[1], 128), shape[0]), 128,
+            image, image.shape[1], *corner, shape[1], factor, out,
         )  # fmt: skip
         return out

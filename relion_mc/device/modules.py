@@ -1,4 +1,4 @@
-"""Compiles the kernels in kernels/ on first use. CuPy keeps the binaries on disk, for all ranks and later jobs."""
+"""Compiles kernels on first use. CuPy keeps the binaries on disk, for all ranks and for later jobs."""
 
 import re
 import threading

@@ -1,4 +1,4 @@
-"""Pinned host buffers, which the GPU copies from and to at full speed. Pinning is slow, so they are reused."""
+"""Pinned host buffers, which the GPU copies at full speed. Pinning is slow, so they are reused."""
 
 import threading
 import weakref

@@ -85,26 +85,27 @@ class GpuEngine:
         maps_bytes = math.prod(order.movie.shape[1:]) * (4 + (order.defects is not None))
         for attempt in range(RETRIES):
             fitting = fit_movie(loaded, gpu.budget_bytes - maps_bytes)
+            needed_bytes = fitting.workspace_bytes + maps_bytes
             try:
                 with gpu.lane(fitting.workspace_bytes, maps_bytes) as lane, watch(lane.cuda) as timer:
                     correction = self._correct(gpu, lane, loaded, fitting, timer)
                     lane.cuda.stream.synchronize()
-                self._warn_over_cap(order, fitting.workspace_bytes + maps_bytes - gpu.budget_bytes)
+                self._warn_over_cap(order, needed_bytes - gpu.budget_bytes)
                 return correction
             except (MemoryError, *CUDA_ERRORS) as error:
                 if not isinstance(error, MemoryError) and "out of memory" not in str(error):
                     raise DeviceError(f"the GPU failed ({error}). Check it with: nvidia-smi") from error
-            gpu.shrink_budget(int(RETREAT * (fitting.workspace_bytes + maps_bytes)))
+            gpu.shrink_budget(int(RETREAT * needed_bytes))
             time.sleep(attempt * RETRY_PAUSE_S)
         raise DeviceError(
             f"the GPU ran out of memory on {order.movie.path}, which needs about "
-            f"{(fitting.workspace_bytes + maps_bytes) / 1e9:.1f} GB. Start fewer ranks on it, or give --device cpu"
+            f"{needed_bytes / 1e9:.1f} GB. Start fewer ranks on it, or give --device cpu"
         )
 
     def _warn_over_cap(self, order: Order, excess_bytes: int) -> None:
         if self._cap_gb is not None and excess_bytes > 0:
             order.movie.warnings.append(
-                f"--gpu_memory {self._cap_gb:g} is about {excess_bytes / 1e9:.1f} GB too little even for single frames"
+                f"even single frames need {excess_bytes / 1e9:.1f} GB more than --gpu_memory {self._cap_gb:g}"
             )
             self._cap_gb = None
 

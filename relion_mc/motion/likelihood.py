@@ -15,7 +15,7 @@ from relion_mc.device.runtime import Array
 from relion_mc.motion.dose import fading
 from relion_mc.motion.geometry import Tiling
 from relion_mc.motion.settings import Settings
-from relion_mc.motion.signal import LOWEST_RING, Rings, Signal, median
+from relion_mc.motion.signal import LOWEST_RING, Rings, Signal, typical
 from relion_mc.motion.tiles import Tiles
 
 # Specimens differ from the damage model, so no frame is written off entirely.
@@ -73,14 +73,17 @@ class Likelihood:
         self._backend, self._tiles = backend, tiles
         band = self._band = tiles.tiling.band
         sizes = np.diff(band.ring_starts)
-        typical = median(backend.ring_sums(tiles.power, band)) / np.maximum(sizes, 1)
-        limit = typical * (1 + OUTLIER_DEVIATIONS / np.sqrt(tiles.frame_count))
+        level = typical(backend.ring_sums(tiles.power, band)) / np.maximum(sizes, 1)
+        limit = level * (1 + OUTLIER_DEVIATIONS / np.sqrt(tiles.frame_count))
         self.trust = backend.trust(tiles.power, np.where(limit > 0, limit, np.inf).take(band.ring))
         counts = backend.ring_sums(self.trust, band)
         power = backend.ring_sums(tiles.power, band, self.trust) - tiles.pattern * counts
 
         by_ring, by_coefficient = _fading(tiles.frame_count, tiles.tiling, settings)
-        self.rings, self._fading = Rings(counts, power, by_ring), backend.upload(by_coefficient)
+        self.rings, self._fading = (
+            Rings(counts, power, by_ring, tiles.pattern),
+            backend.upload(by_coefficient),
+        )
         self._squared_radians_per_px = (2 * np.pi / tiles.tiling.extent_px[0] * np.arange(len(sizes))) ** 2
 
     def align(self, shifts_px: np.ndarray) -> Alignment:
@@ -104,6 +107,21 @@ class Likelihood:
         gradient = derivatives[:2] * (signal.tile_weight / side_px)
         pull = gradient + curvature @ alignment.shifts_px * signal.tile_strength
         return Quadratic(pull, curvature, signal.tile_strength)
+
+    def window_bias(self, signal: Signal, shifts_px: np.ndarray) -> tuple[float, float]:
+        """The share of the curvature that the windows' edges make, and the RMS pixels by which they lag.
+
+        The windows hold (frame, tile, xy) shifts back by that share of the lag.
+        """
+        tiling = self._tiles.tiling
+        taper, side = tiling.band.tapers[1], tiling.band.tile_shape[1]
+        edges = np.pi**2 / (4 * taper * (side - taper) * tiling.binning**2)
+        per_ring = self.rings.counts.sum(axis=0) * signal.weight * signal.shared * self.rings.pairs
+        texture = per_ring @ self._squared_radians_per_px / 2
+        lag = shifts_px - self._tiles.followed_px
+        lag -= lag.mean(axis=0)
+        share = min(edges * per_ring.sum() / texture, 1.0) if texture > 0 else 0.0
+        return share, float(np.sqrt(2 * np.vdot(lag, lag) / lag.size))
 
     def _curvature(self, signal: Signal, observed: np.ndarray) -> np.ndarray:
         """The expected curvature of a typical tile, rescaled to the (frame,) diagonal that was observed."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relion_mc.motion.likelihood import Alignment, Likelihood
+from relion_mc.motion.likelihood import Likelihood
 from relion_mc.motion.prior import FieldSolver, TrackSolver
 from relion_mc.motion.signal import Signal, fit_signal, tile_contrast
 
@@ -25,6 +25,8 @@ class Fit:
         field_px: (frame, node_y, node_x, xy) B-spline coefficients, or None.
         track_freedom: How many parameters of the track the data decided, rather than the prior.
         field_freedom: The same for the field.
+        error_px: RMS error that the noise leaves in the shifts.
+        shifts_px: (frame, tile or 1, xy) whole shifts at the tiles, at the last step.
         signal: The model of the last step.
         products: (tile, ring) products of the frames at the last step.
     """
@@ -33,24 +35,26 @@ class Fit:
     field_px: np.ndarray | None
     track_freedom: float
     field_freedom: float
+    error_px: float
+    shifts_px: np.ndarray
     signal: Signal
     products: np.ndarray
 
 
 def refine(
     likelihood: Likelihood,
-    start: Alignment,
+    start_px: np.ndarray,
     field: FieldSolver | None,
     steps: int,
     pixel_size_angstrom: float,
 ) -> Fit:
-    """Refine the track, and the field if there is a solver for one.
+    """Refine the track, and the field if there is a solver for one, from (frame, tile or 1, xy) shifts.
 
     The signal is measured anew at each step. Poorly aligned frames share only low frequencies, so the
     fit proceeds from coarse to fine by itself.
     """
-    track = TrackSolver(start.shifts_px.shape[1], pixel_size_angstrom)
-    alignment, relaxation, last_move = start, 1.0, None
+    track = TrackSolver(len(start_px), pixel_size_angstrom)
+    alignment, relaxation, last_move = likelihood.align(start_px), 1.0, None
     for step in range(steps):
         if step in WEIGHING_STEPS:
             contrast = tile_contrast(likelihood.rings, alignment.products)
@@ -71,6 +75,10 @@ def refine(
         last_move = move
         alignment = likelihood.align((alignment.shifts_px + relaxation * move).transpose(1, 2, 0))
     global_px = (whole.shifts_px - whole.shifts_px[:, :1])[..., 0].T.copy()
-    if field is None:
-        return Fit(global_px, None, whole.freedom, 0.0, signal, alignment.products)
-    return Fit(global_px, field.coefficients_px(), whole.freedom, local.freedom, signal, alignment.products)
+    field_px, field_freedom = (None, 0.0) if field is None else (field.coefficients_px(), local.freedom)
+    information = np.trace(quadratic.curvature) * quadratic.strength.sum()
+    error_px = math.sqrt((whole.freedom + field_freedom) / information) if information > 0 else math.inf
+    shifts_px = alignment.shifts_px.transpose(1, 2, 0)
+    return Fit(
+        global_px, field_px, whole.freedom, field_freedom, error_px, shifts_px, signal, alignment.products
+    )

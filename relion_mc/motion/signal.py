@@ -11,7 +11,13 @@ SMOOTHING_RINGS = 0.6
 SMOOTHING_FRACTION = 0.08
 # How far Thon rings take the signal from its smoothed value, relative to that value.
 THON_CONTRAST = 0.7
-LEAST_NOISE_FRACTION = 0.02
+# The least noise, over a ring's own power and over the strongest ring's. Fainter than the second is only
+# what the tiles' windows leak.
+LEAST_NOISE = 0.02
+LEAST_NOISE_OF_PEAK = 2e-3
+# Only the fixed pattern's expected share can be taken off. The rest is noise that frames partly share.
+PATTERN_AS_NOISE = 0.7
+LEAST_TYPICAL = 0.01
 CLEAR_STANDARD_ERRORS = 3.0
 
 
@@ -23,11 +29,13 @@ class Rings:
         counts: (tile, ring) coefficients, each counted by its trust.
         power: (tile, ring) their total power in one frame, less the fixed pattern's.
         fading: (frame, ring) expected amplitude of the signal; zero in the rings that are not used.
+        pattern: Power of the fixed pattern in one coefficient.
     """
 
     counts: np.ndarray
     power: np.ndarray
     fading: np.ndarray
+    pattern: float
 
     @cached_property
     def exposure(self) -> np.ndarray:
@@ -89,10 +97,11 @@ def _denoised(measured: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.maximum(smooth + (measured - smooth) * _ratio(detail, detail + variance), 0)
 
 
-def median(values: np.ndarray) -> np.ndarray:
-    """Along the first axis; on arrays this small, several times faster than NumPy's."""
+def typical(values: np.ndarray) -> np.ndarray:
+    """The median along the first axis, unless most values are next to nothing beside the rest."""
     ordered = np.sort(values, axis=0)
-    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+    median = (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+    return np.maximum(median, LEAST_TYPICAL * ordered.mean(axis=0))
 
 
 def fit_signal(rings: Rings, products: np.ndarray, contrast: np.ndarray) -> Signal:
@@ -106,7 +115,10 @@ def fit_signal(rings: Rings, products: np.ndarray, contrast: np.ndarray) -> Sign
     count, effective = tile_weight @ rings.counts, (tile_weight * contrast) @ rings.counts
     total, power = tile_weight @ products, _ratio(tile_weight @ rings.power, count)
     noise = power - _ratio(total, pairs * count) * exposure / len(rings.fading)
-    noise = np.maximum(noise, LEAST_NOISE_FRACTION * np.abs(power))
+    noise = np.maximum(
+        noise, np.maximum(LEAST_NOISE * power, LEAST_NOISE_OF_PEAK * np.abs(power[LOWEST_RING:]).max())
+    )
+    noise += PATTERN_AS_NOISE * rings.pattern * exposure
     scatter = pairs * noise**2 * (tile_weight**2 @ rings.counts)
     measured = _ratio(total, pairs * effective)
     shared = _denoised(measured, _ratio(scatter, (pairs * effective) ** 2))
@@ -129,5 +141,5 @@ def tile_contrast(rings: Rings, products: np.ndarray) -> np.ndarray:
     mean, spread = measured.mean(), max(measured.var() - error**2, 0)
     contrast = np.maximum(mean + (measured - mean) * (spread / (spread + error**2)), 0)
     clear = contrast[contrast > CLEAR_STANDARD_ERRORS * error]
-    typical = median(clear) if len(clear) > len(contrast) / 2 else max(contrast.mean(), median(contrast))
-    return contrast / typical if typical > 0 else even
+    level = typical(clear) if len(clear) > len(contrast) / 2 else max(contrast.mean(), typical(contrast))
+    return contrast / level if level > 0 else even

@@ -9,9 +9,13 @@ from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 from relion_mc.motion.frames import Frames
 from relion_mc.motion.geometry import Shape, Tiling
+from relion_mc.motion.model import Motion
 
-# Tiles crowd together to stay inside every frame, but give up at most this much of each side.
-LARGEST_RETREAT = 0.25
+# Tiles crowd together to stay inside every frame, but give up at most this much of their room.
+LARGEST_RETREAT = 0.5
+# A tile that the frame's edge holds back by more than this part of its size is left out of that frame.
+LARGEST_LAG = 0.03
+FEWEST_TILES_TO_DROP = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,7 @@ class Tiles:
         power: (tile, coefficient) on the device, averaged over frames.
         pattern: Power of the detector's fixed pattern, in the same units.
         centres_px: (tile, xy) positions in the first frame.
+        followed_px: (frame, tile or 1, xy) shifts that their windows follow.
         patch_tiles: (patch, 2) first and past-the-last tile of each patch that has any.
     """
 
@@ -32,6 +37,7 @@ class Tiles:
     power: Array
     pattern: float
     centres_px: np.ndarray
+    followed_px: np.ndarray
     patch_tiles: np.ndarray
 
     @property
@@ -48,11 +54,12 @@ class Tiles:
 
 def _spread(count: int, room: int, offsets: np.ndarray) -> np.ndarray:
     """Even positions from 0 to `room` along one axis, which stay there when the offsets are added."""
-    retreat = LARGEST_RETREAT * room
-    low, high = min(-offsets.min(), retreat), room - min(offsets.max(), retreat)
-    return np.rint(
-        low + (high - low) * (np.arange(count) / (count - 1) if count > 1 else np.full(1, 0.5))
-    ).astype(int)
+    before, after = max(-offsets.min(), 0), max(offsets.max(), 0)
+    if before + after > LARGEST_RETREAT * room:
+        before, after = np.array([before, after]) * (LARGEST_RETREAT * room / (before + after))
+    return before + (room - after - before) * (
+        np.arange(count) / (count - 1) if count > 1 else np.full(1, 0.5)
+    )
 
 
 @lru_cache(maxsize=16)
@@ -68,26 +75,30 @@ def _sorted_into_patches(counts: Shape, patches: Shape) -> tuple[np.ndarray, np.
 
 
 def cut_tiles(
-    backend: Backend,
-    frames: Frames,
-    tiling: Tiling,
-    global_px: np.ndarray,
-    patches: Shape,
-    pattern_power: float,
+    backend: Backend, frames: Frames, tiling: Tiling, motion: Motion, patches: Shape, pattern_power: float
 ) -> Tiles:
-    """Cut tiles at the whole-pixel part of the (frame, xy) shifts, and sort them into (x, y) patches."""
-    binning, band = tiling.binning, tiling.band
+    """Cut tiles whose windows move with the specimen, and sort them into (x, y) patches.
+
+    A window that stood still would be a feature common to all frames, and would pull their shifts to zero.
+    """
+    binning, band, counts = tiling.binning, tiling.band, tiling.counts[::-1]
     room = np.array(frames.shape[:0:-1]) // binning - band.tile_shape[::-1]
-    offsets = np.rint(-global_px / binning).astype(int)
-    counts = tiling.counts[::-1]
     places, patch_tiles = _sorted_into_patches(counts, patches)
-    corners = np.stack([_spread(counts[i], room[i], offsets[:, i])[places[:, i]] for i in range(2)], axis=1)
-    origins = np.clip(corners + offsets[:, None], 0, room).astype(np.int32)
+    to_centre = (np.array(tiling.extent_px) - 1) / 2
+    shifts_px = motion.global_px[:, None]
+    for _ in range(1 + (motion.field_px is not None)):  # The local shifts depend on where the tiles lie.
+        spread = [_spread(counts[i], room[i], -shifts_px[..., i] / binning)[places[:, i]] for i in range(2)]
+        corners = np.stack(spread, axis=1)
+        if motion.field_px is not None:
+            shifts_px = motion.shifts_px(corners * binning + to_centre)
+    wanted = corners - shifts_px / binning
+    origins = np.minimum(np.maximum(wanted, 0), room).astype(np.float32)
+    astray = np.abs(origins - wanted) > LARGEST_LAG * np.array(band.tile_shape[::-1])
+    if tiling.count >= FEWEST_TILES_TO_DROP:
+        origins[astray[..., 0] | astray[..., 1]] = -1
 
     spectra = backend.empty((frames.shape[0], tiling.count, 2, band.size))
     for held, chunk in frames.chunks():
         backend.tile_spectra(chunk, frames.gain, binning, held, origins, band, spectra)
-    centres = corners * binning + (np.array(tiling.extent_px) - 1) / 2
-    return Tiles(
-        tiling, spectra, backend.mean_power(spectra), pattern_power * binning**2, centres, patch_tiles
-    )
+    power, centres = backend.mean_power(spectra), corners * binning + to_centre
+    return Tiles(tiling, spectra, power, pattern_power * binning**2, centres, shifts_px, patch_tiles)

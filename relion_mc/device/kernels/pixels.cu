@@ -154,12 +154,17 @@ extern "C" __global__ void repair(PIXEL* frames, int count, int height, int widt
 
 constexpr int CUT_THREADS = 128, CUT_ROWS = 8;
 
+__device__ inline float window(float position, int size, int taper) {
+    float from_edge = fmaxf(fminf(position, size - 1 - position), 0.0f);
+    return from_edge < taper ? (1 - turn(from_edge / (2 * taper)).x) / 2 : 1.0f;
+}
+
 // A block writes CUT_ROWS rows of CUT_THREADS / binning columns of (frame, tile, y, x) tiles: binned, times
 // the gain and the taper. A thread first sums one column of the frame, so that reads coalesce. The grid is
 // (columns * frames, rows, tiles); frames vary fastest, and find the gain in the cache.
 extern "C" __global__ void cut_tiles(const PIXEL* __restrict__ frames, int count, int height, int width,
-                                     const float* __restrict__ gain, int binning, const int2* __restrict__ origins,
-                                     int rows, int columns, const float* __restrict__ windows,
+                                     const float* __restrict__ gain, int binning, const float2* __restrict__ origins,
+                                     int rows, int columns, int taper_y, int taper_x, float scale,
                                      float* __restrict__ out) {
     __shared__ float sums[CUT_ROWS][CUT_THREADS];
     int t = blockIdx.x % count, per_block = CUT_THREADS / binning;
@@ -167,7 +172,8 @@ extern "C" __global__ void cut_tiles(const PIXEL* __restrict__ frames, int count
     int made = min(per_block, columns - left);
     Index tile = (Index)t * gridDim.z + blockIdx.z;
     const PIXEL* frame = frames + (Index)t * height * width;
-    int2 origin = origins[tile];
+    float2 exact = origins[tile];
+    int2 origin = make_int2(max((int)exact.x, 0), max((int)exact.y, 0));
     if (threadIdx.x < made * binning) {
         float sum[CUT_ROWS] = {};
         for (int down = 0; down < binning; down++)
@@ -183,10 +189,12 @@ extern "C" __global__ void cut_tiles(const PIXEL* __restrict__ frames, int count
     __syncthreads();
     if (threadIdx.x >= made) return;
     int x = left + threadIdx.x;
+    scale *= exact.x < 0 ? 0.0f : window(x - (exact.x - origin.x), columns, taper_x);
 #pragma unroll
     for (int i = 0; i < CUT_ROWS; i++) {
         float sum = 0;
         for (int across = 0; across < binning; across++) sum += sums[i][threadIdx.x * binning + across];
-        if (top + i < rows) out[(tile * rows + top + i) * columns + x] = sum * windows[top + i] * windows[rows + x];
+        sum *= scale * window(top + i - (exact.y - origin.y), rows, taper_y);
+        if (top + i < rows) out[(tile * rows + top + i) * columns + x] = sum;
     }
 }

@@ -5,19 +5,21 @@
 
 // A thread packs one coefficient of one tile (blockIdx.x) from its (y, x / 2 + 1) transform.
 extern "C" __global__ void keep_band(const float2* __restrict__ transforms, int rows, int columns,
-                                     const int2* __restrict__ origins, const int* __restrict__ kx,
+                                     const float2* __restrict__ origins, const int* __restrict__ kx,
                                      const int* __restrict__ ky, int size,
                                      const float2* __restrict__ window_spectra, float* __restrict__ out) {
     int k = blockIdx.y * blockDim.x + threadIdx.x, half = columns / 2 + 1;
     if (k >= size) return;
     const float2* tile = transforms + (Index)blockIdx.x * rows * half;
     int x = kx[k], y = wrapped(ky[k], rows);
-    float2 along_y = window_spectra[y], along_x = window_spectra[rows + x];
+    float2 exact = origins[blockIdx.x];
+    int2 origin = make_int2(max((int)exact.x, 0), max((int)exact.y, 0));
+    float2 along_y = multiply(window_spectra[y], turn(ky[k] * (exact.y - origin.y) / rows));
+    float2 along_x = multiply(window_spectra[rows + x], turn(x * (exact.x - origin.x) / columns));
     float2 mean = multiply(tile[0], along_x), value = tile[y * half + x];
     float2 vertical = multiply(make_float2(tile[x].x - mean.x, tile[x].y - mean.y), along_y);
     float2 horizontal = multiply(tile[y * half], along_x);
     value = make_float2(value.x - vertical.x - horizontal.x, value.y - vertical.y - horizontal.y);
-    int2 origin = origins[blockIdx.x];
     value = multiply(value, turn((float)(x * origin.x % columns) / columns + (float)(y * origin.y % rows) / rows));
     out[(Index)blockIdx.x * 2 * size + k] = value.x;
     out[((Index)blockIdx.x * 2 + 1) * size + k] = value.y;

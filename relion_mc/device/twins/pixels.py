@@ -148,27 +148,30 @@ def repair(start: int, stop: int, frames: np.ndarray, first_frame: int, bad: np.
 
 
 @compiled
+def _window(position: float, size: int, taper: int) -> float:
+    from_edge = max(min(position, size - 1 - position), 0.0)
+    return (1 - np.cos(np.pi * from_edge / taper)) / 2 if from_edge < taper else 1.0
+
+
+@compiled
 def cut_tiles(
-    frame: np.ndarray,
-    gain: np.ndarray,
-    binning: int,
-    origins: np.ndarray,
-    windows: np.ndarray,
-    out: np.ndarray,
-) -> None:
+    frame: np.ndarray, gain: np.ndarray, binning: int, origins: np.ndarray, tapers: tuple[int, int],
+    scale: float, out: np.ndarray,
+) -> None:  # fmt: skip
     rows, columns = out.shape[1:]
-    along_x = windows[rows:]
-    line = np.empty(columns * binning, np.float32)
+    line, along_x = np.empty(columns * binning, np.float32), np.empty(columns, np.float32)
     for tile in range(len(out)):
-        left = origins[tile, 0] * binning
+        exact_x, exact_y = origins[tile, 0], origins[tile, 1]
+        left, top = max(int(exact_x), 0), max(int(exact_y), 0)
+        for x in range(columns):
+            along_x[x] = 0 if exact_x < 0 else scale * _window(x - (exact_x - left), columns, tapers[1])
         for y in range(rows):
             line[:] = 0
-            for down in range(binning):
-                source = (origins[tile, 1] + y) * binning + down
-                values, factors = frame[source, left:], gain[source, left:]
+            for source in range((top + y) * binning, (top + y + 1) * binning):
+                values, factors = frame[source, left * binning :], gain[source, left * binning :]
                 for x in range(len(line)):
                     line[x] += np.float32(values[x]) * factors[x]
-            row, along_y = out[tile, y], windows[y]
+            row, along_y = out[tile, y], np.float32(_window(y - (exact_y - top), rows, tapers[0]))
             if binning == 1:
                 for x in range(columns):
                     row[x] = line[x] * along_y * along_x[x]

@@ -36,14 +36,21 @@ def keep_band(
 ) -> None:  # fmt: skip
     rows, reach = transforms.shape[1], len(row_starts) // 2 - 1
     phases = np.empty(out.shape[1:], np.float32)
-    along_x, vertical = window_spectra[rows:], np.empty(transforms.shape[2], np.complex64)
+    along_x, vertical = (
+        np.empty(transforms.shape[2], np.complex64),
+        np.empty(transforms.shape[2], np.complex64),
+    )
     for tile in range(len(out)):
-        _phases(row_starts, origins[tile, 0] / columns, origins[tile, 1] / rows, phases)
+        left, top = max(int(origins[tile, 0]), 0), max(int(origins[tile, 1]), 0)
+        slide_x, slide_y = (origins[tile, 0] - left) / columns, (origins[tile, 1] - top) / rows
+        _phases(row_starts, left / columns, top / rows, phases)
         for x in range(len(vertical)):
+            along_x[x] = window_spectra[rows + x] * np.exp(-2j * np.pi * x * slide_x)
             vertical[x] = transforms[tile, 0, x] - transforms[tile, 0, 0] * along_x[x]
         for row in range(2 * reach + 1):
             y = (row - reach) % rows
-            line, first, along_y = transforms[tile, y], np.uint64(row_starts[row]), window_spectra[y]
+            line, first = transforms[tile, y], np.uint64(row_starts[row])
+            along_y = np.complex64(window_spectra[y] * np.exp(-2j * np.pi * (row - reach) * slide_y))
             for i in range(row_starts[row + 1] - row_starts[row]):
                 value = line[i + 1] - vertical[i + 1] * along_y - line[0] * along_x[i + 1]
                 k = first + np.uint64(i)
