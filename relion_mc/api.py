@@ -52,7 +52,7 @@ class _ArrayMovie(Movie):
 def _map(name: str, array: Array | None, dtype: type, shape: tuple[int, int]) -> np.ndarray | None:
     if array is None:
         return None
-    host = np.array(_on_host(array), dtype, order="C")
+    host: np.ndarray = np.array(_on_host(array), dtype, order="C")
     if host.shape != shape:
         raise InputError(f"{name}: expected the frames' shape {shape}, found {host.shape}")
     return host

@@ -48,7 +48,7 @@ class CpuBackend:
         return np.zeros(shape, dtype)
 
     def upload(self, host: np.ndarray, dtype: npt.DTypeLike = np.float32) -> np.ndarray:
-        return np.require(host, dtype, "CW")
+        return np.require(host, dtype, ["C", "W"])
 
     def download(self, array: np.ndarray) -> np.ndarray:
         return array

@@ -76,7 +76,8 @@ class GpuBackend:
             found = self.zeros((1 + capacity,), np.int32)
             self._launch(
                 "pixels", "find_bad", _blocks(gain.size), THREADS,
-                halves, np.int64(gain.size), gain, known, raw_limit, limit, bad, found, capacity, defines=_FLOAT,
+                halves, np.int64(gain.size), gain, known, raw_limit, limit, bad, found, capacity,
+                defines=_FLOAT,
             )  # fmt: skip
             listed = self.download(found)
             if listed[0] <= capacity:
@@ -125,8 +126,8 @@ class GpuBackend:
             part, corners = frames[first : first + batch], places[first:]
             self._launch(
                 "pixels", "cut_tiles", (len(part) * across, _blocks(rows, 8), count), CUT_THREADS,
-                part, *part.shape, gain, binning, corners, rows, columns, *band.tapers, band.window_scale, cut,
-                defines=_DEFINES[frames.dtype],
+                part, *part.shape, gain, binning, corners, rows, columns, *band.tapers, band.window_scale,
+                cut, defines=_DEFINES[frames.dtype],
             )  # fmt: skip
             self._launch(
                 "tiles", "keep_band", (len(part) * count, _blocks(band.size)), THREADS,
@@ -266,7 +267,8 @@ class GpuBackend:
         self._launch(
             "warp", "warp", grid, WARP_BLOCK,
             frames, *frames.shape, gain, self.upload(global_px), self.upload(field_px), *field_px.shape[1:3],
-            self._taps, self.upload(factors), images, *margin, rows, columns, add, out, defines=_DEFINES[frames.dtype],
+            self._taps, self.upload(factors), images, *margin, rows, columns, add, out,
+            defines=_DEFINES[frames.dtype],
         )  # fmt: skip
 
     def cut_image(

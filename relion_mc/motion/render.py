@@ -57,7 +57,7 @@ def canvas_for(shape: Shape, settings: Settings) -> Canvas:
 def frame_factors(frames: int, settings: Settings) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """(frame, image) factors of the images to sum, the filters of the leading ones, and the others' names."""
     odd = np.arange(frames) % 2
-    plain = {}
+    plain: dict[str, np.ndarray] = {}
     if settings.keep_unweighted or not settings.dose_weighting:
         plain["unweighted" if settings.dose_weighting else "micrograph"] = np.ones(frames)
     if settings.even_odd:

@@ -8,7 +8,7 @@ import numba
 from numba.core import event
 
 # Reordering lets sums vectorise. Comparisons still see infinities and NaNs, but `np.isfinite` does not.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "no_cfunc_wrapper": True,
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
