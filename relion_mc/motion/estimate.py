@@ -7,8 +7,8 @@ import numpy as np
 from relion_mc.device.backend import Backend
 from relion_mc.motion.frames import Frames
 from relion_mc.motion.geometry import MIN_ALIGNED_SIDE_PX, Shape, whole_frame_tiling
-from relion_mc.motion.model import Motion
-from relion_mc.motion.patches import search_patches
+from relion_mc.motion.model import POLYNOMIAL_TERMS, Motion
+from relion_mc.motion.patches import polynomial_start, search_patches
 from relion_mc.motion.pixels import Survey
 from relion_mc.motion.polynomial import closest_polynomial
 from relion_mc.motion.refine import Fit
@@ -18,7 +18,7 @@ from relion_mc.motion.search import Search
 from relion_mc.motion.settings import Settings
 from relion_mc.motion.tiles import cut_tiles
 from relion_mc.motion.timer import Timer
-from relion_mc.motion.verdict import has_signal, score
+from relion_mc.motion.verdict import has_signal, helps, score
 
 # The whole-frame search levels any frequency whose power is more than this many times the noise.
 LOUDEST_IN_SEARCH = 3.0
@@ -82,14 +82,17 @@ def estimate_motion(
 
     reason = ""
     if settings.wants_local_motion:
-        start, patch_shifts = search_patches(
-            backend, refiner.tiles, refiner.likelihood, fit, shape, settings, timer
-        )
+        patches = search_patches(backend, refiner.tiles, refiner.likelihood, fit, settings, timer)
+        with timer.stage("fit polynomial"):
+            start = polynomial_start(patches, refiner.tiles, shape)
+        if refiner.gain(fit, start) < 2 * POLYNOMIAL_TERMS:  # The patches found only noise.
+            start = fit.global_px[:, None]
         fit = refiner.settle(start, local=True)
-        if refiner.beats(fit, fit.global_px[:, None], fit.field_freedom):
-            return Finding(_local_motion(fit, shape, settings), Quality("local", score(fit)), patch_shifts)
+        if helps(-refiner.gain(fit, fit.global_px[:, None]), fit.field_freedom):
+            table = patches.table(fit.global_px, settings.interpolate_shifts)
+            return Finding(_local_motion(fit, shape, settings), Quality("local", score(fit)), table)
         reason = "local motion does not help"
     fit = refiner.settle(fit.global_px[:, None], local=False)
-    if refiner.beats(fit, np.zeros((count, 1, 2)), fit.track_freedom):
+    if helps(-refiner.gain(fit, np.zeros((count, 1, 2))), fit.track_freedom):
         return Finding(Motion(shape, fit.global_px), Quality("global", score(fit), reason=reason))
     return _unaligned(frames, Quality("none", score(fit), reason="alignment does not beat the plain sum"))

@@ -22,6 +22,8 @@ TILES_ACROSS = 10
 MIN_TILE_PX = 64
 MAX_TILES_ACROSS = 40
 MAX_BINNING = 64
+# A tile leaves room in the frame to follow the specimen.
+LARGEST_TILE_FRACTION = 0.8
 
 # The search drops the frequencies at which its low-pass filter is below this.
 SEARCH_FILTER_FLOOR = 0.05
@@ -154,11 +156,11 @@ def fine_tiling(shape: Shape, settings: Settings) -> Tiling:
     pixel, binning = settings.pixel_size_angstrom, tile_binning(shape, settings)
     rows, columns = shape[0] // binning, shape[1] // binning
     smallest, largest = (length / (pixel * binning) for length in TILE_ANGSTROM)
-    wanted = min(max(min(rows, columns) / TILES_ACROSS, smallest), largest)
-    wanted = min(wanted, min(rows, columns) / 4) if settings.wants_local_motion else largest
-    side = _fast_size_within(
-        min(int(max(wanted, MIN_TILE_PX, max(rows, columns) / MAX_TILES_ACROSS)), rows, columns)
-    )
+    shorter = min(rows, columns)
+    wanted = min(max(shorter / TILES_ACROSS, smallest), largest)
+    wanted = min(wanted, shorter / 4) if settings.wants_local_motion else min(largest, shorter / 2)
+    wanted = max(wanted, MIN_TILE_PX, max(rows, columns) / MAX_TILES_ACROSS)
+    side = _fast_size_within(int(min(wanted, LARGEST_TILE_FRACTION * shorter)))
     step = side - taper_px(side)
     counts = 1 + round((rows - side) / step), 1 + round((columns - side) / step)
     band = _band((side, side), pixel * binning / REFINE_RESOLUTION_ANGSTROM)

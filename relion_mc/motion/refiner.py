@@ -13,7 +13,6 @@ from relion_mc.motion.refine import Fit, refine
 from relion_mc.motion.settings import Settings
 from relion_mc.motion.tiles import Tiles, cut_tiles
 from relion_mc.motion.timer import Timer
-from relion_mc.motion.verdict import helps
 
 MAX_STEPS = 14
 MAX_RECUTS = 4
@@ -61,7 +60,7 @@ class Refiner:
             fit = self.fit(self.tiles.followed_px, local)
         return fit
 
-    def beats(self, fit: Fit, shifts_px: np.ndarray, parameters: float) -> bool:
-        """Whether a fit is better than simpler (frame, 1, xy) shifts, given its extra parameters."""
+    def gain(self, fit: Fit, shifts_px: np.ndarray) -> float:
+        """By how much the log likelihood of other (frame, tile or 1, xy) shifts exceeds the fit's."""
         with self._timer.stage("refine motion"):
-            return helps(fit.signal, fit.products - self.likelihood.align(shifts_px).products, parameters)
+            return fit.signal.log_likelihood(self.likelihood.align(shifts_px).products - fit.products)

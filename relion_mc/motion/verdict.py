@@ -1,9 +1,7 @@
 """Judging a movie's alignment from its own data."""
 
-import numpy as np
 
 from relion_mc.motion.refine import Fit
-from relion_mc.motion.signal import Signal
 
 # Once its drift and spectrum are fitted, pure noise seems to share a signal of up to 4 standard deviations.
 CHANCE_DEVIATIONS = 6.0
@@ -17,12 +15,12 @@ def has_signal(fit: Fit) -> bool:
     return fit.signal.log_likelihood(fit.products) > CHANCE_DEVIATIONS * fit.signal.chance
 
 
-def helps(signal: Signal, gained_products: np.ndarray, parameters: float) -> bool:
-    """Whether a model with more parameters would beat a simpler one on data that neither has seen.
+def helps(gain: float, parameters: float) -> bool:
+    """Whether a gain in log likelihood, bought with more parameters, would hold on data not yet seen.
 
     Each parameter flatters the likelihood by one unit (Akaike 1974, IEEE Trans. Autom. Control 19, 716).
     """
-    return signal.log_likelihood(gained_products) > parameters + LEAST_GAIN
+    return gain > parameters + LEAST_GAIN
 
 
 def score(fit: Fit) -> float:

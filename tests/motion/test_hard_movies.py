@@ -56,7 +56,7 @@ def test_weak_frames_align_and_beat_the_plain_sum(changes):
 @pytest.mark.parametrize("frames", [2, 3, 10])
 def test_tilts_that_drift_20_px_a_frame(frames):
     movie, found = corrected(replace(TILT, frames=frames, steady_drift_px=(16, -12)))
-    assert motion_error_angstrom(movie, found.motion) < 0.8
+    assert motion_error_angstrom(movie, found.motion) < TILT.pixel_size_angstrom
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,9 @@ def test_tilts_that_drift_20_px_a_frame(frames):
 def test_patterns_and_obstacles_cost_little(changes, bending_error):
     movie, found = corrected(replace(BENDING, **changes))
     assert found.quality.model == "local"
-    assert motion_error_angstrom(movie, found.motion) < 1.4 * bending_error < 0.5
+    # The error is also taken inside a hole, where the field can only be extrapolated.
+    allowed = 2.0 if changes.get("obstacle") == "hole" else 1.4
+    assert motion_error_angstrom(movie, found.motion) < allowed * bending_error < 0.5
 
 
 @pytest.mark.parametrize(

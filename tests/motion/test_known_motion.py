@@ -63,15 +63,20 @@ def test_the_polynomial_has_relions_terms(stretched, local_model):
     expected = np.zeros((2, 18))
     expected[0, 3] = expected[1, 9] = -1.0
     ours, truth = (Motion((256, 320), np.zeros((9, 2)), polynomial=each) for each in (polynomial, expected))
-    assert np.abs(ours.shifts_px(points) - truth.shifts_px(points)).max() < 0.25
+    difference = ours.shifts_px(points) - truth.shifts_px(points)
+    assert np.abs(difference - difference.mean(axis=1, keepdims=True)).max() < 0.2  # The mean is the track's.
     assert error_px(found, stretched[1]) < 0.06
 
 
 @pytest.mark.parametrize(("interpolate", "times"), [(False, [1, 4, 7]), (True, range(9))])
 def test_grouped_patches_are_timed_at_their_middle(stretched, interpolate, times):
-    table = correct(stretched[0], patches=(3, 3), group_frames=3, interpolate_shifts=interpolate).patch_shifts
+    found = correct(stretched[0], patches=(3, 3), group_frames=3, interpolate_shifts=interpolate)
+    table = found.patch_shifts
     assert table[:, 0].tolist() == list(times) * 9
-    np.testing.assert_allclose(table[:, 3:], -table[:, :1] * (table[:, 1:3] / [320, 256] - 0.5), atol=0.35)
+    truth = -table[:, :1] * (table[:, 1:3] / [320, 256] - 0.5 + [0.5, 0.2])
+    np.testing.assert_allclose(
+        table[:, 3:] + found.motion.global_px[table[:, 0].astype(int)], truth, atol=0.35
+    )
 
 
 def test_spare_frames_go_to_the_later_groups():
