@@ -24,17 +24,18 @@ class PixelOperations(Protocol):
         """Put the sum over the first axis into `out`, or add it; then multiply by the gain, if any."""
 
     def sum_moments(self, halves: Array, ratio: float, gain: Array, known: Array | None) -> np.ndarray:
-        """Totals over the finite pixels of two raw half sums A and B, leaving out `known` defects.
+        """Totals over the sane pixels of two raw half sums A and B, leaving out `known` defects.
 
         With s = A + B and d = A - ratio * B, they are: 1, s, d^2, gs, (gs)^2 and (gd)^2.
         """
 
     def find_bad(
-        self, halves: Array, gain: Array, known: Array | None, raw_limit: float, limit: float
+        self, halves: Array, gain: Array, known: Array | None, limits: tuple[float, float, float]
     ) -> tuple[Array, np.ndarray]:
         """The uint8 map of all bad pixels, and the sorted flat indices of those not already `known`.
 
-        A pixel is bad if its sum is not finite, or passes `raw_limit` before the gain and `limit` after.
+        A pixel is bad if its sum is absurd or not finite; if it passes the first limit before the gain
+        and the second after; or if it falls below the third after.
         """
 
     def checker_moments(self, halves: Array, gain: Array, bad: Array, binning: int) -> np.ndarray:

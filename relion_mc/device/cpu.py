@@ -69,13 +69,15 @@ class CpuBackend:
         return rows.sum(axis=0)
 
     def find_bad(
-        self, halves: np.ndarray, gain: np.ndarray, known: np.ndarray | None, raw_limit: float, limit: float
+        self,
+        halves: np.ndarray,
+        gain: np.ndarray,
+        known: np.ndarray | None,
+        limits: tuple[float, float, float],
     ) -> tuple[np.ndarray, np.ndarray]:
         bad = np.empty(gain.shape, np.uint8)
         with np.errstate(over="ignore"):
-            self._share(
-                pixels.find_hot, len(gain), halves, gain, np.float32(raw_limit), np.float32(limit), bad
-            )
+            self._share(pixels.find_hot, len(gain), halves, gain, np.array(limits, np.float32), bad)
         found = np.flatnonzero(bad.view(bool))
         if known is None:
             return bad, found

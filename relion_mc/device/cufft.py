@@ -13,7 +13,8 @@ import cupy
 from relion_mc.errors import DeviceError
 
 REAL_TO_COMPLEX, COMPLEX_TO_REAL = 0x2A, 0x2C
-ALLOCATION_FAILED = 2
+# With little memory left, loading a plan's kernels fails as an internal error.
+OUT_OF_MEMORY_STATUSES = (2, 5)
 MAX_PLANS = 48
 
 
@@ -25,8 +26,8 @@ def _library() -> ctypes.CDLL:
 
 def _call(name: str, *arguments: object) -> None:
     status = getattr(_library(), name)(*arguments)
-    if status == ALLOCATION_FAILED:
-        raise MemoryError(f"{name} ran out of GPU memory")
+    if status in OUT_OF_MEMORY_STATUSES:
+        raise cupy.cuda.memory.OutOfMemoryError(0, 0)
     if status:
         raise DeviceError(f"cuFFT failed in {name} with status {status}. Check the GPU with: nvidia-smi")
 
@@ -38,17 +39,21 @@ class Plan:
         _call("cufftCreate", ctypes.byref(self.handle))
         _call("cufftSetAutoAllocation", self.handle, 0)
         sizes, packed = (ctypes.c_int * 2)(*shape), (None, 1, 0)
-        _call(
-            "cufftMakePlanMany",
-            self.handle,
-            2,
-            sizes,
-            *packed,
-            *packed,
-            kind,
-            batch,
-            ctypes.byref(work_bytes),
-        )
+        try:
+            _call(
+                "cufftMakePlanMany",
+                self.handle,
+                2,
+                sizes,
+                *packed,
+                *packed,
+                kind,
+                batch,
+                ctypes.byref(work_bytes),
+            )
+        except Exception:
+            _library().cufftDestroy(self.handle)
+            raise
         _call("cufftSetStream", self.handle, ctypes.c_void_p(stream))
         self.work_bytes = work_bytes.value
 

@@ -69,14 +69,14 @@ class GpuBackend:
         return self.download(rows).sum(axis=0)
 
     def find_bad(
-        self, halves: Array, gain: Array, known: Array | None, raw_limit: float, limit: float
+        self, halves: Array, gain: Array, known: Array | None, limits: tuple[float, float, float]
     ) -> tuple[Array, np.ndarray]:
         bad, capacity = self.empty(gain.shape, np.uint8), USUAL_BAD_PIXELS
         while True:
             found = self.zeros((1 + capacity,), np.int32)
             self._launch(
                 "pixels", "find_bad", _blocks(gain.size), THREADS,
-                halves, np.int64(gain.size), gain, known, raw_limit, limit, bad, found, capacity,
+                halves, np.int64(gain.size), gain, known, *limits, bad, found, capacity,
                 defines=_FLOAT,
             )  # fmt: skip
             listed = self.download(found)

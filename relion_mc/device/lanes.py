@@ -1,9 +1,12 @@
 """Shares one GPU's memory among this process's lanes, and with the other ranks that use it."""
 
 import fcntl
+import math
 import os
 import tempfile
 import threading
+import time
+import traceback
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,6 +25,9 @@ from relion_mc.device.staging import Staging
 CONTEXT_BYTES = 700_000_000
 USABLE_FRACTION = 0.92
 KEPT_MAPS = 3
+# A budget that was cut for want of memory is tried in full again after this long.
+RECOVERY_S = 120.0
+RETREAT = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,9 @@ class Gpu:
     """Lends lanes. While one waits for the host, another keeps the GPU busy, if memory allows both.
 
     Attributes:
-        budget_bytes: What this process may allocate.
+        total_bytes: The GPU's memory.
+        share_bytes: What this process may allocate at any time.
+        turn_bytes: What it may allocate while the other ranks on this GPU wait; 0 if there are none.
     """
 
     def __init__(self, gpu_id: int, lanes: int, staging: Staging, ranks: int, cap_gb: float | None) -> None:
@@ -46,10 +54,25 @@ class Gpu:
         self._idle, self._reserved = list(self._lanes), dict.fromkeys(self._lanes, 0)
         self._changed, self._maps_lock = threading.Condition(), threading.Lock()
         self._maps: OrderedDict[tuple, tuple[Array, Array, object, object]] = OrderedDict()
-        self._gpu_id, self._shared = gpu_id, ranks > 1
-        free, total = runtime.memGetInfo()
-        share = min(USABLE_FRACTION * free, USABLE_FRACTION * total / ranks - CONTEXT_BYTES)
-        self.budget_bytes = int(share if cap_gb is None else min(share, cap_gb * 1e9 - CONTEXT_BYTES))
+        self._gpu_id, self._cut_bytes, self._cut_until = gpu_id, 0, 0.0
+        free, self.total_bytes = runtime.memGetInfo()
+        cap = math.inf if cap_gb is None else cap_gb * 1e9 - CONTEXT_BYTES
+        usable = USABLE_FRACTION * self.total_bytes - ranks * CONTEXT_BYTES
+        self.share_bytes = int(min(USABLE_FRACTION * free, usable / ranks, cap))
+        self.turn_bytes = int(max(min(usable / 2, cap), 1)) if ranks > 1 else 0
+
+    def allowed(self, nbytes: int) -> int:
+        """That many bytes, or fewer for a while after running out of memory."""
+        return min(nbytes, self._cut_bytes) if time.monotonic() < self._cut_until else nbytes
+
+    def ran_out(self, nbytes: int) -> None:
+        """Cut the budget after failing to get this much: first to one such lane, then below it."""
+        with self._changed:
+            had_others = (
+                sum(map(bool, self._reserved.values())) > 1 and self.allowed(self.share_bytes) > nbytes
+            )
+            self._cut_bytes = nbytes if had_others else int(RETREAT * nbytes)
+            self._cut_until = time.monotonic() + RECOVERY_S
 
     def _claim(self, nbytes: int, room_bytes: int) -> Lane | None:
         """An idle lane that may have this workspace, after taking idle ones' away if need be."""
@@ -86,26 +109,26 @@ class Gpu:
     @contextmanager
     def lane(self, nbytes: int, maps_bytes: int) -> Iterator[Lane]:
         """A lane with a workspace of `nbytes`. The gain and the defect map take `maps_bytes` besides."""
-        room_bytes = self.budget_bytes - maps_bytes
+        room_bytes = self.allowed(self.share_bytes) - maps_bytes
         with self._changed:
             while (lane := self._claim(nbytes, room_bytes)) is None:
                 self._changed.wait()
         try:
             with ExitStack() as stack:
                 lane.cuda.activate()
-                if self._shared and nbytes > room_bytes:
+                if self.turn_bytes and nbytes > room_bytes:
                     stack.enter_context(self._turn(lane))
                 if lane.cuda.workspace_bytes != self._reserved[lane]:
                     lane.cuda.reserve(self._reserved[lane])
-                yield lane
+                try:
+                    yield lane
+                except BaseException as error:
+                    traceback.clear_frames(error.__traceback__)  # Their arrays would hold the workspace.
+                    raise
         finally:
             with self._changed:
                 self._idle.append(lane)
                 self._changed.notify_all()
-
-    def shrink_budget(self, nbytes: int) -> None:
-        with self._changed:
-            self.budget_bytes = min(self.budget_bytes, nbytes)
 
     def bind_thread(self) -> None:
         """Make this the thread's GPU, so that pinning memory there starts no context on another."""

@@ -9,6 +9,8 @@ from typing import Any
 
 import cupy
 
+from relion_mc.errors import DeviceError
+
 KERNELS = Path(__file__).parent / "kernels"
 _locks: defaultdict[tuple, threading.Lock] = defaultdict(threading.Lock)
 
@@ -33,4 +35,10 @@ def _module(gpu_id: int, source: str, defines: tuple[str, ...]) -> Any:
 def load_kernel(gpu_id: int, source: str, kernel: str, defines: tuple[str, ...]) -> Any:
     """A launchable function. The GPU must be the thread's current one."""
     with _locks[gpu_id, source, defines]:
-        return _module(gpu_id, source, defines).get_function(kernel).kernel
+        try:
+            return _module(gpu_id, source, defines).get_function(kernel).kernel
+        except cupy.cuda.compiler.CompileException as error:
+            raise DeviceError(
+                f"the kernels do not compile for this GPU ({' '.join(str(error).split())[:300]}). "
+                'GPUs older than Turing need CUDA 12: python -m pip install "cupy-cuda12x[ctk]"'
+            ) from error

@@ -1,7 +1,10 @@
 """Chooses between the CPU and the GPUs. It imports neither NumPy nor, unless there is a GPU, CuPy."""
 
+import os
+import tempfile
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 from relion_mc.device.driver import Driver, find_driver, has_driver, start_context
 from relion_mc.errors import DeviceError, InputError
@@ -45,7 +48,19 @@ def preload(kind: str) -> None:
         threading.Thread(target=start, name="preload CUDA", daemon=True).start()
 
 
+def _find_kernel_cache() -> None:
+    """CuPy keeps compiled kernels in the home folder, which compute nodes often cannot write to."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache"))  # noqa: PTH111 (there may be no home)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"probe")
+    except OSError:
+        os.environ["CUPY_CACHE_DIR"] = tempfile.mkdtemp(prefix="relion_mc-kernels-")
+
+
 def _cupy_fault() -> str:
+    _find_kernel_cache()
     try:
         import cupy
 

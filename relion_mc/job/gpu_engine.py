@@ -3,14 +3,18 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from cupy.cuda.memory import OutOfMemoryError
+
 from relion_mc.device.cuda import CUDA_ERRORS
-from relion_mc.device.lanes import Gpu, Lane
+from relion_mc.device.lanes import CONTEXT_BYTES, Gpu, Lane
 from relion_mc.device.select import Devices
 from relion_mc.device.staging import Staging
-from relion_mc.errors import DeviceError
+from relion_mc.errors import DeviceError, InputError
 from relion_mc.job.engine import Watch
 from relion_mc.job.order import Order
 from relion_mc.job.stored import Stored, decode_into, read_stored
@@ -21,11 +25,9 @@ from relion_mc.motion.result import Correction
 from relion_mc.motion.timer import Timer
 
 LANES_PER_GPU = 2
-# After running out of memory: the share of the last attempt's that is tried next, and a pause in which
-# other programs may give some back.
-RETREAT = 0.6
-RETRIES = 8
-RETRY_PAUSE_S = 0.25
+# After running out of memory, ever longer pauses let other programs give some back: a minute in all.
+RETRIES = 16
+RETRY_PAUSE_S = 0.5
 # Workspaces grow in such steps, so that movies of slightly different sizes share one.
 WORKSPACE_STEP_BYTES = 32 << 20
 
@@ -58,6 +60,16 @@ def fit_movie(stored: Stored, room_bytes: int) -> Fitting:
     return Fitting(1, True, needed)
 
 
+@contextmanager
+def _gpu_faults() -> Iterator[None]:
+    try:
+        yield
+    except CUDA_ERRORS as error:
+        if "out of memory" in str(error):
+            raise OutOfMemoryError(0, 0) from error
+        raise DeviceError(f"the GPU failed ({error}). Check it with: nvidia-smi") from error
+
+
 class GpuEngine:
     """Implements `Engine`, which documents the methods."""
 
@@ -77,35 +89,44 @@ class GpuEngine:
         self.lanes = len(self._gpus)
 
     def load(self, order: Order, timer: Timer) -> Stored:
-        self._gpus[0].bind_thread()
+        with _gpu_faults():
+            self._gpus[0].bind_thread()
         return read_stored(order, self._staging.take, self._reading, self._io_threads, timer)
 
     def compute(self, lane_index: int, loaded: Stored, watch: Watch) -> Correction:
         gpu, order = self._gpus[lane_index], loaded.order
         maps_bytes = math.prod(order.movie.shape[1:]) * (4 + (order.defects is not None))
         for attempt in range(RETRIES):
-            fitting = fit_movie(loaded, gpu.budget_bytes - maps_bytes)
+            fitting = fit_movie(loaded, gpu.allowed(max(gpu.share_bytes, gpu.turn_bytes)) - maps_bytes)
             needed_bytes = fitting.workspace_bytes + maps_bytes
+            self._check_fit(gpu, order, needed_bytes)
             try:
-                with gpu.lane(fitting.workspace_bytes, maps_bytes) as lane, watch(lane.cuda) as timer:
+                with (
+                    _gpu_faults(),
+                    gpu.lane(fitting.workspace_bytes, maps_bytes) as lane,
+                    watch(lane.cuda) as timer,
+                ):
                     correction = self._correct(gpu, lane, loaded, fitting, timer)
                     lane.cuda.stream.synchronize()
-                self._warn_over_cap(order, needed_bytes - gpu.budget_bytes)
                 return correction
-            except (MemoryError, *CUDA_ERRORS) as error:
-                if not isinstance(error, MemoryError) and "out of memory" not in str(error):
-                    raise DeviceError(f"the GPU failed ({error}). Check it with: nvidia-smi") from error
-            gpu.shrink_budget(int(RETREAT * needed_bytes))
+            except OutOfMemoryError:
+                gpu.ran_out(needed_bytes)
             time.sleep(attempt * RETRY_PAUSE_S)
         raise DeviceError(
             f"the GPU ran out of memory on {order.movie.path}, which needs about "
             f"{needed_bytes / 1e9:.1f} GB. Start fewer ranks on it, or give --device cpu"
         )
 
-    def _warn_over_cap(self, order: Order, excess_bytes: int) -> None:
-        if self._cap_gb is not None and excess_bytes > 0:
+    def _check_fit(self, gpu: Gpu, order: Order, needed_bytes: int) -> None:
+        needed_gb = (needed_bytes + CONTEXT_BYTES) / 1e9
+        if needed_gb > gpu.total_bytes / 1e9:
+            raise InputError(
+                f"{order.movie.path}: expected a movie that fits the GPU's {gpu.total_bytes / 1e9:.0f} GB, "
+                f"found one that needs {needed_gb:.0f} GB even frame by frame; correct it with --device cpu"
+            )
+        if self._cap_gb is not None and needed_gb > self._cap_gb + 1e-6:
             order.movie.warnings.append(
-                f"even single frames need {excess_bytes / 1e9:.1f} GB more than --gpu_memory {self._cap_gb:g}"
+                f"--gpu_memory is {self._cap_gb:g}, but single frames need {needed_gb:.1f} GB"
             )
             self._cap_gb = None
 
@@ -131,4 +152,5 @@ class GpuEngine:
     def close(self) -> None:
         self._reading.shutdown(wait=False, cancel_futures=True)
         for gpu in dict.fromkeys(self._gpus):
-            gpu.close()
+            with suppress(DeviceError, *CUDA_ERRORS):  # A lost GPU has been reported already.
+                gpu.close()

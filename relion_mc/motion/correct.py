@@ -11,6 +11,7 @@ from relion_mc.motion.result import Correction
 from relion_mc.motion.settings import Settings
 from relion_mc.motion.spectrum import amplitude_spectrum
 from relion_mc.motion.timer import Timer
+from relion_mc.motion.verdict import with_repairs
 
 
 def correct_frames(
@@ -33,7 +34,7 @@ def correct_frames(
         spectrum=spectrum,
         thumbnail=thumbnail,
         motion=finding.motion,
-        quality=finding.quality,
+        quality=with_repairs(finding.quality, len(survey.hot_pixels) / frames.gain.size),
         hot_pixels=survey.hot_pixels,
         patch_shifts=finding.patch_shifts,
         sum_mean=survey.mean,

@@ -36,7 +36,7 @@ def separated_weights(frames: int, settings: Settings) -> tuple[np.ndarray, np.n
     # The mean over frames leads, so that the image's mean is exact.
     level = np.full((frames, 1), frames**-0.5)
     rest = weights - weights.mean(axis=0)
-    factors = np.hstack([level, np.linalg.eigh(rest @ rest.T)[1][:, :0:-1]])
+    factors = np.hstack([level, np.linalg.svd(rest, full_matrices=False)[0]])
     for rank in range(1, frames + 1):
         filters = factors[:, :rank].T @ weights
         if np.abs(factors[:, :rank] @ filters - weights).max() < WEIGHT_TOLERANCE:

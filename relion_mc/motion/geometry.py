@@ -13,6 +13,7 @@ Shape = tuple[int, int]
 MIN_SIDE_PX = 8
 # Smaller frames hold too few frequencies to be aligned.
 MIN_ALIGNED_SIDE_PX = 32
+MAX_ALIGNED_FRAMES = 4000
 HIGHEST_CYCLES_PER_PX = 0.45
 
 REFINE_RESOLUTION_ANGSTROM = 3.5
@@ -28,6 +29,7 @@ LARGEST_TILE_FRACTION = 0.8
 # The search drops the frequencies at which its low-pass filter is below this.
 SEARCH_FILTER_FLOOR = 0.05
 SEARCH_CYCLES_PER_PX = 0.35
+LARGEST_SEARCH_PX = 2048
 MIN_REACH = 6
 
 SPECTRUM_PIXEL_ANGSTROM = 1.4
@@ -78,6 +80,11 @@ def check_shape(shape: tuple[int, int, int], settings: Settings) -> None:
     frames, height, width = shape
     if frames < 1:
         raise InputError("expected at least one frame, found none")
+    if frames > MAX_ALIGNED_FRAMES and settings.max_iterations > 0:
+        raise InputError(
+            f"expected at most {MAX_ALIGNED_FRAMES} frames to align, found {frames}; "
+            "raise --eer_grouping or give --last_frame_sum"
+        )
     if min(binned_shape((height, width), settings.bin_factor)) < MIN_SIDE_PX:
         raise InputError(
             f"expected at least {MIN_SIDE_PX} pixels a side after binning by {settings.bin_factor:g}, "
@@ -139,7 +146,8 @@ def _map_shape(low: Band) -> Shape:
 def whole_frame_tiling(shape: Shape, settings: Settings) -> Tiling:
     """One tile, nearly the whole frame, binned as far as the search's filter allows."""
     cutoff = _search_cutoff(settings)
-    binning = max(1, min(int(SEARCH_CYCLES_PER_PX / cutoff), min(shape) // MIN_TILE_PX, MAX_BINNING))
+    wanted = max(int(SEARCH_CYCLES_PER_PX / cutoff), -(-max(shape) // LARGEST_SEARCH_PX))
+    binning = max(1, min(wanted, min(shape) // MIN_TILE_PX, MAX_BINNING))
     tile_shape = _fast_size_within(shape[0] // binning), _fast_size_within(shape[1] // binning)
     band = _band(tile_shape, cutoff * binning)
     return Tiling(binning, (1, 1), band, band, _map_shape(band))

@@ -89,10 +89,14 @@ def survey_and_repair(
     with timer.stage("detect hot pixels"):
         pixels, *totals = backend.sum_moments(halves, ratio, frames.gain, known).tolist()
         if pixels == 0:
-            raise InputError("expected some usable pixels, found only defects and values that are not finite")
+            raise InputError(
+                "expected some usable pixels, found only defects and absurd or non-finite values"
+            )
         raw_mean, raw_noise, mean, squares, noise = (total / pixels for total in totals)
         if not squares < LARGEST_SUM**2:
-            raise InputError(f"expected pixel sums below {LARGEST_SUM:g}, found an RMS of {squares**0.5:g}")
+            raise InputError(
+                f"expected gain-corrected sums below {LARGEST_SUM:g}, found an RMS of {squares**0.5:g}"
+            )
         variance = max(squares - mean**2, 0.0)
         # The difference of the half sums has `ratio` times the noise variance of the whole sum.
         raw_noise, noise = (raw_noise / ratio, noise / ratio) if late else (variance, variance)
@@ -101,8 +105,12 @@ def survey_and_repair(
             mean + HOT_STANDARD_DEVIATIONS * math.sqrt(variance), _count_limit(mean, noise, spread, pixels)
         )
         raw_limit = _count_limit(raw_mean, raw_noise, spread, pixels)
-        usable = find_hot and variance > 0
-        bad, hot = backend.find_bad(halves, frames.gain, known, raw_limit, limit if usable else math.inf)
+        # No camera counts below zero, so only a fault is that far below both the mean and zero.
+        cold_limit = min(mean, -mean) - HOT_STANDARD_DEVIATIONS * math.sqrt(variance)
+        limits = (
+            (raw_limit, limit, cold_limit) if find_hot and variance > 0 else (math.inf, math.inf, -math.inf)
+        )
+        bad, hot = backend.find_bad(halves, frames.gain, known, limits)
         squares_seen, shared = backend.checker_moments(halves, frames.gain, bad, binning).tolist()
     with timer.stage("fix defects"):
         if len(hot) or known is not None:

@@ -30,6 +30,8 @@ USUAL_COURSE_ODDS = 5.0
 NEGLIGIBLE_IN_SPACE = 1e-4
 NEGLIGIBLE_IN_TIME = 1e-6
 MAX_SPANS = 8
+# Longer movies are solved at this many times, which keeps the cost from growing with the frames' cube.
+MAX_KNOTS = 100
 
 
 def _root(covariance: np.ndarray, negligible: float) -> np.ndarray:
@@ -48,8 +50,15 @@ def _smooth_in_time(frames: int) -> np.ndarray:
     return covariance / covariance[-1, -1]
 
 
+def _between_knots(frames: int) -> np.ndarray:
+    """(frame, knot) weights of linear interpolation."""
+    return np.maximum(1 - np.abs(np.linspace(0, MAX_KNOTS - 1, frames)[:, None] - np.arange(MAX_KNOTS)), 0)
+
+
 @lru_cache(maxsize=16)
 def _track_roots(frames: int) -> list[np.ndarray]:
+    if frames > MAX_KNOTS:
+        return [_between_knots(frames) @ root for root in _track_roots(MAX_KNOTS)]
     steps = np.arange(frames) / (frames - 1)
     walk, steady = np.minimum.outer(steps, steps), np.outer(steps, steps)
     return [_root(_smooth_in_time(frames) + a * walk + b * steady, 1e-14) for a, b in TRACK_SHARES]
@@ -57,6 +66,8 @@ def _track_roots(frames: int) -> list[np.ndarray]:
 
 @lru_cache(maxsize=16)
 def _course_root(frames: int) -> np.ndarray:
+    if frames > MAX_KNOTS:
+        return _between_knots(frames) @ _course_root(MAX_KNOTS)
     return _root(_smooth_in_time(frames), NEGLIGIBLE_IN_TIME)
 
 
@@ -112,15 +123,22 @@ class Estimate:
 
 
 class TrackSolver:
-    """Solves for the whole-frame shifts."""
+    """Solves for the whole-frame shifts. What the (xy, frame) start does between knots is kept."""
 
-    def __init__(self, frames: int, pixel_size_angstrom: float) -> None:
-        self._roots = _track_roots(frames)
+    def __init__(self, start_px: np.ndarray, pixel_size_angstrom: float) -> None:
+        frames = start_px.shape[1]
+        self._roots, self._kept_px = _track_roots(frames), np.zeros_like(start_px)
+        if frames > MAX_KNOTS:
+            between = _between_knots(frames)
+            self._kept_px = (
+                start_px - np.linalg.solve(between.T @ between, between.T @ start_px.T).T @ between.T
+            )
         self._variances = (TRACK_AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
         self._root, self._variance = self._roots[0], self._variances[0]
 
     def solve(self, quadratic: Quadratic, choose: bool) -> Estimate:
         pull, strength = quadratic.pull.sum(axis=2), quadratic.strength.sum()
+        pull -= strength * self._kept_px @ quadratic.curvature
         if choose:
             times = [_time_modes(root, quadratic, strength) for root in self._roots]
             variances = self._variances[:, None]
@@ -131,7 +149,7 @@ class TrackSolver:
         else:
             time = _time_modes(self._root, quadratic, strength)
         uncertainty = self._variance / (1 + self._variance * time.information)
-        shifts = (pull @ time.patterns * uncertainty) @ time.patterns.T
+        shifts = (pull @ time.patterns * uncertainty) @ time.patterns.T + self._kept_px
         return Estimate(shifts[..., None], 2 * float(uncertainty @ time.information))
 
 

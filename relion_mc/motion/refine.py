@@ -53,8 +53,8 @@ def refine(
     The signal is measured anew at each step. Poorly aligned frames share only low frequencies, so the
     fit proceeds from coarse to fine by itself.
     """
-    track = TrackSolver(len(start_px), pixel_size_angstrom)
     alignment, relaxation, last_move = likelihood.align(start_px), 1.0, None
+    track = TrackSolver(alignment.shifts_px.mean(axis=2), pixel_size_angstrom)
     for step in range(steps):
         if step in WEIGHING_STEPS:
             contrast = tile_contrast(likelihood.rings, alignment.products)

@@ -29,7 +29,7 @@ class Quality:
     Attributes:
         model: The motion that was applied; "none" is the plain sum.
         score: Signal-to-noise of the aligned sum, averaged over a band of frequencies. Higher is better.
-        flagged: The micrograph is doubtful: its frames share no signal.
+        flagged: The micrograph is doubtful: its frames share no signal, or many pixels are bad.
         reason: Why the movie is flagged or got a simpler model than was asked for; else empty.
     """
 

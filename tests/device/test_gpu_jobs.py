@@ -1,6 +1,7 @@
 """Whole jobs and the Python interface on a real GPU."""
 
 import json
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ import relion_mc
 from relion_mc.formats.writers import write_tiff_movie
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.workloads import WORKLOADS
-from tests.support import run_command
+from tests.support import COMMAND, environment, run_command
 
 pytestmark = pytest.mark.gpu
 
@@ -69,3 +70,26 @@ def test_cupy_frames_are_corrected_and_left_alone():
     np.testing.assert_array_equal(on_gpu.get(), frames)
     expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
     np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)
+
+
+def test_ranks_with_too_small_a_share_take_turns(monkeypatch):
+    from relion_mc import api
+    from relion_mc.device import lanes
+
+    frames, select, turn, turns = simulate_movie(WORKLOAD, 0).frames, api.select_devices, lanes.Gpu._turn, []
+    expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
+    monkeypatch.setattr(lanes, "CONTEXT_BYTES", 0)
+    monkeypatch.setattr(lanes.Gpu, "_turn", lambda *given: turns.append(1) or turn(*given))
+    monkeypatch.setattr(api, "select_devices", lambda *a, **k: replace(select(*a, **k), ranks_per_gpu=10**5))
+    found = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
+    assert turns
+    np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)
+
+
+@pytest.mark.mpi
+def test_ranks_that_share_the_gpu_write_the_same_bytes(project):
+    launcher = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    command = ["mpirun", "--oversubscribe", "-n", "3", *COMMAND, "motioncorr", *FLAGS.split(), "--o", "ranks"]
+    subprocess.run(command, cwd=project, env=environment(**launcher), check=True)
+    for name, content in outputs(project, "alone").items():
+        assert (project / "ranks/Movies" / name).read_bytes() == content

@@ -47,7 +47,24 @@ def test_values_that_are_not_finite_are_always_repaired(repair_defects):
     assert found.hot_pixels.tolist() == [[4, 3], [9, 9]]
 
 
-@pytest.mark.parametrize(("value", "cause"), [(np.nan, "usable pixels"), (1e30, "pixel sums below")])
-def test_unusable_values_are_refused(value, cause):
+@pytest.mark.parametrize("value", [-1e10, 3e38])
+def test_a_wild_value_is_repaired(value):
+    frames = noise(5).astype(np.float32)
+    frames[2, 3, 4] = value
+    assert correct(frames).hot_pixels.tolist() == [[4, 3]]
+
+
+def test_a_movie_with_much_repaired_is_flagged():
+    frames = noise(5).astype(np.float32)
+    frames[2, :50] = np.nan
+    quality = correct(frames, max_iterations=0).quality
+    assert (quality.flagged, quality.reason) == (True, "25 % of the pixels are bad")
+
+
+@pytest.mark.parametrize(
+    ("value", "gain", "cause"),
+    [(np.nan, 1, "usable pixels"), (1e30, 1, "usable pixels"), (1, 1e20, "sums below")],
+)
+def test_unusable_values_are_refused(value, gain, cause):
     with pytest.raises(InputError, match=cause):
-        correct(np.full((3, 40, 40), value, np.float32))
+        correct(np.full((3, 40, 40), value, np.float32), np.full((40, 40), gain))

@@ -32,6 +32,9 @@ extern "C" __global__ void sum_frames(const PIXEL* __restrict__ frames, int coun
     for (int i = 0; i < 4 && at + i < pixels; i++) sum_run<1>(frames, count, pixels, out, add, gain, at + i);
 }
 
+// Squares of larger values, summed over a movie, would overflow. NaN is not sane either.
+__device__ inline bool is_sane(float first, float second) { return fabsf(first) + fabsf(second) < 1e12f; }
+
 // A block totals one row into six numbers.
 extern "C" __global__ void sum_moments(const float* __restrict__ halves, int height, int width, float ratio,
                                        const float* __restrict__ gain, const unsigned char* __restrict__ known,
@@ -40,7 +43,7 @@ extern "C" __global__ void sum_moments(const float* __restrict__ halves, int hei
     for (int x = threadIdx.x; x < width; x += blockDim.x) {
         Index at = (Index)blockIdx.x * width + x;
         float first = halves[at], second = halves[(Index)height * width + at];
-        if (!isfinite(first + second) || (known && known[at])) continue;
+        if (!is_sane(first, second) || (known && known[at])) continue;
         double sum = first + second, difference = first - (double)ratio * second, g = gain[at];
         total[0] += 1;
         total[1] += sum;
@@ -59,13 +62,14 @@ extern "C" __global__ void sum_moments(const float* __restrict__ halves, int hei
 // A thread judges one pixel. found[0] counts the new bad pixels; the first `capacity` of them follow it.
 extern "C" __global__ void find_bad(const float* __restrict__ halves, long long pixels,
                                     const float* __restrict__ gain, const unsigned char* __restrict__ known,
-                                    float raw_limit, float limit, unsigned char* __restrict__ bad, int* found,
-                                    int capacity) {
+                                    float raw_limit, float limit, float cold_limit, unsigned char* __restrict__ bad,
+                                    int* found, int capacity) {
     Index at = thread_index();
     if (at >= pixels) return;
     float sum = halves[at] + halves[pixels + at];
     bool listed = known && known[at];
-    bool hot = !isfinite(sum) || (sum > raw_limit && sum * gain[at] > limit);
+    bool hot = !is_sane(halves[at], halves[pixels + at]) || sum * gain[at] < cold_limit ||
+               (sum > raw_limit && sum * gain[at] > limit);
     bad[at] = listed || hot;
     if (hot && !listed) {
         int slot = atomicAdd(found, 1);

@@ -5,6 +5,7 @@ import numpy as np
 from relion_mc.device.twins.compiler import compiled
 
 STRETCH = 4096
+LARGEST_SUM = np.float32(1e12)
 
 
 @compiled
@@ -40,7 +41,7 @@ def sum_moments(
         count = raw = raw_noise = total = squares = noise = 0.0
         for x in range(gain.shape[1]):
             first, second = halves[0, y, x], halves[1, y, x]
-            if abs(first + second) < np.inf and not known[y, x]:
+            if abs(first) + abs(second) < LARGEST_SUM and not known[y, x]:
                 value, difference, g = np.float64(first + second), first - ratio * second, gain[y, x]
                 count += 1
                 raw += value
@@ -58,14 +59,14 @@ def find_hot(
     stop: int,
     halves: np.ndarray,
     gain: np.ndarray,
-    raw_limit: float,
-    limit: float,
+    limits: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for y in range(start, stop):
         for x in range(gain.shape[1]):
             value = halves[0, y, x] + halves[1, y, x]
-            out[y, x] = (not abs(value) < np.inf) | ((value > raw_limit) & (value * gain[y, x] > limit))
+            sane, corrected = abs(halves[0, y, x]) + abs(halves[1, y, x]) < LARGEST_SUM, value * gain[y, x]
+            out[y, x] = (not sane) | (corrected < limits[2]) | ((value > limits[0]) & (corrected > limits[1]))
 
 
 @compiled
