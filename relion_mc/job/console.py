@@ -1,5 +1,6 @@
 """What rank 0 prints."""
 
+import contextlib
 import io
 import sys
 from collections.abc import Sequence
@@ -13,20 +14,32 @@ from relion_mc.report.progress import Progress
 MAX_LISTED_MOVIES = 50
 
 
-class _LauncherOutput(io.TextIOBase):
-    """Standard output, taken for a log file: mpirun shows its ranks a terminal even when it writes to one."""
+class _Log(io.TextIOBase):
+    """A standard stream whose loss, as when a pipe's reader has gone, does not cost the job."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream
+
+    def isatty(self) -> bool:
+        """A launcher shows its ranks a terminal even when it writes to a file."""
+        return self._stream is not None and self._stream.isatty() and not detect_launch().launcher
 
     def write(self, text: str) -> int:
-        return sys.stdout.write(text)
+        if self._stream is not None:
+            with contextlib.suppress(OSError):
+                self._stream.write(text)
+        return len(text)
 
     def flush(self) -> None:
-        sys.stdout.flush()
+        if self._stream is not None:
+            with contextlib.suppress(OSError, ValueError):
+                self._stream.flush()
 
 
 class Console:
     def __init__(self) -> None:
-        stream = cast(TextIO, _LauncherOutput()) if detect_launch().launcher else sys.stdout
-        self._progress = Progress(0, stream)
+        self._errors = cast(TextIO, _Log(sys.stderr))
+        self._progress = Progress(0, cast(TextIO, _Log(sys.stdout)))
         self._to_go = 0
         self._topics: set[str] = set()
 
@@ -41,10 +54,10 @@ class Console:
         self._progress.close()
 
     def say(self, text: str) -> None:
-        self._progress.message(text, sys.stdout)
+        self._progress.message(text)
 
     def warn(self, text: str) -> None:
-        self._progress.message(f"WARNING: {text}", sys.stderr)
+        self._progress.message(f"WARNING: {text}", self._errors)
 
     def warn_once(self, topic: str, text: str) -> None:
         if topic not in self._topics:

@@ -5,7 +5,7 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 
-from relion_mc.job.messages import Ready, Signalled, Start, Stop, Stopped
+from relion_mc.job.messages import Ready, Signalled, Start, Stop, Stopped, Stopping
 from relion_mc.job.mpi import Team
 from relion_mc.job.outcome import Corrected, Entry, Failed, Outcome
 from relion_mc.job.worker import Worker
@@ -30,6 +30,7 @@ class Crew:
         self._rank_of: dict[str, int] = {}
         self._capacity: dict[int, int] = {}
         self._load: Counter[int] = Counter()
+        self._answered: set[int] = set()
         self._stopped: set[int] = set()
 
     @property
@@ -39,6 +40,11 @@ class Crew:
     @property
     def movies_in_work(self) -> list[str]:
         return list(self._rank_of)
+
+    @property
+    def silent_ranks(self) -> list[int]:
+        """Those that have not answered the call to stop."""
+        return sorted(self._team.peers - self._answered)
 
     @property
     def is_spent(self) -> bool:
@@ -76,18 +82,26 @@ class Crew:
         else:
             yield from map(self._settle, self._worker.collect(timeout_s))
         for rank, message in self._team.poll():
-            if isinstance(message, Stopped):
-                self._stopped.add(rank)
-                self.timings.append(message.timings)
+            if isinstance(message, Stopping | Stopped):
+                self._answered.add(rank)
+                if isinstance(message, Stopped):
+                    self._stopped.add(rank)
+                    self.timings.append(message.timings)
                 continue
             if isinstance(message, Ready):
                 self._capacity[rank] = message.capacity
             yield self._settle(message)
 
-    def dismiss(self) -> Iterator[News]:
-        """Stop all ranks, and give what they finished meanwhile."""
+    def call_off(self, timeout_s: float) -> Iterator[News]:
+        """Tell the other ranks to stop, and wait a while for them to answer."""
         for rank in self._team.peers:
             self._team.send(rank, Stop())
+        deadline = time.monotonic() + timeout_s
+        while self.silent_ranks and time.monotonic() < deadline:
+            yield from self.collect(self._team.poll_interval_s)
+
+    def dismiss(self) -> Iterator[News]:
+        """After `call_off`, wait for all ranks to stop, and give what they finished meanwhile."""
         if self._worker is not None:
             try:
                 self._worker.close()

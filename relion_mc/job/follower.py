@@ -5,7 +5,7 @@ import time
 
 from relion_mc.errors import RelionMcError
 from relion_mc.job.faults import describe_fault
-from relion_mc.job.messages import End, Ready, Signalled, Start, Stop, Stopped
+from relion_mc.job.messages import End, Ready, Signalled, Start, Stop, Stopped, Stopping
 from relion_mc.job.movie_work import MovieWork, open_calibration
 from relion_mc.job.mpi import RankLost, Team
 from relion_mc.job.outcome import Entry
@@ -69,13 +69,17 @@ class Follower:
 
     def _close_worker(self) -> None:
         if self._worker:
-            self._worker.close()
-            self._send_outcomes(0)
+            try:
+                self._worker.close()
+            finally:
+                self._send_outcomes(0)
 
     def _listen(self) -> None:
         for _, message in self._team.poll():
             if isinstance(message, End | RankLost):
                 self._last_word = message
+            if isinstance(message, Stop):
+                self._team.send(0, Stopping())
             if isinstance(message, Stop | End | RankLost):
                 self._is_stopping = True
             else:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from relion_mc.device.select import Devices
 from relion_mc.errors import InputError
@@ -14,6 +14,7 @@ from relion_mc.job.console import Console, count_line
 from relion_mc.job.crew import Crew, News
 from relion_mc.job.ledger import Ledger
 from relion_mc.job.logfile import write_logfile
+from relion_mc.job.markers import Status, write_marker
 from relion_mc.job.messages import Ready, Signalled, Start
 from relion_mc.job.movie_work import MovieWork
 from relion_mc.job.mpi import Team
@@ -32,6 +33,8 @@ from relion_mc.version import __version__
 
 # How long a job that is cut short waits for a silent rank.
 STOPPING_TIMEOUT_S = 10.0
+# Open MPI's mpirun follows its SIGTERM with SIGKILL a second later.
+ROLL_CALL_S = 0.4
 
 
 class Leader:
@@ -52,8 +55,9 @@ class Leader:
             self._team.timeout_s = min(self._team.timeout_s, STOPPING_TIMEOUT_S)
             with contextlib.suppress(OSError):  # At once, since a scheduler's kill may be close behind.
                 self._ledger.refresh_tables()
-        for step in (self._dismiss_crew, planner.halt, self._ledger.settle, self._console.end_count):
+        for step in (self._call_off, self._dismiss_crew, planner.halt, self._ledger.settle):
             self._guard(step)
+        self._console.end_count()
         if self._fault is not None:
             raise self._fault
         return self._conclude()
@@ -61,6 +65,11 @@ class Leader:
     @property
     def _is_cut_short(self) -> bool:
         return bool(self._fault or self._signal_name or self._abort_file)
+
+    @property
+    def _stopped_by(self) -> str:
+        """A signal is the usual end of a watch."""
+        return self._abort_file or ("" if self._job.watch else self._signal_name)
 
     def _guard(self, step: Callable[[], None]) -> None:
         """Keep the first fault for later, so that the job still ends in good order."""
@@ -88,9 +97,30 @@ class Leader:
             for news in crew.collect(interval_s if crew.is_working else 0):
                 self._take(news)
 
-    def _dismiss_crew(self) -> None:
-        for news in self._crew.dismiss():
+    def _take_all(self, all_news: Iterable[News]) -> None:
+        for news in all_news:
             self._guard(functools.partial(self._take, news))
+
+    def _call_off(self) -> None:
+        """Several ranks that are cut short leave a marker now, as their launcher may not let them end.
+
+        A launcher that has lost a rank signals the others, so only its silence tells that from an abort.
+        """
+        is_urgent = self._is_cut_short and self._team.size > 1
+        self._take_all(self._crew.call_off(ROLL_CALL_S if is_urgent else 0))
+        if not is_urgent:
+            return
+        if silent := self._crew.silent_ranks:
+            self._console.warn(
+                f"no answer from rank {', '.join(map(str, silent))}, which may have been killed"
+            )
+        if self._job.pipeline_control:
+            stopped = Status.ABORTED if self._stopped_by else Status.SUCCESS
+            with contextlib.suppress(OSError):
+                write_marker(self._job.pipeline_control, Status.FAILURE if silent or self._fault else stopped)
+
+    def _dismiss_crew(self) -> None:
+        self._take_all(self._crew.dismiss())
         self._ledger.drop_overwritten(self._crew.movies_in_work)
 
     def _announce(self, devices: Devices) -> None:
@@ -162,8 +192,7 @@ class Leader:
 
     def _conclude(self) -> JobSummary:
         job, console, listing = self._job, self._console, self._ledger.listing
-        # A signal is the usual end of a watch.
-        summary = self._ledger.summary(self._abort_file or ("" if job.watch else self._signal_name))
+        summary = self._ledger.summary(self._stopped_by)
         if listing is not None:
             console.list_doubts(summary, self._ledger.odd_frame_counts())
             console.say(f"Written: {summary.table}")

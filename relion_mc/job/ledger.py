@@ -99,7 +99,9 @@ class Ledger:
         for group in groups.values():
             _, usual = max((count, frames) for frames, count in Counter(f.frames for f in group).items())
             odd += [
-                (f.movie, f"{f.frames} frames, where most have {usual}") for f in group if f.frames != usual
+                (f.movie, f"{f.frames} frame{'s' * (f.frames != 1)}, where most have {usual}")
+                for f in group
+                if f.frames != usual
             ]
         return odd
 

@@ -19,9 +19,9 @@ def _marker(prefix: str, status: Status) -> Path:
     return Path(f"{prefix}RELION_JOB_EXIT_{status.name}")
 
 
-def clear_markers(prefix: str) -> None:
+def clear_markers(prefix: str, keep: Status | None = None) -> None:
     """Remove the markers of an earlier run, so that the job counts as running."""
-    for status in Status:
+    for status in set(Status) - {keep}:
         with contextlib.suppress(OSError):
             _marker(prefix, status).unlink()
 
@@ -30,6 +30,7 @@ def write_marker(prefix: str, status: Status) -> None:
     marker = _marker(prefix, status)
     marker.parent.mkdir(parents=True, exist_ok=True)
     marker.touch()
+    clear_markers(prefix, keep=status)
 
 
 def abort_requested(prefix: str) -> bool:

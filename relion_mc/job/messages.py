@@ -33,7 +33,12 @@ class Signalled:
 
 @dataclass(frozen=True)
 class Stop:
-    """From rank 0: drop what is not being written, and answer with Stopped."""
+    """From rank 0: drop what is not being written, and answer with Stopping and then Stopped."""
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """To rank 0, at once: this rank is alive, and is ending its work."""
 
 
 @dataclass(frozen=True)

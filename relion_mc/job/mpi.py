@@ -5,20 +5,20 @@ on a core, and send heartbeats, since it cannot tell a slow peer from a frozen o
 """
 
 import atexit
-import os
 import time
 from collections import deque
 from typing import Any
 
-from relion_mc.errors import InputError, RelionMcError
+from relion_mc.errors import RelionMcError
+from relion_mc.job.host import gpu_view
 from relion_mc.job.launcher import Launch, detect_launch, time_limit
+from relion_mc.job.patience import WakingClock, limit_s
 
 POLL_INTERVAL_S = 0.005
 HEARTBEAT_INTERVAL_S = 0.5
 TIMEOUT_VARIABLE = "RELION_MC_RANK_TIMEOUT"
 DEFAULT_TIMEOUT_S = 300.0
-# A longer gap between polls means that this process was itself held up, as in a suspended job.
-LONGEST_COUNTED_GAP_S = 1.0
+LAST_SENDS_S = 1.0
 HEARTBEAT, GOODBYE = "heartbeat", "goodbye"
 
 
@@ -32,7 +32,7 @@ class Team:
     Attributes:
         rank: This process's rank.
         size: The number of ranks.
-        node_ranks: The ranks on this host, in order.
+        node_ranks: The ranks on this host that see the same GPUs, in order.
         peers: The ranks that this one talks to and has not lost: rank 0, or for rank 0 all the others.
         poll_interval_s: How long a rank may sleep between polls.
         timeout_s: How long a peer may be silent.
@@ -62,14 +62,15 @@ class MpiTeam(Team):
         self._world = mpi.COMM_WORLD.Dup()
         self.rank, self.size = self._world.rank, self._world.size
         node = self._world.Split_type(mpi.COMM_TYPE_SHARED)
-        self.node_ranks = sorted(node.allgather(self.rank))
+        view = gpu_view()
+        self.node_ranks = sorted(rank for rank, seen in node.allgather((self.rank, view)) if seen == view)
         node.Free()
         self.peers = {0} if self.rank else set(range(1, self.size))
         self.poll_interval_s = POLL_INTERVAL_S
         self._sending: list[Any] = []
         self._receiving: dict[int, deque[Any]] = {}
-        self._silence_s = dict.fromkeys(self.peers, 0.0)  # Of the peers that have not said goodbye.
-        self._last_heartbeat = time.monotonic()
+        self._clock, self._heartbeat_s = WakingClock(), 0.0
+        self._heard_s = dict.fromkeys(self.peers, 0.0)  # Of the peers that have not said goodbye.
         self._closing = False
 
     def send(self, rank: int, message: object) -> None:
@@ -78,25 +79,25 @@ class MpiTeam(Team):
 
     def poll(self) -> list[tuple[int, Any]]:
         self._sending = [request for request in self._sending if not request.Test()]
-        messages = []
+        messages, now_s = [], self._clock.now_s()
         for rank, message in self._receive():
-            if rank in self._silence_s:
-                self._silence_s[rank] = 0.0
+            if rank in self._heard_s:
+                self._heard_s[rank] = now_s
                 if message == GOODBYE:
-                    del self._silence_s[rank]
+                    del self._heard_s[rank]
                 elif message != HEARTBEAT:
                     messages.append((rank, message))
-        return messages + self._check_pulses()
+        return messages + self._check_pulses(now_s)
 
     def close(self) -> None:
         """Exchange last messages, so that none is in flight when MPI ends."""
         self._closing = True
         for rank in self.peers:
             self.send(rank, GOODBYE)
-        while self._silence_s:
+        while self._heard_s:
             self.poll()
             time.sleep(POLL_INTERVAL_S)
-        deadline = time.monotonic() + LONGEST_COUNTED_GAP_S
+        deadline = time.monotonic() + LAST_SENDS_S
         while not self._mpi.Request.Testall(self._sending) and time.monotonic() < deadline:
             time.sleep(POLL_INTERVAL_S)
 
@@ -111,23 +112,19 @@ class MpiTeam(Team):
                 messages.append((rank, tested[1]))
         return messages
 
-    def _check_pulses(self) -> list[tuple[int, Any]]:
-        now = time.monotonic()
-        if now - self._last_heartbeat < HEARTBEAT_INTERVAL_S:
+    def _check_pulses(self, now_s: float) -> list[tuple[int, Any]]:
+        if now_s - self._heartbeat_s < HEARTBEAT_INTERVAL_S:
             return []
-        gap_s, self._last_heartbeat = min(now - self._last_heartbeat, LONGEST_COUNTED_GAP_S), now
-        lost = []
-        for rank in list(self._silence_s):
-            if self._silence_s[rank] > self.timeout_s:
+        self._heartbeat_s, lost = now_s, []
+        for rank, heard_s in list(self._heard_s.items()):
+            if now_s - heard_s > self.timeout_s:
                 lost.append((rank, self._give_up_on(rank)))
-                continue
-            self._silence_s[rank] += gap_s
-            if not self._closing:
+            elif not self._closing:
                 self.send(rank, HEARTBEAT)
         return lost
 
     def _give_up_on(self, rank: int) -> RankLost:
-        del self._silence_s[rank]
+        del self._heard_s[rank]
         self.peers.remove(rank)
         atexit.register(self._world.Abort, 1)  # An orderly end of MPI would wait for the lost rank.
         return RankLost(f"rank {rank} has not answered for {self.timeout_s:g} s ({TIMEOUT_VARIABLE})")
@@ -138,7 +135,7 @@ def join_team() -> Team:
     launch = detect_launch()
     if launch.ranks == 1:
         return Team()
-    timeout_s = _timeout_s()
+    timeout_s = limit_s(TIMEOUT_VARIABLE, DEFAULT_TIMEOUT_S)
     mpi = _load_mpi(launch)
     is_open_mpi = mpi.get_vendor()[0] == "Open MPI"
     if "Open MPI" in launch.launcher and not is_open_mpi:  # The library would abort as it starts.
@@ -149,14 +146,6 @@ def join_team() -> Team:
         if mpi.COMM_WORLD.size != launch.ranks:
             raise _mismatch(launch, mpi)
         return MpiTeam(mpi, timeout_s)
-
-
-def _timeout_s() -> float:
-    text = os.environ.get(TIMEOUT_VARIABLE, "")
-    try:
-        return float(text or DEFAULT_TIMEOUT_S)
-    except ValueError:
-        raise InputError(f"{TIMEOUT_VARIABLE}: expected seconds, found {text!r}") from None
 
 
 def _load_mpi(launch: Launch) -> Any:

@@ -1,6 +1,6 @@
 """Overlaps the reading, computing and writing of successive movies, with bounded queues between them."""
 
-import os
+import math
 import queue
 import sys
 import threading
@@ -12,9 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from relion_mc.device.select import Devices
+from relion_mc.errors import InputError
+from relion_mc.job import host
 from relion_mc.job.engine import open_engine
 from relion_mc.job.order import Order
 from relion_mc.motion.result import Correction
@@ -26,7 +29,11 @@ Done = TypeVar("Done")
 
 # A lane needs the GIL for microseconds between kernels; Python's usual 5 ms turns would idle the GPU.
 SWITCH_INTERVAL_S = 1e-4
+# How long a cancelled pipeline waits for the movies being computed, and for those being written.
 ABANDON_AFTER_S = 1.0
+ABANDON_WRITING_AFTER_S = 6.0
+# What the CPU needs at the least besides the frames: the gain, two half sums and a result.
+LEAST_BYTES_PER_PIXEL = 16
 
 
 @dataclass(eq=False)
@@ -36,6 +43,12 @@ class _Item:
     future: Future
     order: Any = None
     payload: Any = None
+
+    def fail(self, error: BaseException) -> None:
+        """A bad movie's error loses its traceback, which would hold the movie's arrays in a cycle."""
+        self.payload = None
+        if self.future.running() or self.future.set_running_or_notify_cancel():
+            self.future.set_exception(InputError(str(error)) if isinstance(error, InputError) else error)
 
 
 class _Stage:
@@ -64,9 +77,7 @@ class _Stage:
                 if not item.future.cancelled():
                     work(index, item)
             except BaseException as error:
-                item.payload = None
-                if item.future.running() or item.future.set_running_or_notify_cancel():
-                    item.future.set_exception(error)
+                item.fail(error)
             del item
 
     def finish(self, deadline: float | None) -> None:
@@ -89,8 +100,33 @@ class _Interruptible:
         return self.timer.stage(label, nbytes)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@contextmanager
+def _blaming_the_movie() -> Iterator[None]:
+    """Turn the faults that a movie's size or values cause into failures of that movie alone."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except MemoryError as error:
+        raise InputError(f"there is not enough memory for it. {error}".strip()) from None
+    except np.linalg.LinAlgError as error:
+        raise InputError(f"its pixel values defeat the alignment ({error})") from None
+
+
+def _check_memory(order: Order) -> None:
+    """Refuse a movie that the CPU cannot hold, before the system kills the whole job over it."""
+    dtype, (_, height, width) = order.movie.dtype, order.movie.shape
+    stored_bytes = 1 if dtype == np.uint16 else dtype.itemsize  # Small counts are narrowed.
+    needed_bytes = height * width * (len(order.frames) * stored_bytes + LEAST_BYTES_PER_PIXEL)
+    if needed_bytes > host.memory_bytes():
+        raise InputError(
+            f"{len(order.frames)} frames of {width} x {height} need at least {needed_bytes / 1e9:.1f} GB "
+            f"of memory, and this job has {host.memory_bytes() / 1e9:.1f} GB"
+        )
+
+
+def _check_finite(correction: Correction) -> None:
+    if not (math.isfinite(correction.micrograph.mean) and np.isfinite(correction.motion.global_px).all()):
+        raise InputError("its pixel values give a sum or shifts that are not finite")
 
 
 class Pipeline(Generic[Task, Done]):
@@ -109,7 +145,8 @@ class Pipeline(Generic[Task, Done]):
         max_io_threads: int = 0,
     ) -> None:
         self._timers, self._prepare, self._finish = timers, prepare, finish
-        cores = min(_cores(), max_io_threads) if max_io_threads > 0 else _cores()
+        self._is_gpu = devices.is_gpu
+        cores = min(host.cores(), max_io_threads) if max_io_threads > 0 else host.cores()
         self._engine = open_engine(devices, cores)
         lanes = self._engine.lanes
         readers, writers = (min(lanes, cores), min(lanes + 1, cores)) if devices.is_gpu else (1, 1)
@@ -144,19 +181,22 @@ class Pipeline(Generic[Task, Done]):
         return future
 
     def close(self, cancel: bool = False) -> None:
-        """Wait for all movies, or with `cancel` only for those being written."""
+        """Wait for all movies, or with `cancel` only, and not for ever, for those being written."""
         if cancel:
             for future in list(self._pending):
                 future.cancel()
-        deadline = time.monotonic() + ABANDON_AFTER_S if cancel else None
-        self._readers.finish(deadline)
-        self._lanes.finish(deadline)
-        self._writers.finish(None)
+        now = time.monotonic()
+        self._readers.finish(now + ABANDON_AFTER_S if cancel else None)
+        self._lanes.finish(now + ABANDON_AFTER_S if cancel else None)
+        self._writers.finish(now + ABANDON_WRITING_AFTER_S if cancel else None)
         self._cleanup.close()
 
     def _read(self, _: int, item: _Item) -> None:
-        item.order = self._prepare(item.task)
-        item.payload = self._engine.load(item.order, self._timers.movie(item.name))
+        with _blaming_the_movie():
+            item.order = self._prepare(item.task)
+            if not self._is_gpu:
+                _check_memory(item.order)
+            item.payload = self._engine.load(item.order, self._timers.movie(item.name))
         self._lanes.put(item)
 
     @contextmanager
@@ -166,7 +206,9 @@ class Pipeline(Generic[Task, Done]):
         timer.flush()
 
     def _compute(self, lane_index: int, item: _Item) -> None:
-        item.payload = self._engine.compute(lane_index, item.payload, partial(self._watch, item))
+        with _blaming_the_movie():
+            item.payload = self._engine.compute(lane_index, item.payload, partial(self._watch, item))
+        _check_finite(item.payload)
         with self._timers.movie(item.name).waiting("wait for writers"):
             self._writers.put(item)
 

@@ -7,7 +7,7 @@ import itertools
 import queue
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -26,7 +26,8 @@ from relion_mc.job.tables import table_files
 from relion_mc.job.watch import Watcher
 from relion_mc.report.timers import Timers
 
-# The settings are blamed, and not the movies, if they fit none of this many readable ones.
+# The settings are blamed, and not the movies, if they fit none of this many readable ones at either
+# end of the list.
 MOVIES_TO_TRY = 5
 HALT_TIMEOUT_S = 0.5
 
@@ -128,15 +129,28 @@ class Planner:
                 continue
             yield Update(listing, written)
             entries = [] if has_started else [e for e in listing.entries if not watcher.is_waiting(e.movie)]
-            if entries and any(self._readable(entries)):
-                has_started = True
-                yield from self._check_first_movies(calibration, entries)
-                yield calibration
-                yield from self._check_gain(calibration, entries)
+            if entries:
+                has_started = yield from self._try_to_start(calibration, entries)
         if is_last and listing is None:
             raise InputError(problem or f"{self._job.inputs[0]} did not settle before --watch_timeout")
         if not has_started:
             yield calibration
+
+    def _try_to_start(self, calibration: Calibration, entries: list[Entry]) -> Generator[Step, None, bool]:
+        """Start a watch if the settings fit a movie. A collection may well begin with a few odd ones."""
+        readable = sum(1 for _ in self._readable(entries))
+        if not readable:
+            return False
+        try:
+            yield from self._check_first_movies(calibration, entries)
+        except InputError as error:
+            if readable >= MOVIES_TO_TRY:
+                raise
+            yield Remark(f"{error} (waiting for a movie that the settings fit)")
+            return False
+        yield calibration
+        yield from self._check_gain(calibration, entries)
+        return True
 
     def _open_calibration(self) -> Calibration:
         with self._timers.movie("").stage("read gain"):
@@ -197,10 +211,14 @@ class Planner:
 
         return itertools.islice(opened(), MOVIES_TO_TRY)
 
+    def _samples(self, entries: list[Entry]) -> Iterator[tuple[Entry, Movie]]:
+        yield from self._readable(entries)
+        yield from self._readable(reversed(entries[MOVIES_TO_TRY:]))
+
     def _check_first_movies(self, calibration: Calibration, entries: list[Entry]) -> Iterator[Remark]:
-        """Refuse settings that fit none of the first movies, and settle an automatic gain orientation."""
+        """Refuse settings that fit none of the samples, and settle an automatic gain orientation."""
         work, errors = MovieWork(self._job, calibration, self._timers), []
-        for entry, movie in self._readable(entries):
+        for entry, movie in self._samples(entries):
             try:
                 choice = calibration.check_orientation(movie) if self._job.gain_rot == "auto" else ""
                 work.prepare(entry)
@@ -216,7 +234,7 @@ class Planner:
     def _check_gain(self, calibration: Calibration, entries: list[Entry]) -> Iterator[Remark]:
         if not self._job.gain_path or self._job.gain_rot == "auto":
             return
-        for _, movie in self._readable(entries):
+        for _, movie in self._samples(entries):
             try:
                 calibration.for_movie(movie)
                 with self._timers.movie("").stage("check gain"):

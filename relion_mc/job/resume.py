@@ -51,7 +51,7 @@ def summarize(job: JobSettings, movie: str, record: MotionRecord, movie_bytes: i
 def clear_temporary_files(folders: Iterable[str]) -> None:
     """Remove what a killed job was writing."""
     for folder in folders:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as files:
+        with contextlib.suppress(OSError), os.scandir(folder) as files:
             for file in files:
                 if is_temporary(file.name):
                     Path(file.path).unlink(missing_ok=True)

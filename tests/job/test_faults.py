@@ -1,16 +1,22 @@
 """Bad movies, faults of the job, and requests to stop."""
 
+import gc
+import io
 import shlex
 import signal
+import threading
+import weakref
 from pathlib import Path
 
 import mrcfile
 import numpy as np
 import pytest
 
-from relion_mc.errors import DeviceError
+from relion_mc.cli.main import main
+from relion_mc.errors import DeviceError, InputError
 from relion_mc.formats.mrc import write_image
 from relion_mc.formats.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
+from relion_mc.job import engine, host, pipeline
 from relion_mc.job.movie_work import MovieWork
 from tests.job.project import (
     OUT,
@@ -26,6 +32,7 @@ from tests.job.project import (
     run,
     started,
     wait_until,
+    words,
     write_list,
     write_movie,
 )
@@ -63,6 +70,43 @@ def test_bad_movies_are_skipped_named_and_listed():
     assert column(FAILED, "rlnMicrographMovieName") == bad and all(column(FAILED, "mcCause"))
     assert sorted(line.split()[2] for line in output.err.splitlines()) == sorted(f"{name}:" for name in bad)
     assert f"2 movies corrected, {len(bad)} failed" in output.last_line
+
+
+def test_values_sizes_and_names_that_cannot_be_handled_fail_only_their_movie(monkeypatch):
+    monkeypatch.setattr(host, "memory_bytes", lambda: 10**6)
+    write_mrc_movie("nan.mrc", np.full((4, 64, 80), np.nan, np.float32))
+    large, long = write_movie("large.mrc", shape=(4, 250, 250)), write_movie("n" * 248 + ".mrc")
+    bad = ["nan.mrc", large, long, "d" * 300 + "/a.tif"]
+    write_list([*bad, *make_movies(1)])
+    assert "4 frames of 250 x 250 need at least" in correct().err
+    assert (listed(), column(FAILED, "rlnMicrographMovieName")) == (["m00"], bad)
+
+
+@pytest.mark.parametrize("kind", [InputError, MemoryError, np.linalg.LinAlgError])
+def test_a_movie_that_defeats_the_computing_fails_and_frees_its_frames(kind, monkeypatch):
+    correct_frames, held = engine.correct_frames, []
+
+    def faulty(backend, frames, *others):
+        if not held:
+            held.append(weakref.ref(frames))
+            raise kind("planted")
+        assert held[0]() is None
+        return correct_frames(backend, frames, *others)
+
+    monkeypatch.setattr(engine, "correct_frames", faulty)
+    make_movies(2)
+    gc.disable()
+    try:
+        correct()
+    finally:
+        gc.enable()
+    assert listed() == ["m01"] and "planted" in column(FAILED, "mcCause")[0]
+
+
+def test_a_run_of_odd_movies_at_the_start_is_not_blamed_on_the_gain():
+    write_list([*(write_movie(f"{index}.tif", shape=(2, 16, 16)) for index in range(6)), *make_movies(1)])
+    write_image("gain.mrc", np.ones((64, 80), np.float32), 1.0)
+    assert "1 movie corrected, 6 failed" in correct("--gainref", "gain.mrc").last_line
 
 
 def test_failed_movies_can_be_tried_again():
@@ -135,6 +179,26 @@ def test_a_fault_stops_the_job_with_a_table_of_what_finished(error, message, mon
     assert markers() == ["FAILURE"]
     assert listed() == sorted(path.stem for path in Path(OUT, "Movies").glob("*.star"))
     assert "m00" in listed() and "m39" not in listed()
+
+
+def test_a_write_that_hangs_fails_the_job(monkeypatch):
+    release = threading.Event()
+    make_movies(1)
+    monkeypatch.setattr(MovieWork, "finish", lambda *_: release.wait())
+    monkeypatch.setattr(pipeline, "ABANDON_WRITING_AFTER_S", 0.1)
+    monkeypatch.setenv("RELION_MC_MOVIE_TIMEOUT", "0.5")
+    assert "hangs on Movies/m00.tif" in correct(expect=1).err
+    release.set()
+    assert markers() == ["FAILURE"]
+
+
+def test_a_lost_log_does_not_cost_the_job(monkeypatch):
+    make_movies(1)
+    with Path("/dev/full").open("wb", buffering=0) as full:
+        monkeypatch.setattr("sys.stdout", io.TextIOWrapper(full, write_through=True))
+        monkeypatch.setattr("sys.stderr", None)
+        assert main(words()) == 0
+    assert listed() == ["m00"]
 
 
 def test_a_broken_redo_leaves_no_row_for_the_movie_it_spoilt():

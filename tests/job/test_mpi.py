@@ -131,7 +131,7 @@ def test_a_fault_on_one_rank_ends_them_all(fault, message):
 def test_a_job_whose_rank_was_killed_can_be_continued():
     make_movies(12)
     run(launcher=open_mpi(2), FAULT=f"{MEET},die rank1", expect=None)
-    assert "SUCCESS" not in markers()
+    assert markers() == ["FAILURE"] and Path(JOINT).exists()
     correct("--only_do_unfinished")
     assert_same_as_one_process()
 

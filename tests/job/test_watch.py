@@ -3,8 +3,10 @@
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from relion_mc.formats.mrc import write_image
 from relion_mc.formats.record import read_record
 from relion_mc.job import watch
 from relion_mc.job.settings import JobSettings
@@ -68,6 +70,22 @@ def test_a_watch_that_times_out_has_the_results_of_a_plain_job():
     watched = results()
     correct()
     assert results() == watched
+
+
+def test_a_first_movie_of_the_wrong_size_does_not_end_the_watch(monkeypatch):
+    written = watch.Watcher.written
+
+    def followed_by_another(self):
+        entries = written(self)
+        if entries and not Path("Movies/b.tif").exists():
+            write_movie("Movies/b.tif")
+        return entries
+
+    monkeypatch.setattr(watch.Watcher, "written", followed_by_another)
+    write_movie("Movies/a.tif", shape=(4, 16, 16))
+    write_image("gain.mrc", np.ones((64, 80), np.float32), 1.0)
+    output = correct(*WILDCARD, *WATCH, "--watch_timeout", 0.3, "--gainref", "gain.mrc")
+    assert "1 movie corrected, 1 failed" in output.last_line
 
 
 def test_a_list_that_never_comes_fails_the_watch():

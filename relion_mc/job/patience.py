@@ -1,0 +1,32 @@
+"""Time limits on waiting, which a suspended job does not use up."""
+
+import os
+import time
+
+from relion_mc.errors import InputError
+
+# A longer gap between two looks at the clock means that this process was itself held up.
+LONGEST_COUNTED_GAP_S = 1.0
+
+
+def limit_s(variable: str, default_s: float) -> float:
+    """A limit that an environment variable may change."""
+    text = os.environ.get(variable, "")
+    try:
+        if (seconds := float(text or default_s)) > 0:
+            return seconds
+    except ValueError:
+        pass
+    raise InputError(f"{variable}: expected more than 0 seconds, found {text!r}")
+
+
+class WakingClock:
+    """Counts the seconds for which this process runs, if it is read more than once a second."""
+
+    def __init__(self) -> None:
+        self._read_at_s, self._counted_s = time.monotonic(), 0.0
+
+    def now_s(self) -> float:
+        previous_s, self._read_at_s = self._read_at_s, time.monotonic()
+        self._counted_s += min(self._read_at_s - previous_s, LONGEST_COUNTED_GAP_S)
+        return self._counted_s
