@@ -50,6 +50,7 @@ def _smooth_in_time(frames: int) -> np.ndarray:
     return covariance / covariance[-1, -1]
 
 
+@lru_cache(maxsize=4)
 def _between_knots(frames: int) -> np.ndarray:
     """(frame, knot) weights of linear interpolation."""
     return np.maximum(1 - np.abs(np.linspace(0, MAX_KNOTS - 1, frames)[:, None] - np.arange(MAX_KNOTS)), 0)
@@ -104,8 +105,8 @@ def _modes(root: np.ndarray, curvature: np.ndarray) -> Modes:
     return Modes(root @ rotation, np.maximum(information, 0))
 
 
-def _time_modes(root: np.ndarray, quadratic: Quadratic, strength: float = 1.0) -> Modes:
-    return _modes(root, root.T @ quadratic.curvature @ root * strength)
+def _time_modes(root: np.ndarray, curvature: np.ndarray) -> Modes:
+    return _modes(root, root.T @ curvature @ root)
 
 
 def _evidence(pull: np.ndarray, information: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -122,34 +123,43 @@ class Estimate:
     freedom: float
 
 
-class TrackSolver:
-    """Solves for the whole-frame shifts. What the (xy, frame) start does between knots is kept."""
+def _jitter(pull: np.ndarray, curvature: np.ndarray, track_px: np.ndarray) -> np.ndarray:
+    """The (xy, frame) shifts between knots: each frame's own Newton step, shrunk as white noise is."""
+    information = curvature.diagonal()
+    if len(information) <= MAX_KNOTS or not information.all():
+        return np.zeros_like(track_px)
+    between = _between_knots(len(information))
+    wanted = track_px + (pull - track_px @ curvature) / information
+    wanted -= np.linalg.solve(between.T @ between, (wanted @ between).T).T @ between.T
+    variance = max(np.mean(wanted**2) / (1 - MAX_KNOTS / len(information)) - np.mean(1 / information), 0)
+    return wanted * (variance * information / (1 + variance * information))
 
-    def __init__(self, start_px: np.ndarray, pixel_size_angstrom: float) -> None:
-        frames = start_px.shape[1]
-        self._roots, self._kept_px = _track_roots(frames), np.zeros_like(start_px)
-        if frames > MAX_KNOTS:
-            between = _between_knots(frames)
-            self._kept_px = (
-                start_px - np.linalg.solve(between.T @ between, between.T @ start_px.T).T @ between.T
-            )
+
+class TrackSolver:
+    """Solves for the whole-frame shifts."""
+
+    def __init__(self, frames: int, pixel_size_angstrom: float) -> None:
+        self._roots = _track_roots(frames)
         self._variances = (TRACK_AMPLITUDES_ANGSTROM / pixel_size_angstrom) ** 2
         self._root, self._variance = self._roots[0], self._variances[0]
 
-    def solve(self, quadratic: Quadratic, choose: bool) -> Estimate:
+    def solve(self, quadratic: Quadratic, shifts_px: np.ndarray, choose: bool) -> Estimate:
+        """The track, from the quadratic about these (xy, frame, tile or 1) shifts."""
         pull, strength = quadratic.pull.sum(axis=2), quadratic.strength.sum()
-        pull -= strength * self._kept_px @ quadratic.curvature
+        curvature = strength * quadratic.curvature
+        jitter = _jitter(pull, curvature, shifts_px.mean(axis=2))
+        pull -= jitter @ curvature
         if choose:
-            times = [_time_modes(root, quadratic, strength) for root in self._roots]
+            times = [_time_modes(root, curvature) for root in self._roots]
             variances = self._variances[:, None]
             evidence = np.array([_evidence(pull @ t.patterns, t.information, variances) for t in times])
             evidence[0] += USUAL_COURSE_ODDS
             course, amplitude = divmod(int(evidence.argmax()), len(variances))
             self._root, self._variance, time = self._roots[course], self._variances[amplitude], times[course]
         else:
-            time = _time_modes(self._root, quadratic, strength)
+            time = _time_modes(self._root, curvature)
         uncertainty = self._variance / (1 + self._variance * time.information)
-        shifts = (pull @ time.patterns * uncertainty) @ time.patterns.T + self._kept_px
+        shifts = (pull @ time.patterns * uncertainty) @ time.patterns.T + jitter
         return Estimate(shifts[..., None], 2 * float(uncertainty @ time.information))
 
 
@@ -175,7 +185,7 @@ class FieldSolver:
 
     def solve(self, quadratic: Quadratic, choose: bool) -> Estimate:
         """The field at the tiles."""
-        time = _time_modes(self._course, quadratic)
+        time = _time_modes(self._course, quadratic.curvature)
         pull = time.patterns.T @ quadratic.pull @ self._at_tiles
         information = time.information[:, None] * self._space.information
         shapes = time.tilted(TIME_TILTS)[:, None, :, None] * self._space_tilts[:, None, :]

@@ -54,13 +54,13 @@ def refine(
     fit proceeds from coarse to fine by itself.
     """
     alignment, relaxation, last_move = likelihood.align(start_px), 1.0, None
-    track = TrackSolver(alignment.shifts_px.mean(axis=2), pixel_size_angstrom)
+    track = TrackSolver(len(start_px), pixel_size_angstrom)
     for step in range(steps):
         if step in WEIGHING_STEPS:
             contrast = tile_contrast(likelihood.rings, alignment.products)
         signal = fit_signal(likelihood.rings, alignment.products, contrast)
         quadratic = likelihood.quadratic(alignment, signal)
-        whole = track.solve(quadratic, step in CHOOSING_STEPS)
+        whole = track.solve(quadratic, alignment.shifts_px, step in CHOOSING_STEPS)
         move = whole.shifts_px - alignment.shifts_px
         if field is not None:
             if step in WEIGHING_STEPS:

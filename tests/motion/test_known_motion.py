@@ -104,4 +104,4 @@ def test_a_blank_frame_does_not_disturb_the_others():
 def test_a_long_movie_keeps_each_frames_jitter():
     track = steady(130, 0.05, -0.03) + np.random.default_rng(1).normal(0, 1.5, (130, 2))
     frames, truth = texture_movie(track - track[0], (96, 128))
-    assert error_px(correct(frames, dose_per_frame_e_per_a2=0.1), truth) < 0.4
+    assert error_px(correct(frames, dose_per_frame_e_per_a2=0.1), truth) < 0.1
