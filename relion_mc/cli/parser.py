@@ -20,6 +20,8 @@ from relion_mc.version import __version__
 SWITCH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 FLAG_START = re.compile(r"--|-[A-Za-z]")
 LEADING_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# What another of RELION's programs calls the same thing.
+SYNONYMS = {"--continue": "--only_do_unfinished", "--kV": "--voltage", "--voltage": "--kV"}
 HELP_COLUMN = 30
 HELP_WIDTH = 110
 
@@ -170,6 +172,6 @@ def _unknown_flag(command: str, word: str, known: list[str]) -> str:
     name, equals, value = word.partition("=")
     if equals and name in known:
         return f"unknown flag {word}; write it as two words: {name} {value}"
-    if meant := nearest(name, known):
+    if meant := SYNONYMS[name] if SYNONYMS.get(name) in known else nearest(name, known):
         return f"unknown flag {word}; did you mean {meant}?"
     return f"unknown flag {word}; `relion_mc {command} --help` lists the flags"

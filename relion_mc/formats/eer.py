@@ -177,8 +177,8 @@ def _streams(directories: Directories, pages: range) -> tuple[int, np.ndarray, n
     check_movie_size(directories.path, (1, side, width), 1)
     if side != width:
         raise InputError(f"{directories.path}: expected a square EER detector, found {width} x {side}")
-    rows = directories.shared(Tag.ROWS_PER_STRIP, pages, side) or side
-    offsets, lengths = directories.segments(pages, -(-side // rows))
+    # The strips are only pieces of one stream, so the rows that they claim do not matter.
+    offsets, lengths = directories.segments(pages, max(directories.count(Tag.STRIP_OFFSETS, pages.start), 1))
     directories.check_nothing_unlisted(lengths)
     # Even an empty frame takes a code, and so 7 bits or more, for every 255 pixels.
     if 8 * int(lengths.max()) * lengths.shape[1] < side * side // 255 * 7:

@@ -116,7 +116,7 @@ def format_header(
     struct.pack_into("<4i12x3i", header, 0, width, height, sections, mode, width, height, 1)
     struct.pack_into("<6f3i3f", header, 40, *cell_angstrom, 90, 90, 90, 1, 2, 3, minimum, maximum, mean)
     struct.pack_into("<i", header, 108, 20141)
-    struct.pack_into("<8sfi80s", header, 208, b"MAP DD", standard_deviation, 1, b"relion_mc".ljust(80))
+    struct.pack_into("<8sfi80s", header, 208, b"MAP DA", standard_deviation, 1, b"relion_mc".ljust(80))
     return bytes(header)
 
 

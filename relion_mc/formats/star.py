@@ -20,7 +20,10 @@ Value = str | int | float
 # character before one that must not.
 _WORD = re.compile(r"""\#.*|"(.*?)(?<!\a)"(?=\s|$)|'(.*?)'(?=\s|$)|(\S+)""", re.ASCII)
 _NEEDS_SCANNING = re.compile(r"""["'#\x1c-\x1f]""")
-_NEEDS_QUOTES = re.compile(r"""\s|^(?:$|["'#_;]|data_|loop_)""", re.ASCII)
+# RELION needs no quotes for a #, an apostrophe or a backslash inside a value, but other readers do.
+_NEEDS_QUOTES = re.compile(r"""[\s#'\\]|^(?:$|["_;]|data_|loop_)""", re.ASCII)
+_LOOP = re.compile(r"loop_(?:[\s#]|$)")
+_COLUMN_NUMBER = re.compile(r"#\d+(?=\s+_)")
 
 
 @dataclass
@@ -99,6 +102,16 @@ def read_star(path: PathName) -> dict[str, Block]:
     return parse_star(decode_text(read_text_bytes(path), path), os.fspath(path))
 
 
+def read_tables(path: PathName) -> dict[str, Table]:
+    """The blocks of a file as tables: one of a single row may be saved as a list."""
+    return {
+        name: block
+        if isinstance(block, Table)
+        else Table({k: [v] for k, v in block.items()}, os.fspath(path))
+        for name, block in read_star(path).items()
+    }
+
+
 def parse_star(text: str, path: str) -> dict[str, Block]:
     """The blocks of text with LF line ends. `path` names it in messages."""
     bodies: dict[str, list[tuple[int, str]]] = {}
@@ -128,8 +141,8 @@ def _is_row(line: str, body: list[tuple[int, str]] | None) -> bool:
 
 
 def _parse_block(body: list[tuple[int, str]], path: str) -> Block:
-    if body and body[0][1].partition("#")[0].strip() == "loop_":
-        return _parse_loop(body[1:], path)
+    if body and _LOOP.match(body[0][1]):
+        return _parse_loop([(body[0][0], body[0][1].removeprefix("loop_")), *body[1:]], path)
     values: dict[str, str] = {}
     for number, line in body:
         words = _split(line, path, number)
@@ -144,14 +157,18 @@ def _parse_block(body: list[tuple[int, str]], path: str) -> Block:
 
 
 def _parse_loop(body: list[tuple[int, str]], path: str) -> Table:
+    """The lines from `loop_` on, less that word. Labels may share a line; rows may not."""
     columns: dict[str, list[str]] = {}
+    label_lines = 0
     for number, line in body:
-        words = line.partition("#")[0].split()
-        if line[0] != "_" or len(words) != 1 or "/" in words[0]:
+        words = _COLUMN_NUMBER.sub("", line).partition("#")[0].split()
+        if (label_lines and not words) or any(word[0] != "_" or "/" in word for word in words):
             break
-        _check_new(words[0][1:], columns, path, number)
-        columns[words[0][1:]] = []
-    rows, width = body[len(columns) :], len(columns)
+        label_lines += 1
+        for word in words:
+            _check_new(word[1:], columns, path, number)
+            columns[word[1:]] = []
+    rows, width = body[label_lines:], len(columns)
     values: list[str] = []
     for number, line in rows:
         words = _split(line, path, number)

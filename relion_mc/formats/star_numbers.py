@@ -6,6 +6,9 @@ import numpy as np
 
 from relion_mc.formats import star
 
+# The four characters of each number below 10,000, as one word.
+_FOUR_DIGITS = (np.indices((10,) * 4, np.uint8).reshape(4, -1).T + ord("0")).ravel().view(np.uint32)
+
 
 def read_columns(table: star.Table, labels: Sequence[str]) -> np.ndarray:
     """Columns of finite numbers: (row, label) float64."""
@@ -18,24 +21,30 @@ def format_loop(name: str, labels: tuple[str, ...], *columns: tuple[np.ndarray, 
     if rows == 0:
         return ""
     parts = [_format_numbers(values.ravel(), decimals).reshape(rows, -1) for values, decimals in columns]
-    body = np.hstack([*parts, np.full((rows, 1), ord("\n"), np.uint8)]).tobytes().decode()
+    body = np.concatenate([*parts, np.full((rows, 1), ord("\n"), np.uint8)], axis=1).tobytes().decode()
     return star.block_heading(name) + star.loop_heading(labels) + body + "\n"
 
 
 def _format_numbers(values: np.ndarray, decimals: int) -> np.ndarray:
-    """Right-aligned fixed-point text, a digit at a time for all values: (value, character) uint8."""
-    scaled = np.rint(values.astype(np.float64) * 10**decimals).astype(np.int64)
-    rest = np.abs(scaled)
-    digits = max(len(str(rest.max())), decimals + 1)
-    text = np.full((digits + 2, len(values)), ord(" "), np.uint8)
-    lengths = np.full(len(values), decimals + 1)
-    for place in range(digits):
-        higher = rest // 10
-        text[-1 - place] = rest - 10 * higher + ord("0")
-        if place > decimals:
-            text[-1 - place, rest == 0] = ord(" ")
-            lengths += rest > 0
+    """Right-aligned fixed-point text, four digits at a time for all values: (value, character) uint8."""
+    scaled = np.rint(np.multiply(values, 10**decimals, dtype=np.float64)).astype(np.int64)
+    rest = size = np.abs(scaled)
+    whole = max(len(str(size.max())) - decimals, 1)
+    words = np.empty((len(values), -(-(whole + decimals) // 4)), np.uint32)
+    for index in reversed(range(words.shape[1])):
+        higher = rest // 10_000
+        words[:, index] = _FOUR_DIGITS.take(rest - 10_000 * higher)
         rest = higher
+    digits = words.view(np.uint8)[:, -whole - decimals :]
+    text = np.full((len(values), 2 + whole + (decimals and decimals + 1)), ord(" "), np.uint8)
+    sign_at = np.full(len(values), whole)
+    for place in range(whole - 1):
+        is_shown = size >= 10 ** (whole + decimals - 1 - place)
+        np.copyto(text[:, 2 + place], digits[:, place], where=is_shown)
+        sign_at -= is_shown
+    text[:, 1 + whole] = digits[:, whole - 1]
+    if decimals:
+        text[:, 2 + whole], text[:, 3 + whole :] = ord("."), digits[:, whole:]
     negative = np.flatnonzero(scaled < 0)
-    text[-1 - lengths[negative], negative] = ord("-")
-    return (np.insert(text, len(text) - decimals, ord("."), axis=0) if decimals else text).T
+    text[negative, sign_at[negative]] = ord("-")
+    return text

@@ -41,6 +41,7 @@ class Pages:
     Attributes:
         shape: (page, y, x).
         dtype: Native type of a sample.
+        bits: Stored bits of a sample. Samples of under 8 are packed, high bits first.
         order: Byte order of the file, "<" or ">".
         compression: The compression tag.
         predictor: The predictor tag, 1 where the compression takes none.
@@ -52,6 +53,7 @@ class Pages:
 
     shape: tuple[int, int, int]
     dtype: np.dtype
+    bits: int
     order: str
     compression: int
     predictor: int
@@ -62,7 +64,14 @@ class Pages:
 
     @property
     def polishing_obstacle(self) -> str:
+        if self.bits < 8:
+            return f"TIFF of {self.bits} bits per sample"
         return "tiled TIFF" if self.tiled else "float16 TIFF" if self.dtype == np.float16 else ""
+
+    @property
+    def row_bytes(self) -> int:
+        """Of a row in a strip or tile, before compression."""
+        return -(-self.segment_shape[1] * self.bits // 8)
 
     def decode(self, source: Source, page: int) -> np.ndarray:
         """One (y, x) page in stored row order.
@@ -82,7 +91,7 @@ class Pages:
         source.read_into(start, file[16 : 16 + stop - start])
         file[directory_at:] = np.frombuffer(directory, np.uint8)
         try:
-            pixels = imagecodecs.tiff_decode(cast(bytes, file)).reshape(self.shape[1:])
+            pixels = imagecodecs.tiff_decode(cast(bytes, file)).reshape(self.shape[1:]).view(self.dtype)
             if _STRIP_CODECS.get(self.compression) == "deflate":
                 self._verify_deflate(file, offsets, lengths, pixels)
         except (imagecodecs.TiffError, imagecodecs.DeflateError) as error:
@@ -94,12 +103,13 @@ class Pages:
         self, file: np.ndarray, offsets: np.ndarray, lengths: np.ndarray, pixels: np.ndarray
     ) -> None:
         """The quick test can pass only where the pixels are the stored bytes, with no padding."""
-        size = self.segment_shape[0] * self.segment_shape[1] * self.dtype.itemsize
+        size = self.segment_shape[0] * self.row_bytes
         if not checksums_match(file, offsets + lengths, pixels, size):
             inflate_each(file, offsets, lengths, size)
 
     def _tags(self, offsets: np.ndarray, lengths: np.ndarray) -> dict[Tag, int | np.ndarray]:
         tags = image_tags(self.shape[1:], self.dtype, self.compression, self.predictor)
+        tags[Tag.BITS_PER_SAMPLE] = self.bits
         rows, columns = self.segment_shape
         if self.tiled:
             tags |= {Tag.TILE_HEIGHT: rows, Tag.TILE_WIDTH: columns}
@@ -126,12 +136,12 @@ def image_tags(
 def describe_pages(directories: Directories, pages: range) -> Pages:
     """Check that pages can be decoded and lie inside the file."""
     path = directories.path
-    compression, dtype = _compression(directories, pages), _sample_type(directories, pages)
+    compression, (dtype, bits) = _compression(directories, pages), _sample_type(directories, pages)
     height, width = directories.shared(Tag.HEIGHT, pages), directories.shared(Tag.WIDTH, pages)
     check_movie_size(path, (len(pages), height, width), dtype.itemsize)
     predictor = 1 if compression in (1, 32773) else directories.shared(Tag.PREDICTOR, pages, 1)
-    if predictor not in ((1, 2, 3) if dtype.kind == "f" else (1, 2)):
-        raise directories.damaged(f"a predictor that suits {dtype} pixels", predictor)
+    if predictor not in ((1, 2, 3) if dtype.kind == "f" else (1, 2) if bits >= 8 else (1,)):
+        raise directories.damaged(f"a predictor that suits {dtype} pixels of {bits} bits", predictor)
     columns = directories.shared(Tag.TILE_WIDTH, pages)
     tiled = columns > 0
     if tiled:
@@ -143,7 +153,9 @@ def describe_pages(directories: Directories, pages: range) -> Pages:
         raise directories.damaged("at least one row in a strip", rows)
     offsets, lengths = directories.segments(pages, -(-height // rows) * -(-width // columns), tiled)
     shape, order = (len(pages), height, width), directories.order
-    described = Pages(shape, dtype, order, compression, predictor, (rows, columns), tiled, offsets, lengths)
+    described = Pages(
+        shape, dtype, bits, order, compression, predictor, (rows, columns), tiled, offsets, lengths
+    )
     _check_lengths(directories, described)
     return described
 
@@ -159,27 +171,30 @@ def _compression(directories: Directories, pages: range) -> int:
     return directories.shared(Tag.COMPRESSION, pages, 1)
 
 
-def _sample_type(directories: Directories, pages: range) -> np.dtype:
+def _sample_type(directories: Directories, pages: range) -> tuple[np.dtype, int]:
+    """The type that holds a sample, and its stored bits."""
     for tag in (Tag.SAMPLES_PER_PIXEL, Tag.FILL_ORDER):
         if (found := directories.shared(tag, pages, 1)) != 1:
             raise InputError(f"{directories.path}: expected {tag.words} 1, found {found}; {_HOW_TO_CONVERT}")
     bits = directories.shared(Tag.BITS_PER_SAMPLE, pages, 1)
     sample_format = directories.shared(Tag.SAMPLE_FORMAT, pages, 1)
     kind = {code: kind for kind, code in SAMPLE_FORMATS.items()}.get(sample_format)
+    if kind == "u" and bits in (1, 2, 4):
+        return np.dtype(np.uint8), bits
     if kind is None or bits not in (8, 16, 32, 64) or (kind, bits) == ("f", 8):
         raise InputError(
-            f"{directories.path}: expected integer or float pixels of 8 bits or more, "
+            f"{directories.path}: expected pixels of 1, 2, 4, 8, 16, 32 or 64 bits, "
             f"found {bits} bits of sample format {sample_format}; {_HOW_TO_CONVERT}"
         )
-    return np.dtype(f"{kind}{bits // 8}")
+    return np.dtype(f"{kind}{bits // 8}"), bits
 
 
 def _check_lengths(directories: Directories, pages: Pages) -> None:
     """Refuse segments too short to hold their pixels, whatever their content."""
-    rows, columns = pages.segment_shape
-    decoded = np.full(pages.offsets.shape[1], rows * columns * pages.dtype.itemsize)
+    rows = pages.segment_shape[0]
+    decoded = np.full(pages.offsets.shape[1], rows * pages.row_bytes)
     if not pages.tiled:
-        decoded[-1] = ((pages.shape[1] - 1) % rows + 1) * columns * pages.dtype.itemsize
+        decoded[-1] = ((pages.shape[1] - 1) % rows + 1) * pages.row_bytes
     needed = -(-decoded // _COMPRESSIONS[pages.compression][1])
     short = pages.lengths < needed
     if short.any():
@@ -209,7 +224,7 @@ class TiffMovie(Movie):
                 "convert the frames to uint16 or float32"
             )
         frames, height, width = pages.shape
-        self._packed = pages.dtype.itemsize == 1 and {height, width} in PACKED_SIZES
+        self._packed = pages.bits == 8 and {height, width} in PACKED_SIZES
         if self._packed:
             super().__init__(path, (frames, height, 2 * width), np.dtype(np.uint8))
             check_movie_size(path, self.shape, 1)
@@ -237,7 +252,8 @@ class TiffMovie(Movie):
         self._check_range(frames)
         pages = self._pages
         predictor = pages.predictor != 1
-        if pages.tiled or pages.compression not in _STRIP_CODECS or (predictor and pages.dtype.kind == "f"):
+        is_unusual = pages.tiled or pages.bits < 8 or (predictor and pages.dtype.kind == "f")
+        if is_unusual or pages.compression not in _STRIP_CODECS:
             return None
         return Strips(
             codec=_STRIP_CODECS[pages.compression],

@@ -26,6 +26,7 @@ MAGIC_NUMBERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Bytes of one value of each field type; the last entry stands for all unknown types.
 _TYPE_BYTES = np.array([0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8, 0])
 _INTEGER_TYPES = {1: "u1", 3: "u2", 4: "u4", 8: "u2", 9: "u4", 16: "u8", 17: "u8"}
+_SMALL_INTEGERS = {3: "H", 4: "I"}
 _READ_AHEAD_BYTES = 1024
 _MIN_UNLISTED_BYTES = 4096
 _BEYOND_ANY_FILE = 1 << 48
@@ -79,7 +80,10 @@ class Directories:
         self.pages = range(len(tables))
         self._entries = np.frombuffer(b"".join(tables), entry)
         self._tags = self._entries["tag"].astype(np.uint16)
-        self._page_of = np.repeat(np.arange(len(tables)), [len(table) // entry.itemsize for table in tables])
+        self._present = set(self._tags.tolist())
+        sizes = [len(table) // entry.itemsize for table in tables]
+        self._page_of = np.repeat(np.arange(len(tables)), sizes)
+        self._constants = self._find_constants() if len(set(sizes)) == 1 else {}
         self._check_values_are_inside()
 
     def _walk(self) -> tuple[list[bytes], int]:
@@ -111,6 +115,20 @@ class Directories:
         last = max(tables)
         return list(tables.values()), last + start + len(tables[last]) + word
 
+    def _find_constants(self) -> dict[int, int]:
+        """The tags of one small integer that all pages spell alike. Most look-ups end here."""
+        stored = self._entries.view(np.uint8).reshape(len(self.pages), -1, self._entries.itemsize)
+        alike = (stored == stored[0]).all(axis=0).all(axis=1).tolist()
+        constants = {}
+        for (tag, kind, count, _), raw, is_alike in zip(
+            self._entries[: len(alike)].tolist(), stored[0], alike, strict=True
+        ):
+            if is_alike and count == 1 and kind in _SMALL_INTEGERS:
+                (constants[tag],) = struct.unpack_from(
+                    self.order + _SMALL_INTEGERS[kind], raw, 4 + self._word
+                )
+        return constants
+
     def _check_values_are_inside(self) -> None:
         counts, offsets = (_bound(self._entries[name].astype(np.int64)) for name in ("count", "value"))
         sizes = counts * _TYPE_BYTES.take(self._entries["type"], mode="clip")
@@ -127,7 +145,7 @@ class Directories:
         index = np.flatnonzero(self._tags == tag.value)
         rows = self._page_of[index] - pages.start
         wanted = (rows >= 0) & (rows < len(pages))
-        return self._entries[index[wanted]], rows[wanted]
+        return self._entries.take(index[wanted]), rows[wanted]
 
     def _integers(self, tag: Tag, entries: np.ndarray, count: int) -> np.ndarray:
         """The values of entries that hold `count` integers each: (entry, count) int64."""
@@ -146,10 +164,14 @@ class Directories:
                     values[row] = np.frombuffer(self._source.read(offset, size), dtype)
             else:
                 values[rows] = fields.view(dtype).reshape(len(rows), -1)[:, :count]
-        return _bound(values)
+            if dtype.itemsize == 8:
+                _bound(values)
+        return values
 
     def per_page(self, tag: Tag, pages: range, default: int) -> np.ndarray:
         """A tag of one integer: (page,) int64."""
+        if tag in self._constants:
+            return np.full(len(pages), self._constants[tag], np.int64)
         values = np.full(len(pages), default, np.int64)
         entries, rows = self._find(tag, pages)
         if len(entries):
@@ -158,6 +180,8 @@ class Directories:
 
     def shared(self, tag: Tag, pages: range, default: int = 0) -> int:
         """A tag of one integer that the pages must agree on."""
+        if tag in self._constants or tag not in self._present:
+            return self._constants.get(tag, default)
         values = self.per_page(tag, pages, default)
         odd = int(np.argmax(values != values[0]))
         if odd:
@@ -166,6 +190,10 @@ class Directories:
                 f"on page {pages[0] + 1} and {values[odd]} on page {pages[odd] + 1}"
             )
         return int(values[0])
+
+    def count(self, tag: Tag, page: int) -> int:
+        """How many values a tag has on one page."""
+        return int(self._find(tag, range(page, page + 1))[0]["count"].max(initial=0))
 
     def text(self, tag: Tag) -> str:
         """A text tag of the first page, or nothing."""

@@ -27,9 +27,9 @@ class Calibrated:
 
     Attributes:
         gain: (y, x) contiguous float32 multiplier of the frame's size; or None.
-        defects: (y, x) contiguous bool map of known bad pixels, apart from zeros of the gain; or None.
+        defects: (y, x) contiguous bool map of known bad pixels, zeros of the gain included; or None.
         gain_name: The file from which RELION gets that gain with no rotation or flip; or empty.
-        defect_name: The file from which RELION gets those defects; or empty.
+        defect_name: The file from which RELION gets the defects that the gain's values do not mark; or empty.
     """
 
     gain: np.ndarray | None
@@ -127,6 +127,8 @@ class Calibration:
             raise self._wrong_size(self._gain, movie)
         defects, defect_name = self._fit_defects(movie)
         gain, gain_name = self._fit_gain(self._gain, movie) if self._gain else (None, "")
+        if gain is not None and gain.min() == 0:
+            defects = gain == 0 if defects is None else defects | (gain == 0)
         return Calibrated(gain, defects, gain_name, defect_name)
 
     def _wrong_size(self, gain: GainFile, movie: Movie) -> InputError:

@@ -4,10 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from relion_mc.errors import InputError
-from relion_mc.formats.star import Table, read_star
+from relion_mc.formats.star import Table, read_tables
 from relion_mc.job.listing import GROUP, MOVIE, PIXEL_SIZE, VOLTAGE, Listing
 from relion_mc.job.naming import Places
-from relion_mc.job.optics import DEFAULT_OPTICS, complete_optics, make_entries, single_group
+from relion_mc.job.optics import (
+    DEFAULT_OPTICS,
+    SPHERICAL_ABERRATION,
+    complete_optics,
+    make_entries,
+    single_group,
+)
 from relion_mc.job.settings import JobSettings
 from relion_mc.job.tomography import is_tilt_series_list, read_tilt_series
 from relion_mc.job.wildcards import expand_wildcards
@@ -44,16 +50,12 @@ def list_files(job: JobSettings, files: list[str]) -> Listing:
 
 
 def _read_table(path: str, job: JobSettings) -> Listing:
-    # A table of one row may be saved as a list.
-    tables = {
-        name: block if isinstance(block, Table) else Table({k: [v] for k, v in block.items()}, path)
-        for name, block in read_star(path).items()
-    }
+    tables = read_tables(path)
     if is_tilt_series_list(tables):
         return read_tilt_series(tables["global"], job)
     optics = tables.pop("optics", Table())
     movies = _movie_table(tables, path, may_be_absent=len(optics) > 0)
-    assumes_optics = not len(optics) and "rlnSphericalAberration" not in movies
+    assumes_optics = SPHERICAL_ABERRATION not in (optics if len(optics) else movies)
     if len(optics):
         groups = _renumbered_groups(movies, optics)
     else:
@@ -106,7 +108,6 @@ def _optics_of_rows(movies: Table) -> tuple[Table, list[int]]:
         {
             "rlnOpticsGroupName": f"opticsGroup{number}",
             GROUP: number,
-            **DEFAULT_OPTICS,
             **dict(zip(labels, values, strict=True)),
         }
         for values, number in numbers.items()

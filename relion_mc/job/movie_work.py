@@ -20,6 +20,7 @@ from relion_mc.job.outcome import Corrected, Entry, Finished
 from relion_mc.job.provenance import BLOCK, own_labels
 from relion_mc.job.resume import file_stamp, summarize
 from relion_mc.job.settings import JobSettings
+from relion_mc.job.track_plot import format_track_plot
 from relion_mc.motion.geometry import binned_shape, check_shape
 from relion_mc.motion.result import Correction, Image
 from relion_mc.report.preview import PREVIEW_SUFFIX, encode_preview
@@ -73,7 +74,10 @@ class MovieWork:
         settings = replace(
             job.correction, pixel_size_angstrom=entry.pixel_size_angstrom, voltage_kv=entry.voltage_kv
         )
-        check_shape((len(frames), *movie.shape[1:]), settings)
+        try:
+            check_shape((len(frames), *movie.shape[1:]), settings)
+        except InputError as error:
+            raise InputError(f"{entry.movie}: {error}") from None
         calibrated = self._calibration.for_movie(movie)
         return JobOrder(
             movie,
@@ -104,6 +108,7 @@ class MovieWork:
                 mrc.write_image(path, image.data, image.pixel_size_angstrom, statistics)
             cautions = _cautions(order) | _write_preview(root + PREVIEW_SUFFIX, correction)
             write_text(root + naming.LOG_SUFFIX, format_log(order, correction, record, list(images)))
+            write_text(naming.track_plot(self._job.output_dir, entry.movie), format_track_plot(record))
             write_record(record_path, record)
         finished = summarize(self._job, entry.movie, record, order.movie_bytes)
         if len(self.records) < KEPT_RECORDS:
@@ -162,6 +167,11 @@ def _cautions(order: Order) -> dict[str, str]:
     if obstacle := order.movie.polishing_obstacle:
         cautions["polishing"] = (
             f"RELION's polishing will not be able to read {order.movie.path} and movies like it: {obstacle}"
+        )
+    if "  " in order.movie.path or "\t" in order.movie.path:
+        cautions["blanks"] = (
+            f"RELION's programs will not find the files of {order.movie.path!r} and names like it: "
+            "they read a tab or a run of blanks as one blank"
         )
     (height, width), factor = order.movie.shape[1:], order.settings.bin_factor
     binned_height, binned_width = binned_shape((height, width), factor)

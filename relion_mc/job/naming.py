@@ -35,6 +35,12 @@ def output_root(output_dir: str, movie: str) -> str:
     return output_dir + (stem if dot and "/" not in extension else movie).replace(".", "_")
 
 
+def track_plot(output_dir: str, movie: str) -> str:
+    """The plot of a movie's track, beside its other files. As in RELION, its own name keeps the dots."""
+    folder = output_root(output_dir, movie).rpartition("/")[0]
+    return f"{folder}/{movie.rpartition('/')[2].rpartition('.')[0]}_shifts.eps"
+
+
 def requested_images(settings: Settings) -> list[str]:
     """The keys of IMAGE_SUFFIXES that these settings give."""
     wanted = {
@@ -52,7 +58,7 @@ def image_suffixes(settings: Settings) -> list[str]:
 
 
 def movie_suffixes(settings: Settings) -> list[str]:
-    """The endings of all the files of one movie."""
+    """The endings of the files that start with a movie's root."""
     return [*image_suffixes(settings), RECORD_SUFFIX, LOG_SUFFIX, PREVIEW_SUFFIX]
 
 

@@ -9,19 +9,19 @@ from relion_mc.job.listing import BINNED_PIXEL_SIZE, GROUP, MOVIE, PIXEL_SIZE, P
 from relion_mc.job.outcome import Entry
 from relion_mc.job.settings import JobSettings
 
+SPHERICAL_ABERRATION = "rlnSphericalAberration"
 # RELION's own defaults, for input that says nothing of the microscope.
-DEFAULT_OPTICS = {"rlnSphericalAberration": "2.700000", "rlnAmplitudeContrast": "0.100000"}
+DEFAULT_OPTICS = {SPHERICAL_ABERRATION: "2.700000", "rlnAmplitudeContrast": "0.100000"}
 ASSUMED_OPTICS = "The input gives no Cs, so the joint table says 2.7 mm; `relion_mc import --Cs` sets another"
 
 
 def single_group(source: str) -> Table:
     """The optics table of input that has none."""
-    row = {"rlnOpticsGroupName": "opticsGroup1", GROUP: "1", **DEFAULT_OPTICS}
-    return Table({label: [value] for label, value in row.items()}, source)
+    return Table({"rlnOpticsGroupName": ["opticsGroup1"], GROUP: ["1"]}, source)
 
 
 def complete_optics(optics: Table, job: JobSettings) -> Table:
-    """The table with its groups numbered from 1, and a checked pixel size and voltage in each row."""
+    """The table with its groups numbered from 1, a checked pixel size and voltage in each row, and a Cs."""
     columns = dict(optics.columns)
     if PIXEL_SIZE not in columns and BINNED_PIXEL_SIZE in columns:
         columns[PIXEL_SIZE] = columns[BINNED_PIXEL_SIZE]
@@ -33,6 +33,9 @@ def complete_optics(optics: Table, job: JobSettings) -> Table:
         )
     for label, (_, value) in absent.items():
         columns[label] = [format_value(float(value or 0))] * len(optics)
+    if SPHERICAL_ABERRATION not in columns:  # RELION cannot read an optics table without it.
+        for label, default in DEFAULT_OPTICS.items():
+            columns.setdefault(label, [default] * len(optics))
     columns[GROUP] = [str(number) for number in range(1, len(optics) + 1)]
     completed = replace(optics, columns=columns)
     for row, (pixel_size, voltage) in enumerate(_values(completed)):

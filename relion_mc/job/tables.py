@@ -17,6 +17,7 @@ from relion_mc.job.tomography import write_tilt_series
 MICROGRAPHS_NODE = (1, "MicrographGroupMetadata.star.relion.motioncorr")
 TILT_SERIES_NODE = (1, "TomogramGroupMetadata.star.relion.tomo.motioncorr")
 PDF_NODE = (13, "LogFile.pdf.relion.motioncorr")
+APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
 
 
 def joint_table(job: JobSettings, listing: Listing | None) -> str:
@@ -84,7 +85,7 @@ def _write_quality(job: JobSettings, listing: Listing, finished: Mapping[str, Fi
         "mcModel": [verdict.model for verdict in verdicts.values()],
         "mcScore": [format_value(verdict.score) for verdict in verdicts.values()],
         "mcFlagged": ["1" if verdict.flagged else "0" for verdict in verdicts.values()],
-        "mcReason": [verdict.reason for verdict in verdicts.values()],
+        "mcReason": [_prose(verdict.reason) for verdict in verdicts.values()],
     }
     write_star(job.output_dir + naming.QUALITY_TABLE, {"quality": Table(columns)})
 
@@ -100,18 +101,25 @@ def _write_failures(job: JobSettings, listing: Listing, failed: Mapping[str, str
             MOVIE: _on_one_line(entry.movie),
             GROUP: entry.optics_group,
             PRE_EXPOSURE: entry.pre_exposure_e_per_a2 - job.pre_exposure_e_per_a2,
-            "mcCause": _on_one_line(failed[entry.movie]),
+            "mcCause": _prose(failed[entry.movie]),
         }
         for entry in listing.entries
         if entry.movie in failed
     ]
-    series = [{"rlnTomoTiltSeriesStarFile": name, "mcCause": cause} for name, cause in listing.missing]
+    series = [
+        {"rlnTomoTiltSeriesStarFile": name, "mcCause": _prose(cause)} for name, cause in listing.missing
+    ]
     blocks = {
         "optics": listing.optics,
         "movies": Table.from_rows(rows),
         "tilt_series": Table.from_rows(series),
     }
     write_star(path, blocks)
+
+
+def _prose(text: str) -> str:
+    """A sentence as a value. The starfile package would end it at any quote, even an apostrophe."""
+    return _on_one_line(text.replace('"', APOSTROPHE).replace("'", APOSTROPHE))
 
 
 def _on_one_line(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from relion_mc.errors import InputError
-from relion_mc.formats.star import Table, Value, read_star, write_star
+from relion_mc.formats.star import Table, Value, read_tables, write_star
 from relion_mc.job import naming
 from relion_mc.job.listing import BINNED_PIXEL_SIZE, MOVIE, PIXEL_SIZE, PRE_EXPOSURE, VOLTAGE, Listing, Series
 from relion_mc.job.optics import complete_optics, make_entries
@@ -36,7 +36,7 @@ def read_tilt_series(listed: Table, job: JobSettings) -> Listing:
 
 
 def _read_tilts(path: str, name: str) -> Table:
-    tables = {block: table for block, table in read_star(path).items() if isinstance(table, Table)}
+    tables = read_tables(path)
     if name not in tables:
         found = ", ".join(f"data_{block}" for block in tables) or "none"
         raise InputError(f"{path}: expected a table data_{name}, found {found}")

@@ -119,6 +119,7 @@ ENCODINGS = [
     Encoding("zstd", ".tif", partial(tiff, compression="zstd"), **_CPU_ONLY),
     Encoding("lzma", ".tif", partial(tiff, compression="lzma"), **_CPU_ONLY),
     Encoding("tiled", ".tif", partial(tiff, compression="lzw", tile=(16, 32)), polishable=False, **_CPU_ONLY),
+    Encoding("four_bits", ".tif", partial(tiff, bitspersample=4), polishable=False, **_CPU_ONLY),
     Encoding("mode0", ".mrc", mrc),
     Encoding("mode1_no_stamp", ".mrcs", partial(mrc, dtype="i2", stamp=bytes(8))),
     Encoding("mode2_reversed_stamp", ".mrc", partial(mrc, dtype="f4", stamp=b"MAP \0\0DD")),

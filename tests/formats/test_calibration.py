@@ -123,6 +123,14 @@ def test_eer_is_multiplied_by_a_falcon_gain_and_divided_by_any_other(name, upsam
     assert result.gain_name == (recorded or name)
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_defect_map_of_one_bit(compression):
+    bad = np.random.default_rng(0).random((11, 21)) < 0.1
+    tifffile.imwrite("d.tif", bad[::-1], compression=compression, rowsperstrip=4)
+    result = calibrate(movie_of(11, 21), defects="d.tif")
+    assert (result.defects.tolist(), result.defect_name) == (bad.tolist(), "job/defects_21x11.txt")
+
+
 def test_the_gain_of_a_smaller_eer_detector_is_refused():
     write_falcon_gain("g.gain", EER_GAIN[:8, :8], "")
     with pytest.raises(InputError, match=r"16 x 16 frames .* found 8 x 8"):

@@ -97,6 +97,7 @@ def test_the_strips_of_a_page_are_one_stream(adjacent, tmp_path):
     with tifffile.TiffFile(path) as file:
         position = file.pages[0].tags["Compression"].valueoffset
     patch(path, position, (65001).to_bytes(2, "little"))
+    patch_tag(path, "RowsPerStrip", SIDE // 2 if adjacent else SIDE)
     movie = open_movie(path, 1)
     np.testing.assert_array_equal(movie.read(range(1)), counts)
     layout = movie.layout(range(1))

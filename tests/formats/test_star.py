@@ -42,6 +42,7 @@ SAVED = {
     "blank line": CLEAN.replace(" 001\n", " 001\n\n").encode(),
     "single quotes": CLEAN.replace('"', "'").encode(),
     "no last newline": CLEAN.rstrip().encode(),
+    "labels on one line": CLEAN.replace("_\n_", "_ _").replace("#1\n", "#1 ").encode(),
     "tight numbers": CLEAN.replace(" #", "#").encode(),
     "no numbers": CLEAN.replace(" #1", "").replace(" #2", "").encode(),
 }

@@ -42,6 +42,7 @@ def test_a_job_writes_relions_files():
     assert "2 movies corrected, 0 failed" in output.last_line
     assert (output.err, markers()) == ("", ["SUCCESS"])
     endings = [".log", ".mrc", ".star", "_EVN.mrc", "_ODD.mrc", "_PS.mrc", "_noDW.mrc", "_preview.jpg"]
+    endings.append("_shifts.eps")
     assert sorted(path.name for path in Path(OUT, "Movies").glob("m00*")) == ["m00" + end for end in endings]
     assert Path(OUT, "logfile.pdf").read_bytes().startswith(b"%PDF")
 
@@ -124,6 +125,31 @@ def test_a_gain_the_wrong_way_round_is_noticed_or_turned():
     assert "--gain_flip 1" in correct("--gainref", "gain.mrc", "--gain_rot", "auto").out
     assert read_record(OUT + "a.star").gain_name == OUT + "gain.mrc"
     np.testing.assert_allclose(mrcfile.read(OUT + "gain.mrc"), 1 / sensitivity, rtol=1e-6)
+
+
+def test_zeros_of_the_gain_are_repaired_and_not_listed_as_hot():
+    make_movies(1)
+    gain = np.ones(SHAPE[1:], np.float32)
+    gain[5, 20] = gain[:, 40] = 0
+    write_image("gain.mrc", gain, 1.0)
+    correct("--gainref", "gain.mrc", "--max_iter", 0)
+    repaired = mrcfile.read(OUT + "Movies/m00.mrc")[gain == 0]
+    assert repaired.min() > 5 and repaired.mean() == pytest.approx(10 * SHAPE[0], rel=0.15)
+    assert len(read_record(OUT + "Movies/m00.star").hot_pixels) == 0
+    correct("--gainref", "gain.mrc", "--max_iter", 0, "--skip_defect")
+    np.testing.assert_allclose(mrcfile.read(OUT + "Movies/m00.mrc")[gain == 0], 0, atol=1e-3)
+
+
+def test_the_starfile_package_reads_every_table_whatever_the_names_and_causes():
+    import starfile
+
+    write_list([write_movie("a#1.v2.tif"), write_movie("b  c.tif"), "d.dm4", "e.png"])
+    assert "a run of blanks" in correct().err
+    tables = {path.name: starfile.read(path) for path in Path(OUT).glob("*.star")}
+    assert tables["a#1_v2.star"]["general"]["rlnMicrographMovieName"] == "a#1.v2.tif"
+    assert tables["corrected_micrographs.star"]["micrographs"]["rlnMicrographName"][0] == OUT + "a#1_v2.mrc"
+    assert tables["failed_movies.star"]["movies"]["mcCause"][0].endswith("s dm2mrc")
+    assert Path(OUT, "a#1.v2_shifts.eps").read_text().count(" dot\n") == SHAPE[0]
 
 
 def test_an_external_job_declares_its_outputs():
