@@ -1,10 +1,12 @@
 """A rank other than 0: corrects the movies it is sent, and prints nothing."""
 
+import math
 import os
 import time
 
 from relion_mc.errors import RelionMcError
 from relion_mc.job.faults import describe_fault
+from relion_mc.job.markers import Status, write_early_marker
 from relion_mc.job.messages import End, Ready, Signalled, Start, Stop, Stopped, Stopping
 from relion_mc.job.movie_work import MovieWork, open_calibration
 from relion_mc.job.mpi import RankLost, Team
@@ -13,6 +15,9 @@ from relion_mc.job.settings import JobSettings, JobSummary
 from relion_mc.job.stop import StopRequests
 from relion_mc.job.worker import Worker, open_devices
 from relion_mc.report.timers import Timers
+
+# A launcher that has lost rank 0 signals the other ranks, and may kill them a second later.
+LEADER_ANSWER_S = 0.6
 
 
 class LeaderFailed(RelionMcError):
@@ -25,7 +30,8 @@ class Follower:
         self._timers = Timers(job.timing, team.rank)
         self._worker: Worker | None = None
         self._orders: list[Start | Entry] = []
-        self._is_stopping = False
+        self._is_stopping = self._is_signalled = False
+        self._answer_due_s = math.inf
         self._last_word: End | RankLost | None = None
 
     def run(self) -> JobSummary:
@@ -46,7 +52,6 @@ class Follower:
 
     def _correct_movies(self) -> None:
         devices = open_devices(self._job, self._team)
-        signal_name = ""
         while not self._is_stopping:
             for order in self._orders:
                 if isinstance(order, Start):
@@ -61,11 +66,18 @@ class Follower:
                 elif self._worker:
                     self._worker.take(order)
             self._orders.clear()
-            if self._stop.signal_name != signal_name:
-                signal_name = self._stop.signal_name
-                self._team.send(0, Signalled(signal_name))
+            self._pass_on_signal()
             self._send_outcomes(self._team.poll_interval_s)
             self._listen()
+
+    def _pass_on_signal(self) -> None:
+        """Rank 0 answers with Stop. If it does not, it may be dead, and the marker is left to this rank."""
+        if self._stop.signal_name and not self._is_signalled:
+            self._is_signalled, self._answer_due_s = True, time.monotonic() + LEADER_ANSWER_S
+            self._team.send(0, Signalled(self._stop.signal_name))
+        elif time.monotonic() > self._answer_due_s:
+            self._answer_due_s = math.inf
+            write_early_marker(self._job.pipeline_control, Status.FAILURE)
 
     def _close_worker(self) -> None:
         if self._worker:

@@ -4,17 +4,19 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from relion_mc.device.select import Devices
-from relion_mc.errors import InputError
+from relion_mc.errors import InputError, RelionMcError
 from relion_mc.formats.record import MotionRecord
 from relion_mc.job import naming
 from relion_mc.job.calibration import Calibration
 from relion_mc.job.console import Console, count_line
 from relion_mc.job.crew import Crew, News
 from relion_mc.job.ledger import Ledger
+from relion_mc.job.lock import is_claim_gone
 from relion_mc.job.logfile import write_logfile
-from relion_mc.job.markers import Status, write_marker
+from relion_mc.job.markers import Status, write_early_marker
 from relion_mc.job.messages import Ready, Signalled, Start
 from relion_mc.job.movie_work import MovieWork
 from relion_mc.job.mpi import Team
@@ -114,10 +116,8 @@ class Leader:
             self._console.warn(
                 f"no answer from rank {', '.join(map(str, silent))}, which may have been killed"
             )
-        if self._job.pipeline_control:
-            stopped = Status.ABORTED if self._stopped_by else Status.SUCCESS
-            with contextlib.suppress(OSError):
-                write_marker(self._job.pipeline_control, Status.FAILURE if silent or self._fault else stopped)
+        stopped = Status.ABORTED if self._stopped_by else Status.SUCCESS
+        write_early_marker(self._job.pipeline_control, Status.FAILURE if silent or self._fault else stopped)
 
     def _dismiss_crew(self) -> None:
         self._take_all(self._crew.dismiss())
@@ -165,6 +165,7 @@ class Leader:
         console = self._console
         match news:
             case Corrected(finished, warnings, cautions):
+                self._check_folder()
                 self._ledger.add_finished(finished, is_new=True)
                 self._index.append(finished)
                 for warning in warnings:
@@ -186,6 +187,12 @@ class Leader:
             case BaseException():
                 self._fault = self._fault or news
 
+    def _check_folder(self) -> None:
+        """Writers would make a deleted folder anew, and the tables would list files that are gone."""
+        if is_claim_gone(self._job.output_dir):
+            self._ledger.finished.clear()
+            raise RelionMcError(f"{self._job.output_dir} was removed while the job ran")
+
     def _skip(self, failed: Failed) -> None:
         self._ledger.add_failed(failed)
         self._console.warn(f"skipped {failed.movie}: {failed.cause}")
@@ -193,11 +200,14 @@ class Leader:
     def _conclude(self) -> JobSummary:
         job, console, listing = self._job, self._console, self._ledger.listing
         summary = self._ledger.summary(self._stopped_by)
+        if job.watch and not (listing and listing.entries):
+            console.warn(f"no movie came in {' '.join(job.inputs)}; the working folder is {Path.cwd()}")
         if listing is not None:
             console.list_doubts(summary, self._ledger.odd_frame_counts())
             console.say(f"Written: {summary.table}")
         if summary.stopped_by:
-            console.warn(f"stopped by {summary.stopped_by}; --only_do_unfinished continues the job")
+            first = " once that file is removed," if self._abort_file else ""
+            console.warn(f"stopped by {summary.stopped_by};{first} --only_do_unfinished continues the job")
         elif listing is not None:
             self._write_logfile(summary)
             if job.declare_outputs:

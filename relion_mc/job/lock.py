@@ -45,6 +45,11 @@ def claim_folder(output_dir: str) -> Iterator[None]:
                 file.truncate(0)
 
 
+def is_claim_gone(output_dir: str) -> bool:
+    """Whether the folder has been removed or moved since it was claimed."""
+    return not Path(output_dir, LOCK_NAME).exists()
+
+
 def _holder(file: TextIO) -> str:
     """Take the lock and return nothing, or say who has it."""
     try:

@@ -33,5 +33,12 @@ def write_marker(prefix: str, status: Status) -> None:
     clear_markers(prefix, keep=status)
 
 
+def write_early_marker(prefix: str, status: Status) -> None:
+    """For a job that may be killed before it ends. If it is not, its last marker replaces this one."""
+    if prefix:
+        with contextlib.suppress(OSError):
+            write_marker(prefix, status)
+
+
 def abort_requested(prefix: str) -> bool:
     return bool(prefix) and Path(prefix + ABORT_REQUEST).exists()

@@ -9,6 +9,8 @@ from typing import Any, Self
 from relion_mc.job.markers import ABORT_REQUEST, abort_requested
 
 ABORT_CHECK_INTERVAL_S = 0.25
+# A closed terminal, and schedulers' warnings that time is up. One that is ignored, as by nohup, stays so.
+OTHER_SIGNALS = (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 
 
 class StopRequests:
@@ -27,8 +29,7 @@ class StopRequests:
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             numbers = [signal.SIGINT, signal.SIGTERM]
-            if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup keeps its meaning
-                numbers.append(signal.SIGHUP)
+            numbers += [number for number in OTHER_SIGNALS if signal.getsignal(number) is signal.SIG_DFL]
             self._previous = {number: signal.signal(number, self._note) for number in numbers}
         return self
 

@@ -17,6 +17,7 @@ from relion_mc.job.outcome import Entry
 from relion_mc.job.settings import JobSettings
 
 POLLS_PER_SETTLE = 4
+LONGEST_POLL_S = 5.0
 # A movie that does not open, or is shorter than the others, waits this many times longer.
 DOUBT_FACTOR = 12
 RELEASES_PER_POLL = 200
@@ -69,7 +70,7 @@ class Watcher:
 
     @property
     def poll_interval_s(self) -> float:
-        return self._job.watch_settle_s / POLLS_PER_SETTLE
+        return min(self._job.watch_settle_s / POLLS_PER_SETTLE, LONGEST_POLL_S)
 
     @property
     def has_timed_out(self) -> bool:

@@ -35,7 +35,8 @@ def write_pdf(file: BinaryIO, contents: Contents, movie_pages: bool = True) -> N
             return str(error) or type(error).__name__
 
     selection = select_movies(contents.rows)
-    sample = [detail for detail in map(load, selection.sample) if isinstance(detail, MovieDetail)]
+    trusted = (index for index in selection.sample if not contents.rows[index].flagged)
+    sample = [detail for detail in map(load, trusted) if isinstance(detail, MovieDetail)]
     statement = selection.statement if movie_pages else "Single movies are left out (--skip_logfile)."
     with open_sheet(file, contents.title) as sheet:
         draw_summary(sheet, contents, sample, statement)

@@ -18,6 +18,8 @@ BACKGROUND_RINGS = 12  # Half the width of the running mean that stands for the 
 CENTRE_RINGS = 5  # Left out when the contrast is set.
 CONTRAST_DEVIATIONS = 2.5
 ROUNDING_ERROR = 1e-6
+# The rotational average is stretched no further than this many times its noise, which would look like rings.
+NOISE_DEVIATIONS = 4.0
 _COMMENT_MARKER = b"\xff\xfe"
 _COMMENT_START = b"relion_mc preview 1 "
 
@@ -79,9 +81,11 @@ def decode_preview(jpeg: bytes) -> Preview | None:
         return None
 
 
-def _grey(values: np.ndarray, sample: np.ndarray, deviations: float = CONTRAST_DEVIATIONS) -> np.ndarray:
-    """Map to 0-255, with the mean of `sample` at mid grey."""
-    mean, deviation = float(sample.mean()), float(sample.std())
+def _grey(
+    values: np.ndarray, sample: np.ndarray, deviations: float = CONTRAST_DEVIATIONS, least: float = 0.0
+) -> np.ndarray:
+    """Map to 0-255, with the mean of `sample` at mid grey. Its deviation counts as at least `least`."""
+    mean, deviation = float(sample.mean()), max(float(sample.std()), least)
     if not ROUNDING_ERROR * abs(mean) < deviation < np.inf:
         return np.full(values.shape, 128, np.uint8)
     scaled = (values - np.float32(mean)) * np.float32(128 / (deviations * deviation))
@@ -113,8 +117,9 @@ def _thon_rings(spectrum: np.ndarray) -> tuple[np.ndarray, float]:
     profile = np.fmax(np.bincount(ring.ravel(), half.ravel()) / counts, 1e-30)
     flattening = np.exp(-_running_mean(np.log(profile)))
     flat, flat_profile = half * flattening.astype(np.float32).take(ring), profile * flattening
-    left = _grey(flat, flat[::3, :-CENTRE_RINGS:3])
-    right = _grey(flat_profile, flat_profile[2 * CENTRE_RINGS : radius], 2.0).take(ring)
+    sample = flat[::3, :-CENTRE_RINGS:3]
+    left, least = _grey(flat, sample), NOISE_DEVIATIONS * float(sample.std()) / counts[radius // 2] ** 0.5
+    right = _grey(flat_profile, flat_profile[2 * CENTRE_RINGS : radius], 2.0, least).take(ring)
     return np.hstack([left, right[:, ::-1]]), reach / centre
 
 

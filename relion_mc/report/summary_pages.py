@@ -168,7 +168,8 @@ def _draw_dose(sheet: Sheet, box: Box, sample: Sequence[MovieDetail]) -> None:
     known = np.isfinite(dose + step)
     centres, spread = _binned(dose[known], step[known], DOSE_BINS, 25)
     axes = Axes(box, from_zero(centres), from_zero(spread.ravel()))
-    note = f"accumulated dose (e/Å²); median and quartiles of {len(sample)} movie{'s' * (len(sample) != 1)}"
+    movies = f"{len(sample)} unflagged movie{'s' * (len(sample) != 1)}"
+    note = f"accumulated dose (e/Å²); median and quartiles of {movies}"
     axes.draw(sheet, "Whole-frame motion from one frame to the next (Å) against dose", note)
     _draw_band(sheet, axes, centres, spread)
     sheet.dots(axes.place(centres, spread[1]), BLUE, 3)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from relion_mc.formats.atomic import write_text
 from relion_mc.report.bottleneck import describe_bound, measure_loads
 from relion_mc.report.timers import Timings
 from relion_mc.report.trace import trace_document
@@ -66,8 +67,8 @@ def write_reports(exports: Sequence[Timings], output_dir: str | Path, wall_s: fl
         "movies": [movie for timings in exports for movie in _movies(timings)],
     }
     json_path, trace_path = Path(output_dir, JSON_NAME), Path(output_dir, TRACE_NAME)
-    json_path.write_text(json.dumps(document) + "\n")
-    trace_path.write_text(json.dumps(trace_document(exports)) + "\n")
+    write_text(json_path, json.dumps(document) + "\n")
+    write_text(trace_path, json.dumps(trace_document(exports)) + "\n")
     totals = [*summary["stages"].items(), *summary["waiting"].items()]
     return "\n".join(
         [

@@ -192,6 +192,20 @@ def test_a_write_that_hangs_fails_the_job(monkeypatch):
     assert markers() == ["FAILURE"]
 
 
+def test_a_job_whose_folder_is_removed_fails(monkeypatch):
+    finish = MovieWork.finish
+
+    def removing(self, entry, order, correction):
+        if entry.movie.endswith("m01.tif"):
+            Path(OUT).rename("Trash")
+        return finish(self, entry, order, correction)
+
+    monkeypatch.setattr(MovieWork, "finish", removing)
+    make_movies(2)
+    assert "was removed while the job ran" in correct(expect=1).err
+    assert (listed(), markers()) == ([], ["FAILURE"])
+
+
 def test_a_lost_log_does_not_cost_the_job(monkeypatch):
     make_movies(1)
     with Path("/dev/full").open("wb", buffering=0) as full:

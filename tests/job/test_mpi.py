@@ -128,7 +128,7 @@ def test_a_fault_on_one_rank_ends_them_all(fault, message):
         assert Path(JOINT).exists()
 
 
-def test_a_job_whose_rank_was_killed_can_be_continued():
+def test_a_job_whose_rank_was_killed_has_failed_and_can_be_continued():
     make_movies(12)
     run(launcher=open_mpi(2), FAULT=f"{MEET},die rank1", expect=None)
     assert markers() == ["FAILURE"] and Path(JOINT).exists()

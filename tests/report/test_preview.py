@@ -36,6 +36,12 @@ def test_weak_thon_rings_show_beside_a_huge_central_peak(size):
     assert correlation(shown[band & ~left], expected[band & ~left]) > 0.85
 
 
+def test_noise_is_not_stretched_into_rings():
+    spectrum = np.random.default_rng(0).normal(1, 0.1, (256, 256))
+    shown = imagecodecs.jpeg8_decode(encode_preview(np.zeros((8, 8), np.float32), spectrum))
+    assert shown[96, -70:].std() < 25
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("value", [0, np.nan, np.inf])
 @pytest.mark.parametrize("size", [2, 40, 64])
