@@ -84,8 +84,10 @@ def main(words: list[str]) -> int:
     if is_leader and max(job.correction.patches) > 1 and not job.correction.wants_local_motion:
         warn("local motion needs --patch_x and --patch_y of 3 or more; only whole frames are aligned")
 
+    from relion_mc.device.heap import keep_small_blocks
     from relion_mc.device.select import preload
 
+    keep_small_blocks()
     preload(job.device)  # CUDA starts on a thread of its own while the rest is imported.
 
     from relion_mc.job.follower import LeaderFailed

@@ -44,8 +44,8 @@ class PixelOperations(Protocol):
         a and b are the square's checkerboard sums (+ - / - +) in the two gain-corrected half sums.
         """
 
-    def repaired_gain(self, gain: Array, bad: Array, frame_count: int) -> Array:
-        """A copy of the gain in which each bad pixel has the mean gain of its donors."""
+    def repaired_gain(self, gain: Array, bad: Array, frame_count: int, out: Array) -> None:
+        """Copy the gain, giving each bad pixel the mean gain of its donors."""
 
     def repair(self, frames: Array, first_frame: int, bad: Array) -> None:
         """Give each bad pixel the value of a donor: a good pixel nearby, hashed from place and frame."""
@@ -190,3 +190,6 @@ class Backend(PixelOperations, TileOperations, SearchOperations, ImageOperations
         """The array on the device, not to be written to."""
 
     def download(self, array: Array) -> np.ndarray: ...
+
+    def give_way(self) -> None:
+        """Mostly short steps follow, so another movie may start on the device."""

@@ -7,7 +7,7 @@ import numpy as np
 
 TAPER_FRACTION = 1 / 16
 MIN_TAPER_PX = 6
-BATCH_PIXELS = 48_000_000
+BATCH_PIXELS = 36_000_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from relion_mc.device.twins import images, pixels, search, tiles
 
 SLICES_PER_THREAD = 4
 # Tiles are transformed in batches of about this many pixels, which stay in the cache.
-BATCH_PIXELS = 2**17
+BATCH_PIXELS = 2**18
 FLOAT16_MAX = 65504
 
 
@@ -53,6 +53,9 @@ class CpuBackend:
     def download(self, array: np.ndarray) -> np.ndarray:
         return array
 
+    def give_way(self) -> None:
+        """Nothing waits: the CPU corrects one movie at a time."""
+
     def sum_frames(
         self, frames: np.ndarray, out: np.ndarray, add: bool = False, gain: np.ndarray | None = None
     ) -> None:
@@ -90,10 +93,8 @@ class CpuBackend:
         self._share(pixels.checker_moments, len(rows), halves, gain, bad, binning, rows)
         return rows.sum(axis=0)
 
-    def repaired_gain(self, gain: np.ndarray, bad: np.ndarray, frame_count: int) -> np.ndarray:
-        out = np.empty_like(gain)
+    def repaired_gain(self, gain: np.ndarray, bad: np.ndarray, frame_count: int, out: np.ndarray) -> None:
         self._share(pixels.repaired_gain, len(gain), gain, bad, frame_count, out)
-        return out
 
     def repair(self, frames: np.ndarray, first_frame: int, bad: np.ndarray) -> None:
         self._share(pixels.repair, len(bad), frames, first_frame, bad)
@@ -223,7 +224,7 @@ class CpuBackend:
     def rfft2(self, image: np.ndarray) -> np.ndarray:
         out = np.empty((image.shape[0], image.shape[1] // 2 + 1), np.complex64)
         self._transform_lines(scipy.fft.rfft, image, out)
-        self._transform_lines(lambda lines: scipy.fft.fft(lines.T, axis=0).T, out.T, out.T)
+        self._transform_lines(lambda lines: scipy.fft.fft(lines.T, axis=0, overwrite_x=True).T, out.T, out.T)
         return out
 
     def irfft2(self, spectra: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -232,7 +233,9 @@ class CpuBackend:
             self._transform_lines(lambda maps: scipy.fft.irfft2(maps, shape, norm="forward"), spectra, out)
             return out
         self._transform_lines(
-            lambda lines: scipy.fft.ifft(lines.T, axis=0, norm="forward").T, spectra.T, spectra.T
+            lambda lines: scipy.fft.ifft(lines.T, axis=0, norm="forward", overwrite_x=True).T,
+            spectra.T,
+            spectra.T,
         )
         self._transform_lines(lambda lines: scipy.fft.irfft(lines, shape[1], norm="forward"), spectra, out)
         return out

@@ -1,6 +1,7 @@
 """One lane of a GPU: a stream, a workspace and FFT plans, by way of CuPy."""
 
 import math
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,8 @@ from relion_mc.device.staging import Staging
 
 # Larger downloads go to pinned memory.
 STAGED_BYTES = 4 << 20
+# Smaller arrays come from a pool of their own, since they would cut the workspace into useless pieces.
+SMALL_BYTES = 1 << 20
 CUDA_ERRORS = (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 _PYTHON_SCALARS = frozenset([int, bool, float])
 
@@ -33,25 +36,49 @@ def _address(host: np.ndarray) -> int:
 class Cuda:
     """Implements `FourierRuntime`, which documents the methods, and the timers' clock.
 
-    A thread calls `activate` before it uses a lane that another thread has used.
+    Lanes that share a `floor` do their long runs of kernels one at a time. A thread calls `activate`
+    before it uses a lane that another thread has used.
     """
 
     def __init__(
-        self, gpu_id: int, staging: Staging | None = None, name: str = "GPU", priority: int = 0
+        self,
+        gpu_id: int,
+        staging: Staging | None = None,
+        name: str = "GPU",
+        floor: "threading.Lock | None" = None,
     ) -> None:
         self.gpu_id, self.name = gpu_id, name
         runtime.setDevice(gpu_id)
-        self.stream = cupy.cuda.Stream(non_blocking=True, priority=priority)
+        self._bulk, self._urgent = (cupy.cuda.Stream(non_blocking=True, priority=level) for level in (0, -1))
+        self.stream, self._floor, self._has_floor = self._bulk, floor or threading.Lock(), False
         self.workspace_bytes = 0
-        self._workspace, self._lasting = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
+        self._workspace, self._small = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._staging = staging or Staging()
-        self._plans = Plans(self.stream.ptr)
+        self._plans = Plans()
         self._events: list[Any] = []
         self.activate()
 
     def activate(self) -> None:
         runtime.setDevice(self.gpu_id)
-        self.stream.use()
+        self._bulk.use()  # The memory pools keep one arena a stream, so this stays the current one.
+
+    def take_floor(self) -> None:
+        if not self._has_floor:
+            self._has_floor = self._floor.acquire()
+
+    def give_way(self) -> None:
+        self._switch(self._urgent)
+
+    def rest(self) -> None:
+        """End a movie: wait for its work, and be ready for the next one's."""
+        self._switch(self._bulk)
+
+    def _switch(self, stream: Any) -> None:
+        if self._has_floor:
+            self._has_floor = False
+            self._floor.release()
+        self.stream.synchronize()
+        self.stream = stream
 
     def reserve(self, nbytes: int) -> None:
         """Make the workspace one block of this size, which `empty` cuts up. It grows if that is too small."""
@@ -63,11 +90,15 @@ class Cuda:
 
     def close(self) -> None:
         self.reserve(0)
+        self._small.free_all_blocks()
         self._plans.trim(0)
 
     def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
         count = shape if isinstance(shape, int) else math.prod(shape)
-        return cupy.ndarray(shape, dtype, self._workspace.malloc(count * np.dtype(dtype).itemsize))
+        nbytes = count * np.dtype(dtype).itemsize
+        return cupy.ndarray(
+            shape, dtype, (self._workspace if nbytes > SMALL_BYTES else self._small).malloc(nbytes)
+        )
 
     def zeros(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
         array = self.empty(shape, dtype)
@@ -90,7 +121,7 @@ class Cuda:
         return array
 
     def keep(self, host: np.ndarray) -> Array:
-        array = cupy.ndarray(host.shape, host.dtype, self._lasting.malloc(host.nbytes))
+        array = cupy.ndarray(host.shape, host.dtype, self._small.malloc(host.nbytes))
         self.copy_in(np.ascontiguousarray(host), array)
         self.stream.synchronize()
         return array
@@ -130,7 +161,7 @@ class Cuda:
             aligned.data.copy_from_device_async(source.data, source.nbytes, self.stream)
             source = aligned
         work = self._workspace.malloc(plan.work_bytes)
-        plan.run(source.data.ptr, target.data.ptr, work.ptr)
+        plan.run(source.data.ptr, target.data.ptr, work.ptr, self.stream.ptr)
         return target
 
     def rfft2(self, images: Array) -> Array:

@@ -33,7 +33,7 @@ def _call(name: str, *arguments: object) -> None:
 
 
 class Plan:
-    def __init__(self, stream: int, kind: int, shape: tuple[int, ...], batch: int) -> None:
+    def __init__(self, kind: int, shape: tuple[int, ...], batch: int) -> None:
         self.handle, work_bytes = ctypes.c_int(), ctypes.c_size_t()
         self._execute = "cufftExecR2C" if kind == REAL_TO_COMPLEX else "cufftExecC2R"
         _call("cufftCreate", ctypes.byref(self.handle))
@@ -54,28 +54,29 @@ class Plan:
         except Exception:
             _library().cufftDestroy(self.handle)
             raise
-        _call("cufftSetStream", self.handle, ctypes.c_void_p(stream))
-        self.work_bytes = work_bytes.value
+        self.work_bytes, self._stream = work_bytes.value, 0
 
-    def run(self, source: int, target: int, work: int) -> None:
-        """All three are device addresses."""
+    def run(self, source: int, target: int, work: int, stream: int) -> None:
+        """The first three are device addresses."""
+        if stream != self._stream:
+            _call("cufftSetStream", self.handle, ctypes.c_void_p(stream))
+            self._stream = stream
         if self.work_bytes:
             _call("cufftSetWorkArea", self.handle, ctypes.c_void_p(work))
         _call(self._execute, self.handle, ctypes.c_void_p(source), ctypes.c_void_p(target))
 
 
 class Plans:
-    """The plans of one stream. The one unused for longest makes way."""
+    """The plans of one lane. The one unused for longest makes way."""
 
-    def __init__(self, stream: int) -> None:
-        self._stream = stream
+    def __init__(self) -> None:
         self._plans: OrderedDict[tuple, Plan] = OrderedDict()
 
     def get(self, kind: int, shape: tuple[int, ...], batch: int) -> Plan:
         key = kind, shape, batch
         if key not in self._plans:
             self.trim(MAX_PLANS - 1)
-            self._plans[key] = Plan(self._stream, *key)
+            self._plans[key] = Plan(*key)
         self._plans.move_to_end(key)
         return self._plans[key]
 

@@ -54,6 +54,9 @@ class GpuBackend:
     def download(self, array: Array) -> np.ndarray:
         return self.runtime.download(array)
 
+    def give_way(self) -> None:
+        self.runtime.give_way()
+
     def sum_frames(self, frames: Array, out: Array, add: bool = False, gain: Array | None = None) -> None:
         self._launch(
             "pixels", "sum_frames", _blocks(out.size, 4 * THREADS), THREADS,
@@ -92,13 +95,11 @@ class GpuBackend:
         )  # fmt: skip
         return self.download(rows).sum(axis=0)
 
-    def repaired_gain(self, gain: Array, bad: Array, frame_count: int) -> Array:
-        out = self.empty(gain.shape)
+    def repaired_gain(self, gain: Array, bad: Array, frame_count: int, out: Array) -> None:
         self._launch(
             "pixels", "repaired_gain", _blocks(gain.size), THREADS,
             gain, bad, *gain.shape, frame_count, out, defines=_FLOAT,
         )  # fmt: skip
-        return out
 
     def repair(self, frames: Array, first_frame: int, bad: Array) -> None:
         self._launch(

@@ -48,8 +48,8 @@ class Gpu:
     """
 
     def __init__(self, gpu_id: int, lanes: int, staging: Staging, ranks: int, cap_gb: float | None) -> None:
-        # Lanes of equal priority fall into step, and then all wait for the host at once.
-        cudas = [Cuda(gpu_id, staging, f"GPU {gpu_id} lane {i}", priority=-i) for i in range(lanes)]
+        floor = threading.Lock()  # Without it lanes fall into step, and then all wait for the host at once.
+        cudas = [Cuda(gpu_id, staging, f"GPU {gpu_id} lane {i}", floor) for i in range(lanes)]
         self._lanes = [Lane(cuda, GpuBackend(cuda)) for cuda in cudas]
         self._idle, self._reserved = list(self._lanes), dict.fromkeys(self._lanes, 0)
         self._changed, self._maps_lock = threading.Condition(), threading.Lock()
@@ -120,6 +120,7 @@ class Gpu:
                     stack.enter_context(self._turn(lane))
                 if lane.cuda.workspace_bytes != self._reserved[lane]:
                     lane.cuda.reserve(self._reserved[lane])
+                stack.callback(lane.cuda.rest)
                 try:
                     yield lane
                 except BaseException as error:

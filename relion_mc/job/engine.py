@@ -8,6 +8,7 @@ import numpy as np
 
 from relion_mc.device.select import Devices
 from relion_mc.formats.movie import Movie
+from relion_mc.formats.source import for_each
 from relion_mc.job.order import Order
 from relion_mc.motion.correct import correct_frames
 from relion_mc.motion.frames import whole_frames
@@ -37,13 +38,22 @@ def _read_narrow(movie: Movie, frames: range, threads: int) -> np.ndarray:
         data = movie.read(frames, threads=threads)
         return data.astype(np.float32) if data.dtype == np.float16 else data
     data = np.empty((len(frames), *movie.shape[1:]), np.uint8)
-    room = np.empty((min(threads, len(frames)), *movie.shape[1:]), np.uint16)
-    for first in range(0, len(frames), len(room)):
-        part = frames[first : first + len(room)]
-        movie.read(part, room[: len(part)], threads)
-        if data.dtype == np.uint8 and room[: len(part)].max() > np.iinfo(np.uint8).max:
-            data = data.astype(np.uint16)
-        data[first : first + len(part)] = room[: len(part)]
+    wide: dict[int, np.ndarray] = {}
+
+    def narrow(index: int) -> None:
+        (frame,) = movie.read(frames[index : index + 1])
+        data[index] = frame
+        if frame.max() > np.iinfo(np.uint8).max:
+            wide[index] = frame
+
+    narrow(0)
+    if wide:
+        return movie.read(frames, threads=threads)
+    for_each(lambda index: narrow(index + 1), len(frames) - 1, threads)
+    if wide:
+        data = data.astype(np.uint16)
+        while wide:
+            index, data[index] = wide.popitem()
     return data
 
 

@@ -111,6 +111,7 @@ def decode_into(runtime: FourierRuntime, stored: Stored, frames: slice, out: Arr
         with timer.stage("upload", len(host)):
             data = runtime.empty(len(host) + TAIL_BYTES, np.uint8)
             runtime.copy_in(host, data)
+        runtime.take_floor()
         with timer.stage("decode movie", len(host) + target.nbytes):
             status = runtime.download(decode(runtime, layout, data, target))
         del data

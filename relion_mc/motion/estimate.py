@@ -75,7 +75,9 @@ def estimate_motion(
         return _unaligned(frames, Quality("none", 0.0, True, "the frames are blank"))
 
     refiner = Refiner(backend, frames, survey, settings, timer)
-    refiner.cut(Motion(shape, _search_whole_frames(backend, frames, survey, settings, timer)))
+    searched = Motion(shape, _search_whole_frames(backend, frames, survey, settings, timer))
+    backend.give_way()
+    refiner.cut(searched)
     fit = refiner.fit(refiner.tiles.followed_px, local=False, steps=1)
     if not has_signal(fit):
         return _unaligned(frames, Quality("none", score(fit), True, "the frames share no signal"))

@@ -71,6 +71,7 @@ def _fading(frames: int, tiling: Tiling, settings: Settings) -> tuple[np.ndarray
 class Likelihood:
     def __init__(self, backend: Backend, tiles: Tiles, settings: Settings) -> None:
         self._backend, self._tiles = backend, tiles
+        self._last: tuple[np.ndarray, Alignment] | None = None
         band = self._band = tiles.tiling.band
         sizes = np.diff(band.ring_starts)
         level = typical(backend.ring_sums(tiles.power, band)) / np.maximum(sizes, 1)
@@ -88,12 +89,19 @@ class Likelihood:
 
     def align(self, shifts_px: np.ndarray) -> Alignment:
         """Sum the frames under (frame, tile or 1, xy) shifts."""
+        if self._last and self._last[0] is shifts_px:
+            return self._last[1]
+        self._last = None
         tiles, shifts = self._tiles, self._backend.upload(self._tiles.in_tile_units(shifts_px))
         sums, products = self._backend.aligned_sums(
             tiles.spectra, self._band, shifts, self._fading, tiles.pattern
         )
         by_axis = np.ascontiguousarray(shifts_px.transpose(2, 0, 1))
-        return Alignment(by_axis, shifts, sums, self._backend.ring_sums(products, self._band, self.trust))
+        self._last = (
+            shifts_px,
+            Alignment(by_axis, shifts, sums, self._backend.ring_sums(products, self._band, self.trust)),
+        )
+        return self._last[1]
 
     def quadratic(self, alignment: Alignment, signal: Signal) -> Quadratic:
         tiles, side_px = self._tiles, self._tiles.tiling.extent_px[0]

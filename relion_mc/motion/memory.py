@@ -22,7 +22,7 @@ def _alignment_floats(frames: int, tiling: Tiling, patches: int) -> int:
         tiling.map_shape
     )
     return (2 * frames + 2) * coefficients + int(
-        max(cutting, searching + 5 * coefficients, 16 * coefficients)
+        max(cutting, searching + 9 * coefficients, 16 * coefficients)
     )
 
 

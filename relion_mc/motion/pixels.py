@@ -64,13 +64,13 @@ def _half_sums(backend: Backend, frames: Frames) -> Array:
     return halves
 
 
-def _repaired(backend: Backend, frames: Frames, bad: Array) -> Frames:
+def _repaired(backend: Backend, frames: Frames, bad: Array, gain: Array) -> Frames:
     def chunks() -> Chunks:
         for held, chunk in frames.chunks():
             backend.repair(chunk, held.start, bad)
             yield held, chunk
 
-    gain = backend.repaired_gain(frames.gain, bad, frames.shape[0])
+    backend.repaired_gain(frames.gain, bad, frames.shape[0], gain)
     if frames.streamed:
         return replace(frames, chunks=chunks, gain=gain)
     list(chunks())
@@ -84,6 +84,7 @@ def survey_and_repair(
     count, _, width = frames.shape
     early, late = (count + 1) // 2, count // 2
     ratio = early / late if late else 0.0
+    gain = backend.empty(frames.shape[1:])  # It outlives the sums, so it goes before them in the workspace.
     with timer.stage("initial sum"):
         halves = _half_sums(backend, frames)
     with timer.stage("detect hot pixels"):
@@ -114,7 +115,7 @@ def survey_and_repair(
         squares_seen, shared = backend.checker_moments(halves, frames.gain, bad, binning).tolist()
     with timer.stage("fix defects"):
         if len(hot) or known is not None:
-            frames = _repaired(backend, frames, bad)
+            frames = _repaired(backend, frames, bad, gain)
     pattern = max(shared, 0.0) / max(4 * binning**2 * squares_seen * early * late, 1)
     hot_pixels = np.stack([hot % width, hot // width], axis=1)
     return frames, Survey(mean, math.sqrt(variance), noise / count, pattern, hot_pixels)

@@ -24,6 +24,7 @@ FIELD_LENGTH = 0.4
 # Powers of each mode's information that scale its variance: below 0 is rougher, above 0 smoother.
 SPACE_TILTS = np.array([0.0, -0.3, 0.45])
 TIME_TILTS = np.array([0.0, -0.4])
+NEARBY_AMPLITUDES = 2
 # The log odds in favour of the first covariance in time. Weak movies cannot tell them apart.
 USUAL_COURSE_ODDS = 5.0
 # Modes of a smaller variance than this, relative to the largest, are left out.
@@ -190,15 +191,24 @@ class FieldSolver:
         information = time.information[:, None] * self._space.information
         shapes = time.tilted(TIME_TILTS)[:, None, :, None] * self._space_tilts[:, None, :]
         if choose:
-            variances = shapes.reshape(*shapes.shape[:2], 1, -1) * self._variances[:, None]
-            evidence = _evidence(pull.reshape(2, -1), information.ravel(), variances)
-            evidence[0] += USUAL_COURSE_ODDS
-            course, space, amplitude = np.unravel_index(evidence.argmax(), evidence.shape)
-            self._choice = int(course), int(space), int(amplitude)
+            self._choice = self._choose(
+                pull.reshape(2, -1), information.ravel(), shapes.reshape(*shapes.shape[:2], 1, -1)
+            )
         variance = shapes[self._choice[:2]] * self._variances[self._choice[2]]
         uncertainty = variance / (1 + variance * information)
         self._courses = time.patterns @ (pull * uncertainty)
         return Estimate(self._courses @ self._at_tiles.T, 2 * float(np.vdot(uncertainty, information)))
+
+    def _choose(self, pull: np.ndarray, information: np.ndarray, shapes: np.ndarray) -> tuple[int, int, int]:
+        """The best tilts in time and space, at amplitudes near the one that is best without tilts."""
+        centre = int(_evidence(pull, information, shapes[0, 0] * self._variances[:, None]).argmax())
+        first = max(centre - NEARBY_AMPLITUDES, 0)
+        evidence = _evidence(
+            pull, information, shapes * self._variances[first : centre + NEARBY_AMPLITUDES + 1, None]
+        )
+        evidence[0] += USUAL_COURSE_ODDS
+        course, space, amplitude = np.unravel_index(evidence.argmax(), evidence.shape)
+        return int(course), int(space), first + int(amplitude)
 
     def coefficients_px(self) -> np.ndarray:
         """The last solution as (frame, node_y, node_x, xy) B-spline coefficients."""

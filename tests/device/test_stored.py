@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from relion_mc.errors import InputError
+from relion_mc.formats.readers import open_movie
+from relion_mc.formats.writers import write_tiff_movie
 from relion_mc.job import stored as stored_module
+from relion_mc.job.engine import _read_narrow
 from relion_mc.job.order import Order
 from relion_mc.job.stored import decode_into, read_stored
 from relion_mc.motion.settings import Settings
@@ -40,3 +43,14 @@ def test_a_damaged_strip_is_named(kind, tmp_path):
     patch(tmp_path / movie.path, int(layout.offsets[1, 0] + layout.lengths[1, 0]) - 2, b"\xff\x00")
     with pytest.raises(InputError, match="frame 2"):
         load(kind, movie, range(3))
+
+
+@pytest.mark.parametrize("bright_frame", [None, 0, 3])
+def test_the_cpu_narrows_16_bit_frames_only_where_nothing_is_lost(bright_frame, tmp_path):
+    counts = random_counts((5, 32, 32)).astype(np.uint16)
+    if bright_frame is not None:
+        counts[bright_frame, 4, 5] = 300
+    write_tiff_movie(tmp_path / "a.tif", counts)
+    frames = _read_narrow(open_movie(tmp_path / "a.tif"), range(5), 2)
+    assert frames.dtype == (np.uint8 if bright_frame is None else np.uint16)
+    np.testing.assert_array_equal(frames, counts)
