@@ -83,6 +83,8 @@ def _dispatch(words: list[str]) -> int:
     if not words or words[0] in ("--help", "-h", "--version"):
         print(f"relion_mc {__version__}" if words[:1] == ["--version"] else _usage())
         raise UsageShown
+    if words[0].startswith("--") and "--in_movies" in words:  # RELION's External job, given only the program.
+        words = ["motioncorr", *words]
     name = words[0].replace("_", "-")
     if name not in COMMANDS:
         meant = nearest(name, list(COMMANDS))

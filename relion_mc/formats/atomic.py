@@ -28,9 +28,9 @@ def replacing(path: PathName) -> Iterator[BinaryIO]:
 
 
 def write_text(path: PathName, text: str) -> None:
-    """Replace a file by UTF-8 text. File names in it keep their bytes."""
+    """Replace a file by text. File names in it keep their bytes, in any locale."""
     with replacing(path) as file:
-        file.write(text.encode("utf-8", "surrogateescape"))
+        file.write(os.fsencode(text))
 
 
 def is_temporary(name: PathName) -> bool:

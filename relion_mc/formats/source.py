@@ -88,11 +88,10 @@ def read_text_bytes(path: PathName) -> bytes:
 
 
 def decode_text(data: bytes, path: PathName) -> str:
-    """Text with LF line ends and no byte-order mark. Bytes that are not UTF-8 survive, as in file names."""
+    """Text with LF line ends and no byte-order mark. It is decoded as file names are, in any locale."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("utf-8", "surrogateescape")
+        data = data.decode("utf-16", "replace").encode()
+    text = os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
     if "\0" in text:
         raise InputError(f"{path}: expected text, found binary data")
     text = text.replace("\r\n", "\n").replace("\r", "\n")

@@ -66,6 +66,8 @@ class MovieWork:
         movie_bytes = file_stamp(entry.movie)[0]
         movie = open_entry(job, entry)
         count = movie.shape[0]
+        if count == 1:
+            _check_not_calibration(job, entry.movie)
         frames = range(job.first_frame - 1, min(job.last_frame or count, count))
         if not frames:
             raise InputError(
@@ -140,6 +142,13 @@ class MovieWork:
             extra_blocks=self._own_blocks,
             verdict=Verdict(quality.model, _as_written(quality.score), bool(quality.flagged), reason),
         )
+
+
+def _check_not_calibration(job: JobSettings, movie: str) -> None:
+    """A wildcard often takes the gain in with the movies, where it would pass for one of a single frame."""
+    for kind, path in (("gain reference", job.gain_path), ("defect map", job.defect_path)):
+        if path and Path(path).resolve() == Path(movie).resolve():
+            raise InputError(f"{movie}: expected a movie, found the job's {kind}")
 
 
 def _as_written(number: float) -> float:

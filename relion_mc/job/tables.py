@@ -1,5 +1,6 @@
 """The tables that cover the whole job."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from relion_mc.job.tomography import write_tilt_series
 MICROGRAPHS_NODE = (1, "MicrographGroupMetadata.star.relion.motioncorr")
 TILT_SERIES_NODE = (1, "TomogramGroupMetadata.star.relion.tomo.motioncorr")
 PDF_NODE = (13, "LogFile.pdf.relion.motioncorr")
-APOSTROPHE = "\N{RIGHT SINGLE QUOTATION MARK}"
+APOSTROPHE = os.fsdecode("\N{RIGHT SINGLE QUOTATION MARK}".encode())
 
 
 def joint_table(job: JobSettings, listing: Listing | None) -> str:

@@ -26,6 +26,20 @@ def test_an_unknown_command_suggests_the_nearest(capsys):
     assert "did you mean motioncorr" in capsys.readouterr().err
 
 
+def test_an_external_job_needs_no_subcommand(capsys):
+    assert main(["--o", "External/job003/", "--in_movies", "movies.star", "--float16"]) == 1
+    assert "--float16 needs --grouping_for_ps" in capsys.readouterr().err
+
+
+def test_names_keep_their_bytes_where_the_locale_is_not_utf8(tmp_path):
+    (tmp_path / "é.tif").touch()
+    words = ["import", "--i", "*.tif", "--odir", ".", "--ofile", "a.star", "--do_movies", "--continue"]
+    env = environment(LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    for _ in range(2):
+        subprocess.run([sys.executable, "-m", "relion_mc", *words], env=env, cwd=tmp_path, check=True)
+    assert (tmp_path / "a.star").read_bytes().count("é.tif".encode()) == 1
+
+
 def test_a_wrong_flag_still_leaves_the_marker_and_no_slash_is_added(tmp_path):
     (tmp_path / "job_RELION_JOB_EXIT_SUCCESS").touch()
     assert main(["motioncorr", "--nonsense", "--pipeline_control", f"{tmp_path}/job_"]) == 1

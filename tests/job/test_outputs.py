@@ -140,6 +140,14 @@ def test_zeros_of_the_gain_are_repaired_and_not_listed_as_hot():
     np.testing.assert_allclose(mrcfile.read(OUT + "Movies/m00.mrc")[gain == 0], 0, atol=1e-3)
 
 
+def test_a_gain_that_was_imported_with_the_movies_gets_no_row():
+    movie = write_movie("Movies/a.mrc")
+    write_image("Movies/gain.mrc", np.ones(SHAPE[1:], np.float32), 1.0)
+    write_list(["Movies/gain.mrc", movie])
+    assert "found the job's gain reference" in correct("--gainref", "./Movies/gain.mrc").err
+    assert listed() == ["a"]
+
+
 def test_the_starfile_package_reads_every_table_whatever_the_names_and_causes():
     import starfile
 
