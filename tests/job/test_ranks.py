@@ -5,12 +5,15 @@ import sys
 import pytest
 
 from relion_mc.errors import InputError
+from relion_mc.job import follower
 from relion_mc.job.crew import Crew
 from relion_mc.job.launcher import detect_launch
-from relion_mc.job.messages import Ready
+from relion_mc.job.messages import End, Ready
 from relion_mc.job.mpi import Team
 from relion_mc.job.outcome import Entry
 from relion_mc.job.placement import parse_gpus, place_rank
+from relion_mc.job.settings import JobSettings
+from relion_mc.job.stop import StopRequests
 from tests.job.project import correct, make_movies, markers, results
 
 
@@ -63,6 +66,16 @@ def test_gpus_are_dealt_to_ranks(text, nodes, expected):
 def test_too_few_gpu_entries_are_refused():
     with pytest.raises(InputError, match="3 ranks, found 2"):
         place_rank(parse_gpus("0:1"), 0, 3, [0, 1, 2])
+
+
+def test_a_signalled_rank_leaves_the_marker_if_rank_0_does_not_answer(monkeypatch):
+    monkeypatch.setattr(follower, "LEADER_ANSWER_S", 0)
+    team, stop, polls = Team(), StopRequests(""), iter([[], [], [(0, End(None))]])
+    team.poll, stop.signal_name = lambda: next(polls), "SIGTERM"
+    job = JobSettings(inputs=("movies.star",), device="cpu", pipeline_control="./")
+    with pytest.raises(follower.LeaderFailed):
+        follower.Follower(job, team, stop).run()
+    assert markers(".") == ["FAILURE"]
 
 
 def test_the_first_rank_to_be_ready_does_not_hoard_a_few_movies():
