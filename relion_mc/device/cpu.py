@@ -11,10 +11,12 @@ import scipy.fft
 from relion_mc.device.band import Band
 from relion_mc.device.resampling import CELL_ROWS, tap_table
 from relion_mc.device.twins import images, pixels, search, tiles
+from relion_mc.device.workspace import Workspace
 
-SLICES_PER_THREAD = 4
-# Tiles are transformed in batches of about this many pixels, which stay in the cache.
+SLICES_PER_THREAD = 3
+# Lines and tiles are transformed in batches: small enough for the cache, and few enough for the GIL.
 BATCH_PIXELS = 2**18
+TILE_BATCH_PIXELS = 2**20
 FLOAT16_MAX = 65504
 
 
@@ -26,8 +28,12 @@ class CpuBackend:
     """Implements `Backend`, which documents the methods. Slices of work never change a result."""
 
     def __init__(self, threads: int = 1) -> None:
-        self.threads = threads
+        self.threads, self._workspace = threads, Workspace()
         self._pool = ThreadPoolExecutor(threads, "cpu") if threads > 1 else None
+
+    def reserve(self, nbytes: int) -> None:
+        if nbytes > self._workspace.nbytes:
+            self._workspace = Workspace(nbytes)
 
     def close(self) -> None:
         if self._pool is not None:
@@ -35,17 +41,23 @@ class CpuBackend:
 
     def _share(self, work: Callable[..., None], count: int, *arguments: object) -> None:
         """Call work(start, stop, *arguments) on slices of range(count)."""
-        if self._pool is None:
+        if self._pool is None or count == 1:
             work(0, count, *arguments)
             return
         step = max(1, -(-count // (self.threads * SLICES_PER_THREAD)))
         list(self._pool.map(lambda at: work(at, min(at + step, count), *arguments), range(0, count, step)))
 
     def empty(self, shape: Sequence[int], dtype: npt.DTypeLike = np.float32) -> np.ndarray:
-        return np.empty(shape, dtype)
+        return self._workspace.empty(shape, dtype)
 
     def zeros(self, shape: Sequence[int], dtype: npt.DTypeLike = np.float32) -> np.ndarray:
-        return np.zeros(shape, dtype)
+        array = self.empty(shape, dtype)
+        flat = array.reshape(-1)
+        self._share(
+            lambda start, stop: flat[start * BATCH_PIXELS : stop * BATCH_PIXELS].fill(0),
+            -(-flat.size // BATCH_PIXELS),
+        )
+        return array
 
     def upload(self, host: np.ndarray, dtype: npt.DTypeLike = np.float32) -> np.ndarray:
         return np.require(host, dtype, ["C", "W"])
@@ -67,7 +79,7 @@ class CpuBackend:
         self, halves: np.ndarray, ratio: float, gain: np.ndarray, known: np.ndarray | None
     ) -> np.ndarray:
         rows = np.empty((len(gain), 6))
-        listed = np.zeros(gain.shape, np.uint8) if known is None else known
+        listed = self.zeros(gain.shape, np.uint8) if known is None else known
         self._share(pixels.sum_moments, len(gain), halves, float(np.float32(ratio)), gain, listed, rows)
         return rows.sum(axis=0)
 
@@ -78,7 +90,7 @@ class CpuBackend:
         known: np.ndarray | None,
         limits: tuple[float, float, float],
     ) -> tuple[np.ndarray, np.ndarray]:
-        bad = np.empty(gain.shape, np.uint8)
+        bad = self.empty(gain.shape, np.uint8)
         with np.errstate(over="ignore"):
             self._share(pixels.find_hot, len(gain), halves, gain, np.array(limits, np.float32), bad)
         found = np.flatnonzero(bad.view(bool))
@@ -110,11 +122,11 @@ class CpuBackend:
         out: np.ndarray,
     ) -> None:
         origins, out = origins[held], out[held]
-        batch = max(1, BATCH_PIXELS // math.prod(band.tile_shape))
+        batch = max(1, TILE_BATCH_PIXELS // math.prod(band.tile_shape))
         batches, reach_x = -(-origins.shape[1] // batch), int(band.kx.max())
 
         def work(start: int, stop: int) -> None:
-            cut = self.empty((batch, *band.tile_shape))
+            cut = np.empty((batch, *band.tile_shape), np.float32)
             for index in range(start, stop):
                 first, t = index // len(frames) * batch, index % len(frames)
                 places, packed = origins[t, first : first + batch], out[t, first : first + batch]
@@ -182,7 +194,7 @@ class CpuBackend:
         self, groups: np.ndarray, reference: np.ndarray, members: range, low: Band, weight: np.ndarray,
         patch_tiles: np.ndarray, map_shape: tuple[int, int],
     ) -> np.ndarray:  # fmt: skip
-        out = np.zeros((len(groups) * len(patch_tiles), map_shape[0], map_shape[1] // 2 + 1), np.complex64)
+        out = self.zeros((len(groups) * len(patch_tiles), map_shape[0], map_shape[1] // 2 + 1), np.complex64)
         self._share(
             search.cross_spectra, len(out), groups, reference, (members.start, members.stop), low.kx, low.ky,
             weight, patch_tiles, out,
@@ -192,7 +204,7 @@ class CpuBackend:
     def lag_spectra(
         self, groups: np.ndarray, low: Band, weight: np.ndarray, lags: int, map_shape: tuple[int, int]
     ) -> np.ndarray:
-        out = np.zeros((lags, map_shape[0], map_shape[1] // 2 + 1), np.complex64)
+        out = self.zeros((lags, map_shape[0], map_shape[1] // 2 + 1), np.complex64)
         self._share(search.lag_spectra, lags, groups, low.kx, low.ky, weight, out)
         return out
 
@@ -222,7 +234,7 @@ class CpuBackend:
         self._share(work, -(-len(lines) // batch))
 
     def rfft2(self, image: np.ndarray) -> np.ndarray:
-        out = np.empty((image.shape[0], image.shape[1] // 2 + 1), np.complex64)
+        out = self.empty((image.shape[0], image.shape[1] // 2 + 1), np.complex64)
         self._transform_lines(scipy.fft.rfft, image, out)
         self._transform_lines(lambda lines: scipy.fft.fft(lines.T, axis=0, overwrite_x=True).T, out.T, out.T)
         return out
@@ -254,7 +266,14 @@ class CpuBackend:
 
     def centre_amplitudes(self, half: np.ndarray, width: int) -> np.ndarray:
         ky = np.arange(len(half)) - len(half) // 2
-        return np.hstack([half[-ky, width // 2 : 0 : -1], half[ky, : width - width // 2]])
+        out = self.empty((len(half), width))
+
+        def work(start: int, stop: int) -> None:
+            out[start:stop, : width // 2] = half[-ky[start:stop], width // 2 : 0 : -1]
+            out[start:stop, width // 2 :] = half[ky[start:stop], : width - width // 2]
+
+        self._share(work, len(half))
+        return out
 
     def warp(
         self, frames: np.ndarray, gain: np.ndarray, global_px: np.ndarray, field_px: np.ndarray,
@@ -271,6 +290,7 @@ class CpuBackend:
     def cut_image(
         self, image: np.ndarray, corner: tuple[int, int], shape: tuple[int, int], dtype: npt.DTypeLike
     ) -> tuple[np.ndarray, np.ndarray]:
+        # The window may be a result, which outlives the movie, so it lies outside the workspace.
         out, statistics = np.empty(shape, dtype), np.empty((shape[0], 4))
         window = image[corner[0] :, corner[1] : corner[1] + shape[1]]
 

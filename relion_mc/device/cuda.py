@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 from cupy.cuda import nvtx, runtime
 
+from relion_mc.device import baton
 from relion_mc.device.cufft import COMPLEX_TO_REAL, REAL_TO_COMPLEX, Plans
 from relion_mc.device.modules import load_kernel
 from relion_mc.device.runtime import Array
@@ -64,7 +66,8 @@ class Cuda:
 
     def take_floor(self) -> None:
         if not self._has_floor:
-            self._has_floor = self._floor.acquire()
+            with baton.passed():
+                self._has_floor = self._floor.acquire()
 
     def give_way(self) -> None:
         self._switch(self._urgent)
@@ -111,9 +114,10 @@ class Cuda:
     def copy_in(self, host: np.ndarray, array: Array) -> None:
         if not host.flags.c_contiguous or host.nbytes > array.nbytes:
             raise ValueError(f"expected at most {array.nbytes} contiguous bytes")
-        runtime.memcpyAsync(
-            array.data.ptr, _address(host), host.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
-        )
+        with baton.passed() if host.nbytes > SMALL_BYTES else nullcontext():
+            runtime.memcpyAsync(
+                array.data.ptr, _address(host), host.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
+            )
 
     def upload(self, host: np.ndarray) -> Array:
         array = self.empty(host.shape, host.dtype)
@@ -127,14 +131,15 @@ class Cuda:
         return array
 
     def download(self, array: Array) -> np.ndarray:
-        if array.nbytes < STAGED_BYTES:
-            host = np.empty(array.shape, array.dtype)
-        else:
-            host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
-        runtime.memcpyAsync(
-            _address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost, self.stream.ptr
-        )
-        self.stream.synchronize()
+        with baton.passed():
+            if array.nbytes < STAGED_BYTES:
+                host = np.empty(array.shape, array.dtype)
+            else:
+                host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
+            runtime.memcpyAsync(
+                _address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost, self.stream.ptr
+            )
+            self.stream.synchronize()
         return host
 
     def launch(

@@ -10,6 +10,7 @@ from functools import cache
 
 import cupy
 
+from relion_mc.device import baton
 from relion_mc.errors import DeviceError
 
 REAL_TO_COMPLEX, COMPLEX_TO_REAL = 0x2A, 0x2C
@@ -76,7 +77,8 @@ class Plans:
         key = kind, shape, batch
         if key not in self._plans:
             self.trim(MAX_PLANS - 1)
-            self._plans[key] = Plan(*key)
+            with baton.passed():
+                self._plans[key] = Plan(*key)
         self._plans.move_to_end(key)
         return self._plans[key]
 

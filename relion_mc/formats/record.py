@@ -97,10 +97,14 @@ def accumulated_motion(record: MotionRecord, cutoff_e_per_a2: float = 4.0) -> tu
 
 def write_record(path: PathName, record: MotionRecord) -> None:
     """Write a record, then rename it into place."""
+    write_text(path, format_record(record))
+
+
+def format_record(record: MotionRecord) -> str:
     for values in (record.global_px, record.polynomial, record.field_px, record.patch_shifts):
         if values is not None and not (np.abs(values) < 1e9).all():
             raise InputError(f"{record.movie_name}: expected finite motion, found {np.abs(values).max()}")
-    write_text(path, OPENING + _relion_blocks(record) + _own_blocks(record) + CLOSING)
+    return OPENING + _relion_blocks(record) + _own_blocks(record) + CLOSING
 
 
 def _relion_blocks(record: MotionRecord) -> str:

@@ -1,5 +1,6 @@
 """What the pipeline needs of a device, and the CPU's way of providing it."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ from relion_mc.formats.source import for_each
 from relion_mc.job.order import Order
 from relion_mc.motion.correct import correct_frames
 from relion_mc.motion.frames import whole_frames
+from relion_mc.motion.memory import working_bytes
 from relion_mc.motion.result import Correction
 from relion_mc.motion.timer import Timer
 from relion_mc.report.timers import Clock
@@ -32,16 +34,18 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-def _read_narrow(movie: Movie, frames: range, threads: int) -> np.ndarray:
+def _read_narrow(
+    movie: Movie, frames: range, threads: int, empty: Callable[..., np.ndarray] = np.empty
+) -> np.ndarray:
     """The frames, as bytes where 16 bits hold only small counts, which halves the memory."""
     if movie.dtype != np.uint16 or movie.layout(frames) is None:
-        data = movie.read(frames, threads=threads)
+        data = movie.read(frames, empty((len(frames), *movie.shape[1:]), movie.dtype), threads)
         return data.astype(np.float32) if data.dtype == np.float16 else data
-    data = np.empty((len(frames), *movie.shape[1:]), np.uint8)
+    data = empty((len(frames), *movie.shape[1:]), np.uint8)
     wide: dict[int, np.ndarray] = {}
 
     def narrow(index: int) -> None:
-        (frame,) = movie.read(frames[index : index + 1])
+        (frame,) = movie.read(frames[index : index + 1], empty((1, *movie.shape[1:]), np.uint16))
         data[index] = frame
         if frame.max() > np.iinfo(np.uint8).max:
             wide[index] = frame
@@ -72,9 +76,12 @@ class CpuEngine:
 
     def compute(self, lane_index: int, loaded: Order, watch: Watch) -> Correction:
         order, backend = loaded, self._backend
+        shape = (len(order.frames), *order.movie.shape[1:])
+        frames_bytes = math.prod(shape) * order.movie.dtype.itemsize
+        backend.reserve(frames_bytes + working_bytes(shape, order.settings, False))
         with watch(None) as timer:
             with timer.stage("read movie"), timer.stage("decode movie"):  # The readers do both at once.
-                data = _read_narrow(order.movie, order.frames, backend.threads)
+                data = _read_narrow(order.movie, order.frames, backend.threads, backend.empty)
             gain = backend.upload(np.ones(data.shape[1:], np.float32) if order.gain is None else order.gain)
             known = order.defects if order.settings.repair_defects else None
             defects = None if known is None else backend.upload(known.view(np.uint8), np.uint8)

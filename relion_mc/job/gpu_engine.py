@@ -10,8 +10,10 @@ from dataclasses import dataclass
 
 from cupy.cuda.memory import OutOfMemoryError
 
+from relion_mc.device import baton
 from relion_mc.device.cuda import CUDA_ERRORS
 from relion_mc.device.lanes import CONTEXT_BYTES, Gpu, Lane
+from relion_mc.device.runtime import Array
 from relion_mc.device.select import Devices
 from relion_mc.device.staging import Staging
 from relion_mc.errors import DeviceError, InputError
@@ -60,6 +62,27 @@ def fit_movie(stored: Stored, room_bytes: int) -> Fitting:
     return Fitting(1, True, needed)
 
 
+def _correct(
+    lane: Lane, stored: Stored, gain: Array, defects: Array | None, fitting: Fitting, timer: Timer
+) -> Correction:
+    order, frame_shape = stored.order, stored.order.movie.shape[1:]
+    count, room = len(order.frames), lane.cuda.empty((fitting.chunk_frames, *frame_shape), stored.dtype)
+
+    def chunks() -> Chunks:
+        for first in range(0, count, len(room)):
+            held = slice(first, min(first + len(room), count))
+            decode_into(lane.cuda, stored, held, room, timer)
+            yield held, room[: held.stop - first]
+
+    if fitting.streamed:
+        frames = Frames((count, *frame_shape), chunks, gain, streamed=True)
+    else:
+        decode_into(lane.cuda, stored, slice(0, count), room, timer)
+        frames = whole_frames(room, gain)
+    known = defects if order.settings.repair_defects else None
+    return correct_frames(lane.backend, frames, known, order.settings, timer)
+
+
 @contextmanager
 def _gpu_faults() -> Iterator[None]:
     try:
@@ -106,7 +129,9 @@ class GpuEngine:
                     gpu.lane(fitting.workspace_bytes, maps_bytes) as lane,
                     watch(lane.cuda) as timer,
                 ):
-                    correction = self._correct(gpu, lane, loaded, fitting, timer)
+                    maps = gpu.maps(lane, order.movie.shape[1:], order.gain, order.defects)
+                    with baton.held():
+                        correction = _correct(lane, loaded, *maps, fitting, timer)
                     lane.cuda.stream.synchronize()
                 return correction
             except OutOfMemoryError:
@@ -129,25 +154,6 @@ class GpuEngine:
                 f"--gpu_memory is {self._cap_gb:g}, but single frames need {needed_gb:.1f} GB"
             )
             self._cap_gb = None
-
-    def _correct(self, gpu: Gpu, lane: Lane, stored: Stored, fitting: Fitting, timer: Timer) -> Correction:
-        order, frame_shape = stored.order, stored.order.movie.shape[1:]
-        gain, defects = gpu.maps(lane, frame_shape, order.gain, order.defects)
-        count, room = len(order.frames), lane.cuda.empty((fitting.chunk_frames, *frame_shape), stored.dtype)
-
-        def chunks() -> Chunks:
-            for first in range(0, count, len(room)):
-                held = slice(first, min(first + len(room), count))
-                decode_into(lane.cuda, stored, held, room, timer)
-                yield held, room[: held.stop - first]
-
-        if fitting.streamed:
-            frames = Frames((count, *frame_shape), chunks, gain, streamed=True)
-        else:
-            decode_into(lane.cuda, stored, slice(0, count), room, timer)
-            frames = whole_frames(room, gain)
-        known = defects if order.settings.repair_defects else None
-        return correct_frames(lane.backend, frames, known, order.settings, timer)
 
     def close(self) -> None:
         self._reading.shutdown(wait=False, cancel_futures=True)

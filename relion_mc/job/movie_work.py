@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from relion_mc.device import baton
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import replacing, write_text
 from relion_mc.formats.movie import Movie
 from relion_mc.formats.readers import open_movie
-from relion_mc.formats.record import MotionRecord, Verdict, write_record
+from relion_mc.formats.record import MotionRecord, Verdict, format_record
 from relion_mc.formats.star import format_value, quote
 from relion_mc.job import naming
 from relion_mc.job.calibration import Calibration
@@ -109,9 +110,14 @@ class MovieWork:
                 statistics = (image.minimum, image.maximum, image.mean, image.standard_deviation)
                 mrc.write_image(path, image.data, image.pixel_size_angstrom, statistics)
             cautions = _cautions(order) | _write_preview(root + PREVIEW_SUFFIX, correction)
-            write_text(root + naming.LOG_SUFFIX, format_log(order, correction, record, list(images)))
-            write_text(naming.track_plot(self._job.output_dir, entry.movie), format_track_plot(record))
-            write_record(record_path, record)
+            with baton.held():
+                texts = {
+                    root + naming.LOG_SUFFIX: format_log(order, correction, record, list(images)),
+                    naming.track_plot(self._job.output_dir, entry.movie): format_track_plot(record),
+                    str(record_path): format_record(record),
+                }
+            for path, text in texts.items():
+                write_text(path, text)
         finished = summarize(self._job, entry.movie, record, order.movie_bytes)
         if len(self.records) < KEPT_RECORDS:
             self.records[finished] = replace(record, hot_pixels=np.empty((0, 2), np.int64))
@@ -159,10 +165,11 @@ def _write_preview(path: str, correction: Correction) -> dict[str, str]:
     """A fault in drawing becomes a caution; one in writing is a fault of the job."""
     spectrum = correction.spectrum
     try:
-        if spectrum is None:
-            preview = encode_preview(correction.thumbnail, None)
-        else:
-            preview = encode_preview(correction.thumbnail, spectrum.data, spectrum.pixel_size_angstrom)
+        with baton.held():
+            if spectrum is None:
+                preview = encode_preview(correction.thumbnail, None)
+            else:
+                preview = encode_preview(correction.thumbnail, spectrum.data, spectrum.pixel_size_angstrom)
     except Exception as error:
         Path(path).unlink(missing_ok=True)
         return {"preview": f"{path} could not be drawn: {error!r}"}

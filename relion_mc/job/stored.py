@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from relion_mc.device import baton
 from relion_mc.device.decode import decode, scratch_bytes, suits_gpu
 from relion_mc.device.runtime import Array, FourierRuntime
 from relion_mc.device.strips import Layout, Strips
@@ -99,7 +100,8 @@ def _settle_faults(
         movie.drop_raw_frames((start * status.shape[1] + np.flatnonzero(status)).tolist())
         return
     for index in np.flatnonzero(status.any(axis=1)).tolist():
-        frame = movie.read(range(start + index, start + index + 1))
+        with baton.passed():
+            frame = movie.read(range(start + index, start + index + 1))
         runtime.copy_in(frame.astype(out.dtype, copy=False), out[index])
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from relion_mc.motion.settings import Settings
 
-VOLTAGES_KV = (100, 200, 300)
-CRITICAL_EXPOSURE_SCALES = (0.64, 0.8, 1.0)
+# The first point only continues the line below 100 kV.
+VOLTAGES_KV = (0, 100, 200, 300)
+CRITICAL_EXPOSURE_SCALES = (0.48, 0.64, 0.8, 1.0)
 FILTER_SAMPLES = 1024
 # The largest error that the low-rank form may leave in any frame's weight.
 WEIGHT_TOLERANCE = 2e-3

@@ -91,3 +91,9 @@ def test_binning_keeps_the_mean_and_the_place(shape, factor, binned):
 def test_the_spectrum_is_cut_at_1_4_angstrom_pixels():
     grid = spectrum_grid((384, 480), Settings(pixel_size_angstrom=1))
     assert (grid.kept, grid.pixel_size_angstrom) == (276, pytest.approx(1.3913, abs=1e-4))
+
+
+@pytest.mark.parametrize(("voltage_kv", "scale"), [(80, 0.608), (120, 0.672), (200, 0.8), (250, 0.9)])
+def test_the_critical_exposure_is_linear_in_the_voltage(voltage_kv, scale):
+    faded = fading(2, np.array([0.25]), Settings(pixel_size_angstrom=1, voltage_kv=voltage_kv))[1, 0]
+    assert faded == pytest.approx(np.exp(-1 / (2 * 5.274 * scale)), rel=1e-4)
