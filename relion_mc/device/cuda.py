@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -18,8 +17,10 @@ from relion_mc.device.modules import load_kernel
 from relion_mc.device.runtime import Array
 from relion_mc.device.staging import Staging
 
-# Larger downloads go to pinned memory.
+# Copies up to this size pass through a lane's pinned mailbox: one from or to ordinary memory would hold
+# the driver, and so the other lanes, until its stream caught up. Larger ones have pinned buffers of their own.
 STAGED_BYTES = 4 << 20
+MAILBOX_BYTES = 8 << 20
 # Smaller arrays come from a pool of their own, since they would cut the workspace into useless pieces.
 SMALL_BYTES = 1 << 20
 CUDA_ERRORS = (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
@@ -56,6 +57,8 @@ class Cuda:
         self.workspace_bytes = 0
         self._workspace, self._small = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._staging = staging or Staging()
+        mailbox = self._staging.take(MAILBOX_BYTES)
+        self._mailbox, self._mailbox_address, self._mailbox_used = mailbox.data, _address(mailbox), 0
         self._plans = Plans()
         self._events: list[Any] = []
         self.activate()
@@ -80,7 +83,7 @@ class Cuda:
         if self._has_floor:
             self._has_floor = False
             self._floor.release()
-        self.stream.synchronize()
+        self._wait()
         self.stream = stream
 
     def reserve(self, nbytes: int) -> None:
@@ -114,10 +117,28 @@ class Cuda:
     def copy_in(self, host: np.ndarray, array: Array) -> None:
         if not host.flags.c_contiguous or host.nbytes > array.nbytes:
             raise ValueError(f"expected at most {array.nbytes} contiguous bytes")
-        with baton.passed() if host.nbytes > SMALL_BYTES else nullcontext():
-            runtime.memcpyAsync(
-                array.data.ptr, _address(host), host.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
-            )
+        if host.nbytes > STAGED_BYTES:
+            with baton.passed():
+                self._copy(array.data.ptr, _address(host), host.nbytes, runtime.memcpyHostToDevice)
+        elif host.nbytes:
+            place = self._mailbox_place(host.nbytes)
+            self._mailbox[place : place + host.nbytes] = host.reshape(-1).view(np.uint8).data
+            self._copy(array.data.ptr, self._mailbox_address + place, host.nbytes, runtime.memcpyHostToDevice)
+
+    def _copy(self, target: int, source: int, nbytes: int, kind: int) -> None:
+        runtime.memcpyAsync(target, source, nbytes, kind, self.stream.ptr)
+
+    def _mailbox_place(self, nbytes: int) -> int:
+        if self._mailbox_used + nbytes > MAILBOX_BYTES:
+            self._wait()
+        place = self._mailbox_used
+        self._mailbox_used += nbytes + -nbytes % 256
+        return place
+
+    def _wait(self) -> None:
+        with baton.passed():
+            self.stream.synchronize()
+        self._mailbox_used = 0
 
     def upload(self, host: np.ndarray) -> Array:
         array = self.empty(host.shape, host.dtype)
@@ -131,16 +152,16 @@ class Cuda:
         return array
 
     def download(self, array: Array) -> np.ndarray:
-        with baton.passed():
-            if array.nbytes < STAGED_BYTES:
-                host = np.empty(array.shape, array.dtype)
-            else:
+        if array.nbytes > STAGED_BYTES:
+            with baton.passed():
                 host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
-            runtime.memcpyAsync(
-                _address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost, self.stream.ptr
-            )
-            self.stream.synchronize()
-        return host
+                self._copy(_address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
+                self._wait()
+            return host
+        place = self._mailbox_place(array.nbytes)
+        self._copy(self._mailbox_address + place, array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
+        self._wait()
+        return np.ndarray(array.shape, array.dtype, self._mailbox, place).copy()
 
     def launch(
         self,

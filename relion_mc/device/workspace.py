@@ -24,7 +24,7 @@ class Workspace:
         self._lock = threading.Lock()
 
     def empty(self, shape: Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
-        """The array returns by itself when it and its views are dropped. If there is no gap, it lies outside."""
+        """The array returns by itself when it and its views are dropped. With no gap, it lies outside."""
         nbytes = math.prod(shape) * np.dtype(dtype).itemsize
         if nbytes < SMALL_BYTES:
             return np.empty(shape, dtype)
