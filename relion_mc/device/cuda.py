@@ -18,7 +18,7 @@ from relion_mc.device.runtime import Array
 from relion_mc.device.staging import Staging
 
 # Copies up to this size pass through a lane's pinned mailbox: one from or to ordinary memory would hold
-# the driver, and so the other lanes, until its stream caught up. Larger ones have pinned buffers of their own.
+# the driver, and so the other lanes, until its stream caught up. Larger ones have buffers of their own.
 STAGED_BYTES = 4 << 20
 MAILBOX_BYTES = 8 << 20
 # Smaller arrays come from a pool of their own, since they would cut the workspace into useless pieces.
