@@ -69,7 +69,10 @@ def console() -> NoReturn:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    status = main()
+    try:
+        status = main()
+    except KeyboardInterrupt:  # A second signal, while the first one's marker was being written.
+        status = Status.ABORTED
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):

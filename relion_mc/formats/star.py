@@ -4,6 +4,7 @@ Values stay text, so a column that is only carried along keeps its spelling. Lab
 leading underscore, and block names their `data_`.
 """
 
+import functools
 import math
 import os
 import re
@@ -237,8 +238,8 @@ def format_star(blocks: Mapping[str, Table | Mapping[str, Value]], version: int 
 def _format_body(block: Table | Mapping[str, Value]) -> Iterator[str]:
     if isinstance(block, Table):
         yield loop_heading(block.columns)
-        for row in zip(*block.columns.values(), strict=True):
-            yield " ".join(map(quote, row)) + "\n"
+        quoted = [map(functools.cache(quote), column) for column in block.columns.values()]
+        yield "".join([" ".join(row) + "\n" for row in zip(*quoted, strict=True)])
     else:
         for label, value in block.items():
             yield f"_{label:<35} {quote(format_value(value))}\n"

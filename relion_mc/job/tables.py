@@ -1,5 +1,6 @@
 """The tables that cover the whole job."""
 
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -118,6 +119,7 @@ def _write_failures(job: JobSettings, listing: Listing, failed: Mapping[str, str
     write_star(path, blocks)
 
 
+@functools.lru_cache(maxsize=256)
 def _prose(text: str) -> str:
     """A sentence as a value. The starfile package would end it at any quote, even an apostrophe."""
     return _on_one_line(text.replace('"', APOSTROPHE).replace("'", APOSTROPHE))
