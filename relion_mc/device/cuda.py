@@ -11,7 +11,6 @@ import numpy as np
 import numpy.typing as npt
 from cupy.cuda import nvtx, runtime
 
-from relion_mc.device import baton
 from relion_mc.device.cufft import COMPLEX_TO_REAL, REAL_TO_COMPLEX, Plans
 from relion_mc.device.modules import load_kernel
 from relion_mc.device.runtime import Array
@@ -69,8 +68,7 @@ class Cuda:
 
     def take_floor(self) -> None:
         if not self._has_floor:
-            with baton.passed():
-                self._has_floor = self._floor.acquire()
+            self._has_floor = self._floor.acquire()
 
     def give_way(self) -> None:
         self._switch(self._urgent)
@@ -118,8 +116,7 @@ class Cuda:
         if not host.flags.c_contiguous or host.nbytes > array.nbytes:
             raise ValueError(f"expected at most {array.nbytes} contiguous bytes")
         if host.nbytes > STAGED_BYTES:
-            with baton.passed():
-                self._copy(array.data.ptr, _address(host), host.nbytes, runtime.memcpyHostToDevice)
+            self._copy(array.data.ptr, _address(host), host.nbytes, runtime.memcpyHostToDevice)
         elif host.nbytes:
             place = self._mailbox_place(host.nbytes)
             self._mailbox[place : place + host.nbytes] = host.reshape(-1).view(np.uint8).data
@@ -136,8 +133,7 @@ class Cuda:
         return place
 
     def _wait(self) -> None:
-        with baton.passed():
-            self.stream.synchronize()
+        self.stream.synchronize()
         self._mailbox_used = 0
 
     def upload(self, host: np.ndarray) -> Array:
@@ -153,10 +149,9 @@ class Cuda:
 
     def download(self, array: Array) -> np.ndarray:
         if array.nbytes > STAGED_BYTES:
-            with baton.passed():
-                host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
-                self._copy(_address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
-                self._wait()
+            host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
+            self._copy(_address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
+            self._wait()
             return host
         place = self._mailbox_place(array.nbytes)
         self._copy(self._mailbox_address + place, array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)

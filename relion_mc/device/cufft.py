@@ -10,7 +10,6 @@ from functools import cache
 
 import cupy
 
-from relion_mc.device import baton
 from relion_mc.errors import DeviceError
 
 REAL_TO_COMPLEX, COMPLEX_TO_REAL = 0x2A, 0x2C
@@ -77,8 +76,7 @@ class Plans:
         key = kind, shape, batch
         if key not in self._plans:
             self.trim(MAX_PLANS - 1)
-            with baton.passed():
-                self._plans[key] = Plan(*key)
+            self._plans[key] = Plan(*key)
         self._plans.move_to_end(key)
         return self._plans[key]
 

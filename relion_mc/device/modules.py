@@ -9,7 +9,6 @@ from typing import Any
 
 import cupy
 
-from relion_mc.device import baton
 from relion_mc.errors import DeviceError
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -35,7 +34,7 @@ def _module(gpu_id: int, source: str, defines: tuple[str, ...]) -> Any:
 @cache
 def load_kernel(gpu_id: int, source: str, kernel: str, defines: tuple[str, ...]) -> Any:
     """A launchable function. The GPU must be the thread's current one."""
-    with baton.passed(), _locks[gpu_id, source, defines]:
+    with _locks[gpu_id, source, defines]:
         try:
             return _module(gpu_id, source, defines).get_function(kernel).kernel
         except cupy.cuda.compiler.CompileException as error:

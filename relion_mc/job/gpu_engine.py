@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from cupy.cuda.memory import OutOfMemoryError
 
-from relion_mc.device import baton
 from relion_mc.device.cuda import CUDA_ERRORS
 from relion_mc.device.lanes import CONTEXT_BYTES, Gpu, Lane
 from relion_mc.device.runtime import Array
@@ -130,8 +129,7 @@ class GpuEngine:
                     watch(lane.cuda) as timer,
                 ):
                     maps = gpu.maps(lane, order.movie.shape[1:], order.gain, order.defects)
-                    with baton.held():
-                        correction = _correct(lane, loaded, *maps, fitting, timer)
+                    correction = _correct(lane, loaded, *maps, fitting, timer)
                     lane.cuda.stream.synchronize()
                 return correction
             except OutOfMemoryError:

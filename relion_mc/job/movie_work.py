@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from relion_mc.device import baton
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import replacing, write_text
@@ -20,6 +20,7 @@ from relion_mc.job.order import Order
 from relion_mc.job.outcome import Corrected, Entry, Finished
 from relion_mc.job.provenance import BLOCK, own_labels
 from relion_mc.job.resume import file_stamp, summarize
+from relion_mc.job.scribe import Scribe
 from relion_mc.job.settings import JobSettings
 from relion_mc.job.track_plot import format_track_plot
 from relion_mc.motion.geometry import binned_shape, check_shape
@@ -59,6 +60,7 @@ class MovieWork:
     def __init__(self, job: JobSettings, calibration: Calibration, timers: Timers) -> None:
         self._job, self._calibration, self._timers = job, calibration, timers
         self.records: dict[Finished, MotionRecord] = {}
+        self.scribe = Scribe()
         self._own_blocks = {BLOCK: own_labels(job)}
 
     def prepare(self, entry: Entry) -> JobOrder:
@@ -109,15 +111,11 @@ class MovieWork:
             for path, image in images.items():
                 statistics = (image.minimum, image.maximum, image.mean, image.standard_deviation)
                 mrc.write_image(path, image.data, image.pixel_size_angstrom, statistics)
-            cautions = _cautions(order) | _write_preview(root + PREVIEW_SUFFIX, correction)
-            with baton.held():
-                texts = {
-                    root + naming.LOG_SUFFIX: format_log(order, correction, record, list(images)),
-                    naming.track_plot(self._job.output_dir, entry.movie): format_track_plot(record),
-                    str(record_path): format_record(record),
-                }
-            for path, text in texts.items():
-                write_text(path, text)
+            draft = self.scribe.call(_draft, record, correction.thumbnail, correction.spectrum)
+            cautions = _cautions(order) | _write_preview(root + PREVIEW_SUFFIX, draft.preview)
+            write_text(root + naming.LOG_SUFFIX, format_log(order, correction, record, list(images)))
+            write_text(naming.track_plot(self._job.output_dir, entry.movie), draft.track_plot)
+            write_text(record_path, draft.record)
         finished = summarize(self._job, entry.movie, record, order.movie_bytes)
         if len(self.records) < KEPT_RECORDS:
             self.records[finished] = replace(record, hot_pixels=np.empty((0, 2), np.int64))
@@ -161,18 +159,31 @@ def _as_written(number: float) -> float:
     return float(format_value(float(number)))
 
 
-def _write_preview(path: str, correction: Correction) -> dict[str, str]:
-    """A fault in drawing becomes a caution; one in writing is a fault of the job."""
-    spectrum = correction.spectrum
+class _Draft(NamedTuple):
+    """The contents of a movie's small files. A preview that could not be drawn is the fault's description."""
+
+    record: str
+    track_plot: str
+    preview: bytes | str
+
+
+def _draft(record: MotionRecord, thumbnail: np.ndarray, spectrum: Image | None) -> _Draft:
+    preview: bytes | str
     try:
-        with baton.held():
-            if spectrum is None:
-                preview = encode_preview(correction.thumbnail, None)
-            else:
-                preview = encode_preview(correction.thumbnail, spectrum.data, spectrum.pixel_size_angstrom)
+        if spectrum is None:
+            preview = encode_preview(thumbnail, None)
+        else:
+            preview = encode_preview(thumbnail, spectrum.data, spectrum.pixel_size_angstrom)
     except Exception as error:
+        preview = repr(error)
+    return _Draft(format_record(record), format_track_plot(record), preview)
+
+
+def _write_preview(path: str, preview: bytes | str) -> dict[str, str]:
+    """A fault in drawing becomes a caution; one in writing is a fault of the job."""
+    if isinstance(preview, str):
         Path(path).unlink(missing_ok=True)
-        return {"preview": f"{path} could not be drawn: {error!r}"}
+        return {"preview": f"{path} could not be drawn: {preview}"}
     with replacing(path) as file:
         file.write(preview)
     return {}

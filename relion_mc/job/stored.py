@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from relion_mc.device import baton
 from relion_mc.device.decode import decode, scratch_bytes, suits_gpu
 from relion_mc.device.runtime import Array, FourierRuntime
 from relion_mc.device.strips import Layout, Strips
@@ -15,7 +14,7 @@ from relion_mc.formats.source import open_source
 from relion_mc.job.order import Order
 from relion_mc.motion.timer import Timer
 
-PIECE_BYTES = 8 << 20
+PIECE_BYTES = 24 << 20
 # The most that is uploaded at once. Decoders like many strips in flight, so most movies go whole.
 BATCH_BYTES = 768 << 20
 TAIL_BYTES = 64
@@ -35,6 +34,8 @@ class Stored:
         return np.dtype(np.float32) if self.layout.dtype == np.float16 else self.layout.dtype
 
     def part(self, frames: slice) -> tuple[Layout, np.ndarray]:
+        if frames == slice(0, len(self.layout.offsets)):
+            return self.layout, self.data
         layout, start, stop = _rebased(
             replace(self.layout, offsets=self.layout.offsets[frames], lengths=self.layout.lengths[frames])
         )
@@ -100,8 +101,7 @@ def _settle_faults(
         movie.drop_raw_frames((start * status.shape[1] + np.flatnonzero(status)).tolist())
         return
     for index in np.flatnonzero(status.any(axis=1)).tolist():
-        with baton.passed():
-            frame = movie.read(range(start + index, start + index + 1))
+        frame = movie.read(range(start + index, start + index + 1))
         runtime.copy_in(frame.astype(out.dtype, copy=False), out[index])
 
 

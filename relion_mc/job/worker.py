@@ -57,6 +57,9 @@ class Worker:
         self._clock, self._progress_s = WakingClock(), 0.0
         self._in_work: list[str] = []
         self._pipeline = Pipeline(devices, timers, work.prepare, work.finish, job.max_io_threads)
+        self._scribe = work.scribe
+        if devices.is_gpu:
+            work.scribe.start(MovieWork.__module__, "imagecodecs")
         self._ended: queue.SimpleQueue[tuple[str, Future[Corrected]]] = queue.SimpleQueue()
         self.capacity: int = self._pipeline.capacity
 
@@ -86,3 +89,4 @@ class Worker:
     def close(self) -> None:
         """Drop the movies that are not being written yet. Those that are can still be collected."""
         self._pipeline.close(cancel=True)
+        self._scribe.close()

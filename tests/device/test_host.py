@@ -1,10 +1,7 @@
-"""The CPU's workspace, and the baton."""
-
-import threading
+"""The CPU's workspace."""
 
 import numpy as np
 
-from relion_mc.device import baton
 from relion_mc.device.workspace import SMALL_BYTES, Workspace
 
 
@@ -18,21 +15,3 @@ def test_workspace_arrays_never_overlap_and_return_with_their_last_view():
     assert workspace.empty((SMALL_BYTES,), np.uint8).flags.owndata
     del view
     assert workspace.empty((SMALL_BYTES,), np.uint8).ctypes.data == address
-
-
-def test_another_thread_runs_only_while_the_baton_is_passed():
-    steps = []
-
-    def other():
-        with baton.held():
-            steps.append("other")
-
-    thread = threading.Thread(target=other)
-    with baton.held():
-        thread.start()
-        thread.join(0.05)
-        steps.append("before")
-        with baton.passed(), baton.passed():
-            thread.join()
-        steps.append("after")
-    assert steps == ["before", "other", "after"]
