@@ -26,7 +26,7 @@ _MAX_GRID_ROWS = 65535
 
 # One GPU thread reads a Deflate strip several hundred times more slowly than 16 CPU threads read a
 # movie. The GPU wins with that many strips at once, or with strips too short for it to matter.
-_MIN_DEFLATE_BATCH = 512
+_MIN_DEFLATE_BATCH = 256
 _SHORT_DEFLATE_BYTES = 8192
 
 _DEFLATE_SLIDING_WINDOW_BYTES = 46 << 10
