@@ -1,6 +1,6 @@
 """Long jobs: python -m benchmarks.soak CASE [CASE ...]
 
-flat     memory, threads and open files, summed over ranks, early and late in a job (5,000 movies)
+flat     memory, threads and open files, summed over processes, early and late in a job (5,000 movies)
 resume   the time to continue a finished job that has one new movie (20,000 movies)
 ranks    two single-thread CPU ranks against one, on two cores (1,500 movies)
 
@@ -79,8 +79,8 @@ def _sample(output: Path, movies: int, samples: list[tuple[float, ...]], done: t
     while not done.wait(SAMPLING_INTERVAL_S):
         with contextlib.suppress(OSError, psutil.Error):
             finished = (output / INDEX_NAME).read_bytes().count(b"\n") - 1
-            ranks = [p for p in psutil.Process().children(recursive=True) if not p.children()]
-            usage = [(p.memory_info().rss / 1e6, p.num_threads(), p.num_fds()) for p in ranks]
+            processes = psutil.Process().children(recursive=True)
+            usage = [(p.memory_info().rss / 1e6, p.num_threads(), p.num_fds()) for p in processes]
             if usage:
                 samples.append((finished / movies, *map(sum, zip(*usage, strict=True))))
             for image in output.glob(f"{LINKS}/*.mrc"):
