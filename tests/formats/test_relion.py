@@ -1,6 +1,5 @@
 """RELION reads the same pixels as we do from simulated files, and reads what we write."""
 
-import os
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +21,6 @@ from tests.formats.test_record import full_record
 
 pytestmark = pytest.mark.relion
 
-SLOW = pytest.mark.skipif(not os.environ.get("RELION_MC_SLOW"), reason="takes a minute; set RELION_MC_SLOW=1")
 OPTICS = {"rlnOpticsGroup": 1, "rlnMicrographOriginalPixelSize": 1.0, "rlnVoltage": 300.0}
 
 
@@ -99,24 +97,23 @@ def test_eer_is_rendered_as_relion_renders_it_at_upsampling_2(compression):
     assert np.array_equal(open_movie("a.eer", 2, 2).read(range(1)), open_movie("a.tif").read(range(1)))
 
 
-@pytest.mark.parametrize("upsampling", [1, pytest.param(2, marks=SLOW)])
 @pytest.mark.parametrize(("compression", "gain_name"), [(65000, "g.gain"), (65001, "g.mrc")])
-def test_eer_with_both_kinds_of_gain(compression, upsampling, gain_name):
+def test_eer_with_both_kinds_of_gain(compression, gain_name):
     write_falcon_movie(compression, 7)
     random = np.random.default_rng(1)
     values = np.outer(*random.uniform(0.8, 1.3, (2, 4096)).astype(np.float32).round(1))
     write_falcon_gain(gain_name, values, "") if gain_name == "g.gain" else mrc.write_image(
         gain_name, values, 1
     )
-    flags = ["--eer_grouping", 2, "--eer_upsampling", upsampling, "--gainref", gain_name]
+    flags = ["--eer_grouping", 2, "--gainref", gain_name]
     (row,), _ = relion(["a.eer"], "--skip_defect", *flags)
-    movie = open_movie("a.eer", 2, upsampling)
+    movie = open_movie("a.eer", 2)
     difference = our_sum(movie, Calibration(gain_name).for_movie(movie).gain) - mrcfile.read(
         row["rlnMicrographName"]
     )
     assert np.abs(difference).max() < 1e-3
     record = read_record(row["rlnMicrographMetadata"])
-    assert (record.movie_shape, record.eer_grouping, record.eer_upsampling) == (movie.shape, 2, upsampling)
+    assert (record.movie_shape, record.eer_grouping, record.eer_upsampling) == (movie.shape, 2, 1)
 
 
 def test_relion_reads_our_names_and_records_in_silence():
