@@ -1,7 +1,8 @@
 """The CPU decoder of EER event streams, compiled by numba on first use."""
 
-import numba
 import numpy as np
+
+from relion_mc.device.twins.compiler import compiled
 
 # Follows every stream, so that a code can always be taken from three bytes.
 _PADDING_BYTES = 2
@@ -21,7 +22,8 @@ def add_events(
     return False
 
 
-def _walk_stream(
+@compiled
+def _walk(
     stream: np.ndarray,
     side: int,
     run_bits: int,
@@ -60,9 +62,3 @@ def _walk_stream(
         out[y, x] += step
         pixel += 1
     return pixel == pixels
-
-
-try:
-    _walk = numba.njit(nogil=True, cache=True)(_walk_stream)
-except RuntimeError:  # Neither the installation nor the home folder can hold a cache.
-    _walk = numba.njit(nogil=True)(_walk_stream)

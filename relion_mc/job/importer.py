@@ -9,11 +9,12 @@ from typing import Literal
 
 from relion_mc.errors import InputError
 from relion_mc.formats.star import Block, Table, Value, format_value, read_star, write_star
+from relion_mc.job.listing import BINNED_PIXEL_SIZE, GROUP, MOVIE, PIXEL_SIZE, VOLTAGE
 from relion_mc.job.wildcards import expand_wildcards
 
 Kind = Literal["movies", "micrographs"]
-NAME_LABELS = {"movies": "rlnMicrographMovieName", "micrographs": "rlnMicrographName"}
-GROUP_NAME, GROUP_NUMBER, MTF = "rlnOpticsGroupName", "rlnOpticsGroup", "rlnMtfFileName"
+NAME_LABELS = {"movies": MOVIE, "micrographs": "rlnMicrographName"}
+GROUP_NAME, MTF = "rlnOpticsGroupName", "rlnMtfFileName"
 MIN_BEAM_TILT_MRAD = 0.001
 # What an optics group holds in a column that only other groups need.
 ABSENT_OPTICS = {MTF: "", "rlnBeamTiltX": "0.000000", "rlnBeamTiltY": "0.000000"}
@@ -42,13 +43,13 @@ class OpticsGroup:
 
     def row(self, number: int, kind: Kind) -> dict[str, str]:
         """This group's row of the optics table, in RELION's order of columns."""
-        row: dict[str, Value] = {GROUP_NAME: self.name, GROUP_NUMBER: number}
+        row: dict[str, Value] = {GROUP_NAME: self.name, GROUP: number}
         if self.mtf_path:
             row[MTF] = self.mtf_path
         if kind == "micrographs":
-            row["rlnMicrographPixelSize"] = self.pixel_size_angstrom
-        row["rlnMicrographOriginalPixelSize"] = self.pixel_size_angstrom
-        row["rlnVoltage"] = self.voltage_kv
+            row[BINNED_PIXEL_SIZE] = self.pixel_size_angstrom
+        row[PIXEL_SIZE] = self.pixel_size_angstrom
+        row[VOLTAGE] = self.voltage_kv
         row["rlnSphericalAberration"] = self.spherical_aberration_mm
         row["rlnAmplitudeContrast"] = self.amplitude_contrast
         if sum(map(abs, self.beam_tilt_mrad)) > MIN_BEAM_TILT_MRAD:
@@ -77,7 +78,7 @@ def import_files(
     number = _group_number(optics, group, kind, warn)
     new_names = _unlisted(names, files, NAME_LABELS[kind], number)
     if new_names:
-        _append(files, {NAME_LABELS[kind]: new_names, GROUP_NUMBER: [str(number)] * len(new_names)})
+        _append(files, {NAME_LABELS[kind]: new_names, GROUP: [str(number)] * len(new_names)})
     output.parent.mkdir(parents=True, exist_ok=True)
     write_star(output, {**blocks, "optics": optics, kind: files})
     return len(files), len(new_names)
@@ -110,7 +111,7 @@ def _old_tables(blocks: Mapping[str, Block], kind: Kind, path: Path) -> tuple[Ta
 
 def _group_number(optics: Table, group: OpticsGroup, kind: Kind, warn: Callable[[str], None]) -> int:
     """The group's number in the optics table, to which it is added if its name is new."""
-    numbers = [int(number) for number in optics.numbers(GROUP_NUMBER)] if len(optics) else []
+    numbers = [int(number) for number in optics.numbers(GROUP)] if len(optics) else []
     if not numbers or group.name not in optics[GROUP_NAME]:
         number = max(numbers, default=0) + 1
         _append(optics, {label: [value] for label, value in group.row(number, kind).items()})
@@ -137,7 +138,7 @@ def _unlisted(names: Sequence[str], files: Table, label: str, number: int) -> li
     if not len(files):
         return list(names)
     rows = {name.removeprefix("./"): row for row, name in enumerate(files[label])}
-    groups = files.numbers(GROUP_NUMBER)
+    groups = files.numbers(GROUP)
     for name in names:
         row = rows.get(name.removeprefix("./"))
         if row is not None and groups[row] != number:

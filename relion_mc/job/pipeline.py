@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -80,11 +80,11 @@ class _Stage:
                 item.fail(error)
             del item
 
-    def finish(self, deadline: float | None) -> None:
+    def finish(self, deadline: float) -> None:
         for _ in self.threads:
             self._items.put(None)
         for thread in self.threads:
-            thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
 @dataclass(frozen=True)
@@ -166,12 +166,6 @@ class Pipeline(Generic[Task, Done]):
         self._lanes = _Stage("lane", lanes, 1, self._compute)
         self._readers = _Stage("reader", readers, 0, self._read)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        self.close(cancel=kind is not None)
-
     def submit(self, task: Task, name: str) -> Future[Done]:
         """Never blocks. A bad movie's future holds InputError; any other exception is the job's fault."""
         future: Future[Done] = Future()
@@ -180,15 +174,14 @@ class Pipeline(Generic[Task, Done]):
         self._readers.put(_Item(task, name, future))
         return future
 
-    def close(self, cancel: bool = False) -> None:
-        """Wait for all movies, or with `cancel` only, and not for ever, for those being written."""
-        if cancel:
-            for future in list(self._pending):
-                future.cancel()
+    def close(self) -> None:
+        """Cancel the movies that are not being written, and wait, but not for ever, for those that are."""
+        for future in list(self._pending):
+            future.cancel()
         now = time.monotonic()
-        self._readers.finish(now + ABANDON_AFTER_S if cancel else None)
-        self._lanes.finish(now + ABANDON_AFTER_S if cancel else None)
-        self._writers.finish(now + ABANDON_WRITING_AFTER_S if cancel else None)
+        self._readers.finish(now + ABANDON_AFTER_S)
+        self._lanes.finish(now + ABANDON_AFTER_S)
+        self._writers.finish(now + ABANDON_WRITING_AFTER_S)
         self._cleanup.close()
 
     def _read(self, _: int, item: _Item) -> None:

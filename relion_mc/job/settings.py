@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
-from relion_mc.errors import InputError
+from relion_mc.errors import require
 from relion_mc.motion.settings import Settings
 
 DEVICES = ("auto", "cpu", "gpu")
@@ -107,9 +107,7 @@ class JobSettings:
             (memory is None or memory > 0, "--gpu_memory", "more than 0 GB", memory),
             (self.threads >= 1, "threads (--j)", "1 or more", self.threads),
         ]
-        for holds, name, expected, found in checks:
-            if not holds:
-                raise InputError(f"{name}: expected {expected}, found {found}")
+        require(checks)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from relion_mc.errors import InputError
-from relion_mc.formats.readers import open_movie
 from relion_mc.job.inputs import is_table, list_files, matching_files, read_listing
 from relion_mc.job.listing import Listing
+from relion_mc.job.movie_work import open_entry
 from relion_mc.job.outcome import Entry
 from relion_mc.job.settings import JobSettings
 
@@ -136,7 +136,7 @@ class Watcher:
     def _looks_whole(self, entry: Entry) -> bool:
         """A TIFF whose writer has paused between two frames is a valid, shorter movie."""
         try:
-            frames = open_movie(entry.movie, self._job.eer_grouping, self._job.eer_upsampling).shape[0]
+            frames = open_entry(self._job, entry).shape[0]
         except InputError:
             return False
         counts, group = self._frame_counts, entry.optics_group

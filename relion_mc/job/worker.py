@@ -88,5 +88,5 @@ class Worker:
 
     def close(self) -> None:
         """Drop the movies that are not being written yet. Those that are can still be collected."""
-        self._pipeline.close(cancel=True)
+        self._pipeline.close()
         self._scribe.close()

@@ -50,7 +50,7 @@ class Refiner:
             return refine(self.likelihood, start_px, solver, steps, pixel)
 
     def settle(self, start_px: np.ndarray, local: bool) -> Fit:
-        """Fit until the windows' pull is lost in the noise. With real specimens the first fit does."""
+        """Fit until the windows' pull is lost in the noise. At realistic noise the first fit does."""
         fit = self.fit(start_px, local)
         for _ in range(MAX_RECUTS):
             share, lag_px = self.likelihood.window_bias(fit.signal, fit.shifts_px)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from relion_mc.errors import InputError
+from relion_mc.errors import require
 
 MIN_PATCHES = 3
 MIN_VOLTAGE_KV = 78.0
@@ -84,9 +84,7 @@ class Settings:
             (1 <= self.bin_factor < math.inf, "binning (--bin_factor)", "1 or more", self.bin_factor),
             (size > 0 and size % 2 == 0, "spectrum size (--ps_size)", "a positive even number", size),
         ]
-        for holds, name, expected, found in checks:
-            if not holds:
-                raise InputError(f"{name}: expected {expected}, found {found}")
+        require(checks)
 
     @property
     def wants_local_motion(self) -> bool:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from relion_mc.errors import InputError
+from relion_mc.errors import require
 from relion_mc.motion.settings import Settings
 
 Encoding = Literal["deflate16", "lzw8", "eer"]
@@ -77,9 +77,10 @@ class Workload:
             (0 <= self.signal < math.inf, "signal", "0 or more", self.signal),
             (self.encoding != "eer" or self.width == self.height, "EER size", "a square", size),
         ]
-        for holds, name, expected, found in checks:
-            if not holds:
-                raise InputError(f"{name} of a simulated movie: expected {expected}, found {found}")
+        require(
+            (holds, f"{name} of a simulated movie", expected, found)
+            for holds, name, expected, found in checks
+        )
 
     @property
     def frame_shape(self) -> tuple[int, int]:
