@@ -7,7 +7,6 @@ import numpy as np
 
 TAPER_FRACTION = 1 / 16
 MIN_TAPER_PX = 6
-BATCH_PIXELS = 36_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +91,3 @@ def make_band(tile_shape: tuple[int, int], cutoff: float) -> Band:
         window_scale=float(1 / np.linalg.norm(windows[0]) / np.linalg.norm(windows[1])),
         window_spectra=np.concatenate([np.fft.fft(w) / w.sum() for w in windows]).astype(np.complex64),
     )
-
-
-def frames_per_batch(pixels: int, frames: int) -> int:
-    """How many frames, with this many pixels in their tiles, a GPU transforms at once."""
-    batches = -(-frames // max(BATCH_PIXELS // pixels, 1))
-    return -(-frames // batches)

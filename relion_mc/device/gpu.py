@@ -6,13 +6,14 @@ from functools import lru_cache
 import numpy as np
 import numpy.typing as npt
 
-from relion_mc.device.band import Band, frames_per_batch
+from relion_mc.device.band import Band
+from relion_mc.device.cutting import plan_cutting
 from relion_mc.device.resampling import CELL_ROWS, tap_table
 from relion_mc.device.runtime import Array, FourierRuntime
 
 THREADS = 256
-CUT_THREADS = 128
 WARP_BLOCK = (32, 8)
+FRAMES_AT_ONCE = 4  # As in kernels/tiles.cu.
 PIXEL_TYPES = {
     "uint8": "unsigned char",
     "int8": "signed char",
@@ -117,23 +118,23 @@ class GpuBackend:
         band: Band,
         out: Array,
     ) -> None:
-        # The batch is that of the whole movie, however it is chunked: cuFFT may round differently in another.
-        (rows, columns), count = band.tile_shape, origins.shape[1]
-        batch = frames_per_batch(count * rows * columns, len(origins))
-        places, cut = self.upload(origins[held]), self.empty((batch * count, rows, columns))
-        window_spectra = self._table(band, "window_spectra")
-        across = _blocks(columns, CUT_THREADS // binning)
-        for first in range(0, len(frames), batch):
-            part, corners = frames[first : first + batch], places[first:]
+        cutting, tiles = plan_cutting(band, binning), origins.shape[1]
+        cuts, defines = len(frames) * tiles, _DEFINES[frames.dtype] + cutting.defines
+        strips = self.empty((cutting.batch(cuts), *cutting.strips_shape), np.complex64)
+        places, out = self.upload(origins[held]), out[held]
+        along_y = self._table(band, "window_spectra")
+        along_x, row_starts = along_y[band.tile_shape[0] :], self._table(band, "row_starts")
+        for first in range(0, cuts, len(strips)):
+            batch = min(len(strips), cuts - first)
             self._launch(
-                "pixels", "cut_tiles", (len(part) * across, _blocks(rows, 8), count), CUT_THREADS,
-                part, *part.shape, gain, binning, corners, rows, columns, *band.tapers, band.window_scale,
-                cut, defines=_DEFINES[frames.dtype],
+                "cutting", "transform_rows", (batch, cutting.row_blocks), THREADS,
+                frames, *frames.shape, gain, places, tiles, first, band.tapers[1], along_x, strips,
+                defines=defines,
             )  # fmt: skip
             self._launch(
-                "tiles", "keep_band", (len(part) * count, _blocks(band.size)), THREADS,
-                self.runtime.rfft2(cut), rows, columns, corners, *self._frequencies(band), window_spectra,
-                out[held.start + first :],
+                "cutting", "transform_strips", (batch, cutting.strip_blocks), THREADS,
+                strips, len(frames), places, tiles, first, band.tapers[0], along_y, band.window_scale,
+                row_starts, band.reach, out, defines=defines,
             )  # fmt: skip
 
     def mean_power(self, spectra: Array) -> Array:
@@ -172,8 +173,9 @@ class GpuBackend:
     ) -> np.ndarray:  # fmt: skip
         out = self.empty((*shifts.shape[:2], 3))
         self._launch(
-            "tiles", "shift_derivatives", spectra.shape[:2], THREADS,
-            spectra, *self._frequencies(band), shifts, fading, pattern, sums, self.upload(weight), trust, out,
+            "tiles", "shift_derivatives", (_blocks(len(spectra), FRAMES_AT_ONCE), spectra.shape[1]), THREADS,
+            spectra, len(spectra), *self._frequencies(band), shifts, fading, pattern, sums,
+            self.upload(weight), trust, out,
         )  # fmt: skip
         return self.download(out).astype(float)
 
@@ -268,8 +270,8 @@ class GpuBackend:
         self._launch(
             "warp", "warp", grid, WARP_BLOCK,
             frames, *frames.shape, gain, self.upload(global_px), self.upload(field_px), *field_px.shape[1:3],
-            self._taps, self.upload(factors), images, *margin, rows, columns, add, out,
-            defines=_DEFINES[frames.dtype],
+            self._taps, self.upload(factors), *margin, rows, columns, add, out,
+            defines=(*_DEFINES[frames.dtype], f"IMAGES={images}"),
         )  # fmt: skip
 
     def cut_image(

@@ -4,12 +4,13 @@ from functools import cache
 
 import numpy as np
 
-# kernels/warp.cu repeats these four.
+# kernels/warp.cu repeats these three.
 TAPS = 8
 PHASES = 256
 CELL_ROWS = 8
-MAX_IMAGES = 6
 
+# The sums that a GPU thread holds in its registers.
+MAX_IMAGES = 6
 PASSBAND_CYCLES_PER_PX = 0.4
 WEIGHT_DECAY = 1.0
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from relion_mc.device.band import Band, make_band, taper_px
+from relion_mc.device.cutting import LONGEST_TILE_PX
 from relion_mc.errors import InputError
 from relion_mc.motion.settings import Settings
 
@@ -29,7 +30,6 @@ LARGEST_TILE_FRACTION = 0.8
 # The search drops the frequencies at which its low-pass filter is below this.
 SEARCH_FILTER_FLOOR = 0.05
 SEARCH_CYCLES_PER_PX = 0.35
-LARGEST_SEARCH_PX = 2048
 MIN_REACH = 6
 
 SPECTRUM_PIXEL_ANGSTROM = 1.4
@@ -50,8 +50,8 @@ def fast_size(least: int, multiple: int = 4) -> int:
     return count * multiple
 
 
-def _fast_size_within(most: int) -> int:
-    return next(4 * count for count in range(most // 4, 0, -1) if _is_fast(count))
+def _tile_side(most: int) -> int:
+    return next(4 * count for count in range(min(most, LONGEST_TILE_PX) // 4, 0, -1) if _is_fast(count))
 
 
 def binned_shape(shape: Shape, bin_factor: float) -> Shape:
@@ -146,9 +146,9 @@ def _map_shape(low: Band) -> Shape:
 def whole_frame_tiling(shape: Shape, settings: Settings) -> Tiling:
     """One tile, nearly the whole frame, binned as far as the search's filter allows."""
     cutoff = _search_cutoff(settings)
-    wanted = max(int(SEARCH_CYCLES_PER_PX / cutoff), -(-max(shape) // LARGEST_SEARCH_PX))
+    wanted = max(int(SEARCH_CYCLES_PER_PX / cutoff), -(-max(shape) // LONGEST_TILE_PX))
     binning = max(1, min(wanted, min(shape) // MIN_TILE_PX, MAX_BINNING))
-    tile_shape = _fast_size_within(shape[0] // binning), _fast_size_within(shape[1] // binning)
+    tile_shape = _tile_side(shape[0] // binning), _tile_side(shape[1] // binning)
     band = _band(tile_shape, cutoff * binning)
     return Tiling(binning, (1, 1), band, band, _map_shape(band))
 
@@ -168,7 +168,7 @@ def fine_tiling(shape: Shape, settings: Settings) -> Tiling:
     wanted = min(max(shorter / TILES_ACROSS, smallest), largest)
     wanted = min(wanted, shorter / 4) if settings.wants_local_motion else min(largest, shorter / 2)
     wanted = max(wanted, MIN_TILE_PX, max(rows, columns) / MAX_TILES_ACROSS)
-    side = _fast_size_within(int(min(wanted, LARGEST_TILE_FRACTION * shorter)))
+    side = _tile_side(int(min(wanted, LARGEST_TILE_FRACTION * shorter)))
     step = side - taper_px(side)
     counts = 1 + round((rows - side) / step), 1 + round((columns - side) / step)
     band = _band((side, side), pixel * binning / REFINE_RESOLUTION_ANGSTROM)

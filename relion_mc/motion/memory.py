@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 
-from relion_mc.device.band import frames_per_batch
+from relion_mc.device.cutting import plan_cutting
 from relion_mc.device.resampling import MAX_IMAGES
 from relion_mc.motion.geometry import MIN_ALIGNED_SIDE_PX, Tiling, fine_tiling, whole_frame_tiling
 from relion_mc.motion.render import STREAMED_IMAGES, canvas_for, frame_factors
@@ -15,15 +15,12 @@ SPARE_BYTES = 16 << 20
 
 def _alignment_floats(frames: int, tiling: Tiling, patches: int) -> int:
     coefficients = tiling.count * tiling.band.size
-    pixels = tiling.count * math.prod(tiling.band.tile_shape)
-    # A large transform takes a work area besides its input and its output.
-    cutting = (3 if tiling.count == 1 else 2.1) * pixels * frames_per_batch(pixels, frames)
+    cutting = plan_cutting(tiling.band, tiling.binning)
+    strips = 2 * cutting.batch(frames * tiling.count) * math.prod(cutting.strips_shape)
     searching = 4 * (frames + 1) * tiling.count * tiling.low.size + 3 * frames * patches * math.prod(
         tiling.map_shape
     )
-    return (2 * frames + 2) * coefficients + int(
-        max(cutting, searching + 9 * coefficients, 16 * coefficients)
-    )
+    return (2 * frames + 2) * coefficients + max(strips, searching + 9 * coefficients, 16 * coefficients)
 
 
 @lru_cache(maxsize=16)

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from relion_mc.device import cutting
+from relion_mc.device.band import make_band
 from relion_mc.device.cpu import CpuBackend
 from relion_mc.motion.correct import correct_frames
 from relion_mc.motion.frames import Frames, whole_frames
@@ -116,6 +118,27 @@ def test_gpu_result_ignores_chunks_and_pixel_type(kind, movie):
 
 def test_cpu_result_ignores_chunks_and_threads(movie):
     assert_identical(run(CpuBackend(3), movie, chunk=2), run(CpuBackend(1), movie))
+
+
+@every_gpu
+@pytest.mark.parametrize(
+    ("tile_shape", "binning", "cutoff"),
+    [((24, 20), 9, 0.45), ((256, 300), 1, 0.25), ((36, 2048), 1, 0.3), ((1296, 100), 3, 0.1)],
+)
+def test_tile_spectra_agree_in_every_shape_and_batch(kind, tile_shape, binning, cutoff, monkeypatch):
+    rng, band = np.random.default_rng(0), make_band(tile_shape, cutoff)
+    monkeypatch.setattr(cutting, "SCRATCH_BYTES", 4 * 8 * tile_shape[0] * int(band.kx.max()))
+    shape = (2, *((side + 5) * binning + 1 for side in tile_shape))
+    counts, gain = rng.poisson(50, shape), rng.uniform(0.9, 1.1, shape[1:])
+    origins = rng.uniform(0, 5, (3, 5, 2)).astype(np.float32)
+    origins[1, :3] = (0, 0), (5, 5), (-1, -1)
+    found = []
+    for backend in gpu_backend(kind), CpuBackend():
+        out, frames = backend.zeros((3, 5, 2, band.size)), backend.upload(counts, np.uint8)
+        backend.tile_spectra(frames, backend.upload(gain), binning, slice(1, 3), origins, band, out)
+        found.append(backend.download(out))
+    np.testing.assert_allclose(*found, atol=1e-3 * found[1].std())
+    assert not found[0][0].any() and not found[0][1, 2].any()
 
 
 @every_gpu

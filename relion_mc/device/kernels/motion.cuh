@@ -1,5 +1,7 @@
 // Helpers of the kernels that estimate and apply motion.
 
+#pragma once
+
 #ifndef PIXEL
 #define PIXEL unsigned char
 #endif

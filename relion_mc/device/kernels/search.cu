@@ -96,7 +96,7 @@ __device__ inline float parabola_peak(float before, float peak, float after) {
     return curvature < 0 ? fminf(fmaxf((before - after) / (2 * curvature), -1.0f), 1.0f) : 0.0f;
 }
 
-// A block finds the peak of one map. Of equal scores the first wins.
+// A block finds the peak of one map, a warp to a row. Of equal scores the first wins.
 extern "C" __global__ void find_peaks(const float* __restrict__ maps, int rows, int columns, float radius,
                                       float penalty, float hurdle, float2* __restrict__ out) {
     int pixels = rows * columns;
@@ -107,15 +107,18 @@ extern "C" __global__ void find_peaks(const float* __restrict__ maps, int rows, 
     squares = block_reduce(squares, Add());
     float scale = squares > 0 ? (float)sqrt(pixels / squares) : 0.0f, best = 0;
     int place = 0;
-#pragma unroll 8
-    for (int i = threadIdx.x; i < pixels; i += blockDim.x) {
-        float z = fmaxf(map[i] * scale, 0.0f), score = z * z / 2;
-        if (score <= best) continue;
-        float x = signed_index(i % columns, columns), y = signed_index(i / columns, rows);
-        score -= penalty * __logf(1 + (x * x + y * y) / (radius * radius));
-        if (score > best) {
-            best = score;
-            place = i;
+    for (int row = threadIdx.x / 32; row < rows; row += blockDim.x / 32) {
+        float y = signed_index(row, rows), least_cost = penalty * __logf(1 + y * y / (radius * radius));
+#pragma unroll 10
+        for (int column = threadIdx.x % 32; column < columns; column += 32) {
+            float z = fmaxf(map[row * columns + column] * scale, 0.0f), score = z * z / 2;
+            if (score - least_cost <= best) continue;
+            float x = signed_index(column, columns);
+            score -= penalty * __logf(1 + (x * x + y * y) / (radius * radius));
+            if (score > best) {
+                best = score;
+                place = row * columns + column;
+            }
         }
     }
     float highest = block_reduce(best, Most()), at_origin = fmaxf(map[0] * scale, 0.0f);

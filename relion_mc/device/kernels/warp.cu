@@ -1,12 +1,17 @@
-// Resamples (frame, y, x) frames of PIXEL by their shifts and adds them into (image, y, x) sums.
+// Resamples (frame, y, x) frames of PIXEL by their shifts and adds them into (IMAGES, y, x) sums.
 //
 // A block of 32 x 8 threads makes 32 x 64 pixels of every image. For each frame it stages the source
 // pixels, times the gain, in shared memory. A thread makes one column of CELL_ROWS pixels, which share
-// one shift, so that the filter separates: 15 rows are filtered along x, and the results along y.
+// one shift, so that the filter separates: 15 rows are filtered along x, and the results along y. The next
+// frame's pixels are on their way from memory meanwhile.
 
 #include "motion.cuh"
 
-constexpr int TAPS = 8, PHASES = 256, CELL_ROWS = 8, MAX_IMAGES = 6;
+#ifndef IMAGES
+#define IMAGES 4
+#endif
+
+constexpr int TAPS = 8, PHASES = 256, CELL_ROWS = 8;
 constexpr int BLOCK_COLUMNS = 32, BLOCK_CELLS = 8, THREADS = BLOCK_COLUMNS * BLOCK_CELLS;
 // How far a thread's shift may differ from that at the block's centre. Real fields vary 20 times less.
 constexpr int SLACK = 4;
@@ -52,64 +57,95 @@ __device__ inline int2 source_steps(float2 shift, const float2* nodes, int nodes
     return make_int2((int)rintf(-shift.x * PHASES), (int)rintf(-shift.y * PHASES));
 }
 
-__device__ inline void stage_pixels(float* stage, const PIXEL* __restrict__ frame, const float* __restrict__ gain,
-                                    int height, int width, int top, int left) {
-    int thread = threadIdx.y * BLOCK_COLUMNS + threadIdx.x;
-    if (top >= 0 && left >= 0 && top + STAGE_ROWS <= height && left + STAGE_COLUMNS <= width) {
-        constexpr int ROWS_AT_ONCE = THREADS / STAGE_COLUMNS;
-        static_assert(STAGE_ROWS % ROWS_AT_ONCE == 0, "the stage is filled in whole steps");
-        if (thread >= ROWS_AT_ONCE * STAGE_COLUMNS) return;
-        int at = (top + thread / STAGE_COLUMNS) * width + left + thread % STAGE_COLUMNS;
-#pragma unroll 8
-        for (int i = 0; i < STAGE_ROWS / ROWS_AT_ONCE; i++, at += ROWS_AT_ONCE * width)
-            stage[thread + i * ROWS_AT_ONCE * STAGE_COLUMNS] = (float)frame[at] * gain[at];
-        return;
-    }
-#pragma unroll 1
-    for (int i = thread; i < STAGE_ROWS * STAGE_COLUMNS; i += THREADS) {
-        int at = mirrored(top + i / STAGE_COLUMNS, height) * width + mirrored(left + i % STAGE_COLUMNS, width);
-        stage[i] = (float)frame[at] * gain[at];
-    }
+__device__ inline int2 whole_pixels(int2 steps) {
+    static_assert(PHASES == 1 << 8, "the shifts divide by PHASES");
+    return make_int2(steps.x >> 8, steps.y >> 8);
 }
+
+// One thread's share of the pixels that a block stages. Those of a block at the frame's edge are not loaded ahead.
+struct Fetch {
+    static constexpr int ROWS_AT_ONCE = THREADS / STAGE_COLUMNS, STEPS = STAGE_ROWS / ROWS_AT_ONCE;
+    static_assert(STAGE_ROWS % ROWS_AT_ONCE == 0, "the stage is filled in whole steps");
+    const PIXEL* __restrict__ frames;
+    const float* __restrict__ gain;
+    int height, width, thread;
+    PIXEL pixels[STEPS];
+    float gains[STEPS];
+
+    __device__ bool is_inside(int2 corner) const {
+        return corner.y >= 0 && corner.x >= 0 && corner.y + STAGE_ROWS <= height && corner.x + STAGE_COLUMNS <= width;
+    }
+
+    __device__ __forceinline__ void load(int t, int2 corner) {
+        if (!is_inside(corner) || thread >= ROWS_AT_ONCE * STAGE_COLUMNS) return;
+        const PIXEL* frame = frames + (Index)t * height * width;
+        int at = (corner.y + thread / STAGE_COLUMNS) * width + corner.x + thread % STAGE_COLUMNS;
+#pragma unroll
+        for (int i = 0; i < STEPS; i++, at += ROWS_AT_ONCE * width) pixels[i] = frame[at], gains[i] = gain[at];
+    }
+
+    __device__ __forceinline__ void store(int t, int2 corner, float* stage) const {
+        if (thread >= ROWS_AT_ONCE * STAGE_COLUMNS) return;
+        if (is_inside(corner)) {
+#pragma unroll
+            for (int i = 0; i < STEPS; i++) stage[thread + i * ROWS_AT_ONCE * STAGE_COLUMNS] = pixels[i] * gains[i];
+            return;
+        }
+        const PIXEL* frame = frames + (Index)t * height * width;
+        int column = mirrored(corner.x + thread % STAGE_COLUMNS, width);
+#pragma unroll 4
+        for (int row = thread / STAGE_COLUMNS; row < STAGE_ROWS; row += ROWS_AT_ONCE) {
+            int at = mirrored(corner.y + row, height) * width + column;
+            stage[row * STAGE_COLUMNS + thread % STAGE_COLUMNS] = frame[at] * gain[at];
+        }
+    }
+};
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
     warp(const PIXEL* __restrict__ frames, int count, int height, int width, const float* __restrict__ gain,
          const float2* __restrict__ whole, const float2* __restrict__ field, int nodes_y, int nodes_x,
-         const float4* __restrict__ table, const float* __restrict__ factors, int images, int margin_y,
-         int margin_x, int rows, int columns, int add, float* __restrict__ out) {
-    __shared__ float stage[STAGE_ROWS * STAGE_COLUMNS];
-    __shared__ int2 centre;
+         const float4* __restrict__ table, const float* __restrict__ factors, int margin_y, int margin_x,
+         int rows, int columns, int add, float* __restrict__ out) {
+    __shared__ float stages[2][STAGE_ROWS * STAGE_COLUMNS];
+    __shared__ int2 centres[2];
     int block_left = blockIdx.x * BLOCK_COLUMNS, block_top = blockIdx.y * BLOCK_CELLS * CELL_ROWS;
     int column = block_left + threadIdx.x, first_row = block_top + threadIdx.y * CELL_ROWS;
-    float along_x[4], along_y[4], sums[MAX_IMAGES][CELL_ROWS];
+    float along_x[4], along_y[4], sums[IMAGES][CELL_ROWS];
     field += spline_weights(first_row - margin_y + (CELL_ROWS - 1) / 2.0f, height, nodes_y, along_y) * nodes_x +
              spline_weights(column - margin_x, width, nodes_x, along_x);
 #pragma unroll
-    for (int image = 0; image < MAX_IMAGES; image++)
+    for (int image = 0; image < IMAGES; image++)
 #pragma unroll
         for (int j = 0; j < CELL_ROWS; j++) {
-            bool present = add && image < images && column < columns && first_row + j < rows;
+            bool present = add && column < columns && first_row + j < rows;
             sums[image][j] = present ? out[((Index)image * rows + first_row + j) * columns + column] : 0.0f;
         }
 
-    for (int t = 0; t < count; t++) {
-        int2 steps = source_steps(whole[t], field + t * nodes_y * nodes_x, nodes_x, along_x, along_y);
-        int2 offset = make_int2(steps.x >> 8, steps.y >> 8);
-        static_assert(PHASES == 1 << 8, "the shifts above divide by PHASES");
-        if (threadIdx.x == BLOCK_COLUMNS / 2 && threadIdx.y == BLOCK_CELLS / 2) centre = offset;
-        __syncthreads();
-        int2 base = centre;
-        stage_pixels(stage, frames + (Index)t * height * width, gain, height, width,
-                     block_top - margin_y + base.y - (TAPS / 2 - 1) - SLACK,
-                     block_left - margin_x + base.x - (TAPS / 2 - 1) - SLACK);
+    auto corner = [&](int2 base) {
+        return make_int2(block_left - margin_x + base.x - (TAPS / 2 - 1) - SLACK,
+                         block_top - margin_y + base.y - (TAPS / 2 - 1) - SLACK);
+    };
+    Fetch fetch{frames, gain, height, width, (int)(threadIdx.y * BLOCK_COLUMNS + threadIdx.x)};
+    int2 next_steps = {}, next_base = {};
+#pragma unroll 1
+    for (int t = -1; t < count; t++) {
+        int2 steps = next_steps, base = next_base;
+        int next = min(t + 1, count - 1);
+        if (t >= 0) fetch.store(t, corner(base), stages[t & 1]);
+        next_steps = source_steps(whole[next], field + next * nodes_y * nodes_x, nodes_x, along_x, along_y);
+        if (threadIdx.x == BLOCK_COLUMNS / 2 && threadIdx.y == BLOCK_CELLS / 2) centres[t & 1] = whole_pixels(next_steps);
         float taps_x[TAPS], taps_y[TAPS], values[CELL_ROWS] = {};
         load_taps(table, steps.x & (PHASES - 1), taps_x);
         load_taps(table, steps.y & (PHASES - 1), taps_y);
         __syncthreads();
+        next_base = centres[t & 1];
+        fetch.load(next, corner(next_base));
+        if (t < 0) continue;
 
-        const float* source =
-            stage + (threadIdx.y * CELL_ROWS + SLACK + max(-SLACK, min(SLACK, offset.y - base.y))) * STAGE_COLUMNS +
-            threadIdx.x + SLACK + max(-SLACK, min(SLACK, offset.x - base.x));
+        int2 offset = whole_pixels(steps);
+        int down = threadIdx.y * CELL_ROWS + SLACK + max(-SLACK, min(SLACK, offset.y - base.y));
+        int across = threadIdx.x + SLACK + max(-SLACK, min(SLACK, offset.x - base.x));
+        const float* source = stages[t & 1] + down * STAGE_COLUMNS + across;
 #pragma unroll
         for (int row = 0; row < CELL_ROWS + TAPS - 1; row++) {
             float filtered = 0;
@@ -120,17 +156,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
                 if (row >= j && row - j < TAPS) values[j] += taps_y[row - j] * filtered;
         }
 #pragma unroll
-        for (int image = 0; image < MAX_IMAGES; image++) {
-            float factor = image < images ? factors[t * images + image] : 0.0f;
+        for (int image = 0; image < IMAGES; image++) {
+            float factor = factors[t * IMAGES + image];
 #pragma unroll
             for (int j = 0; j < CELL_ROWS; j++) sums[image][j] += factor * values[j];
         }
     }
 
 #pragma unroll
-    for (int image = 0; image < MAX_IMAGES; image++)
+    for (int image = 0; image < IMAGES; image++)
 #pragma unroll
         for (int j = 0; j < CELL_ROWS; j++)
-            if (image < images && column < columns && first_row + j < rows)
+            if (column < columns && first_row + j < rows)
                 out[((Index)image * rows + first_row + j) * columns + column] = sums[image][j];
 }
