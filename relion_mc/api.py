@@ -15,6 +15,7 @@ from relion_mc.formats.movie import Movie
 from relion_mc.formats.readers import open_movie
 from relion_mc.formats.record import read_record
 from relion_mc.job.engine import open_engine
+from relion_mc.job.host import cores
 from relion_mc.job.order import Order
 from relion_mc.motion.model import Motion
 from relion_mc.motion.result import Correction
@@ -87,7 +88,7 @@ def correct(
         threads: CPU threads; by default, all cores.
     """
     gpu_ids = (frames.device.id,) if hasattr(frames, "__cuda_array_interface__") else ()
-    threads = max(threads or os.cpu_count() or 1, 1)
+    threads = max(threads or cores(), 1)
     order = _order(_ArrayMovie(_on_host(frames)), settings, gain, defects)
     devices = select_devices(device, gpu_ids, threads=threads)
 
@@ -106,7 +107,7 @@ def read_movie(
 ) -> np.ndarray:
     """All frames as (frame, y, x), in their stored type and in RELION's orientation, without gain."""
     movie = open_movie(path, eer_grouping, eer_upsampling)
-    frames = movie.read(range(movie.shape[0]), threads=os.cpu_count() or 1)
+    frames = movie.read(range(movie.shape[0]), threads=cores())
     for warning in movie.warnings:
         warnings.warn(warning, stacklevel=2)
     return frames

@@ -1,7 +1,6 @@
 """`relion_mc demo`: import and correct the sample project, and compare the result with the truth."""
 
 import contextlib
-import os
 import shlex
 import shutil
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from relion_mc.api import read_motion
 from relion_mc.cli import importer, motioncorr
 from relion_mc.cli.parser import Flag, parse
+from relion_mc.job.host import cores
 from relion_mc.job.naming import JOINT_TABLE, PDF_REPORT, RECORD_SUFFIX, output_root
 from relion_mc.job.settings import DEVICES
 from relion_mc.simulate.project import Project
@@ -38,7 +38,7 @@ def main(words: list[str]) -> int:
     job = ["--i", f"{IMPORT_DIR}movies.star", "--o", OUTPUT_DIR, *project.motioncorr_flags()]
     job += [
         "--j",
-        str(min(os.cpu_count() or 1, MAX_THREADS)),
+        str(min(cores(), MAX_THREADS)),
         *(["--device", args.device] if args.device else []),
     ]
     steps = (("import", importer, [*listing, "--do_movies", *optics]), ("motioncorr", motioncorr, job))

@@ -1,7 +1,6 @@
 """`relion_mc simulate`: a project of movies with known motion."""
 
 import importlib
-import os
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +9,7 @@ from typing import get_args
 from relion_mc.cli.parser import Flag, parse, warn
 from relion_mc.device.select import select_devices
 from relion_mc.errors import InputError
+from relion_mc.job.host import cores
 from relion_mc.job.settings import DEVICES
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.project import MOVIE_LIST, Project
@@ -42,7 +42,7 @@ FLAGS = (
 def main(words: list[str]) -> int:
     args = parse("simulate", SUMMARY, FLAGS, words)
     workload = _workload(args)
-    threads = (os.cpu_count() or 1) if args.j is None else args.j
+    threads = cores() if args.j is None else args.j
     for flag, value, least in (("--movies", args.movies, 1), ("--seed", args.seed, 0), ("--j", threads, 1)):
         if value < least:
             raise InputError(f"{flag}: expected {least} or more, found {value}")

@@ -7,17 +7,6 @@ import numpy as np
 from relion_mc.device.runtime import Array, Runtime
 from relion_mc.device.strips import EventStreams, Layout, Strips
 
-# By status, in the order of `Fault` in kernels/decoding.cuh.
-FAULTS = (
-    "no fault",
-    "the data end before the last pixel",
-    "the data run past the last pixel",
-    "a header is invalid",
-    "a code is invalid",
-    "a match starts before the first pixel",
-    "the checksum is wrong",
-)
-
 # The kernels count a strip's stored bits and decoded bytes in 31 bits.
 _MAX_STORED_BYTES = (1 << 28) - 16
 _MAX_DECODED_BYTES = 1 << 30
@@ -62,8 +51,8 @@ def decode(
     `data` holds the bytes that the layout's offsets count, starts on a 16-byte boundary, and goes on for
     64 bytes after the last strip. `out` has the layout's type, but float32 for float16.
 
-    Returns an int32 status for each strip or stream, 0 if it is good. A bad strip leaves its rows
-    undefined, and a bad event stream adds nothing to its fraction.
+    Returns an int32 `Fault` (kernels/decoding.cuh) for each strip or stream, 0 if it is good. A bad strip
+    leaves its rows undefined, and a bad event stream adds nothing to its fraction.
     """
     if not _within_limits(layout):
         raise ValueError("the layout is beyond the GPU decoders' limits")
@@ -75,11 +64,6 @@ def decode(
     else:
         _decode_strips(runtime, layout, (data, offsets, lengths), out, status, tuning)
     return status
-
-
-def describe(status: int) -> str:
-    """The fault that one entry of `decode`'s result stands for."""
-    return FAULTS[status]
 
 
 def suits_gpu(layout: Layout) -> bool:

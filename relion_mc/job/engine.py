@@ -8,8 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from relion_mc.device.select import Devices
+from relion_mc.errors import InputError
 from relion_mc.formats.movie import Movie
 from relion_mc.formats.source import for_each
+from relion_mc.job import host
 from relion_mc.job.order import Order
 from relion_mc.motion.correct import correct_frames
 from relion_mc.motion.frames import whole_frames
@@ -17,6 +19,9 @@ from relion_mc.motion.memory import working_bytes
 from relion_mc.motion.result import Correction
 from relion_mc.motion.timer import Timer
 from relion_mc.report.timers import Clock
+
+# What the CPU needs at the least besides the frames: the gain, two half sums and a result.
+LEAST_BYTES_PER_PIXEL = 16
 
 # Gives the timer of a movie's computing, on a GPU lane's clock or (None) on the host's.
 Watch = Callable[[Clock | None], AbstractContextManager[Timer]]
@@ -61,6 +66,18 @@ def _read_narrow(
     return data
 
 
+def _check_memory(order: Order) -> None:
+    """Refuse a movie that the CPU cannot hold, before the system kills the whole job over it."""
+    dtype, (_, height, width) = order.movie.dtype, order.movie.shape
+    stored_bytes = 1 if dtype == np.uint16 else dtype.itemsize  # Small counts are narrowed.
+    needed_bytes = height * width * (len(order.frames) * stored_bytes + LEAST_BYTES_PER_PIXEL)
+    if needed_bytes > host.memory_bytes():
+        raise InputError(
+            f"{len(order.frames)} frames of {width} x {height} need at least {needed_bytes / 1e9:.1f} GB "
+            f"of memory, and this job has {host.memory_bytes() / 1e9:.1f} GB"
+        )
+
+
 class CpuEngine:
     """One movie at a time on all threads, so that memory holds one movie however many there are."""
 
@@ -72,6 +89,7 @@ class CpuEngine:
         self._backend = CpuBackend(threads)
 
     def load(self, order: Order, timer: Timer) -> Order:
+        _check_memory(order)
         return order
 
     def compute(self, lane_index: int, loaded: Order, watch: Watch) -> Correction:
@@ -83,8 +101,9 @@ class CpuEngine:
             with timer.stage("read movie"), timer.stage("decode movie"):  # The readers do both at once.
                 data = _read_narrow(order.movie, order.frames, backend.threads, backend.empty)
             gain = backend.upload(np.ones(data.shape[1:], np.float32) if order.gain is None else order.gain)
-            known = order.defects if order.settings.repair_defects else None
-            defects = None if known is None else backend.upload(known.view(np.uint8), np.uint8)
+            defects = (
+                None if order.defects is None else backend.upload(order.defects.view(np.uint8), np.uint8)
+            )
             return correct_frames(backend, whole_frames(data, gain), defects, order.settings, timer)
 
     def close(self) -> None:

@@ -78,8 +78,7 @@ def _correct(
     else:
         decode_into(lane.cuda, stored, slice(0, count), room, timer)
         frames = whole_frames(room, gain)
-    known = defects if order.settings.repair_defects else None
-    return correct_frames(lane.backend, frames, known, order.settings, timer)
+    return correct_frames(lane.backend, frames, defects, order.settings, timer)
 
 
 @contextmanager

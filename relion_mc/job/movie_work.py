@@ -26,9 +26,9 @@ from relion_mc.job.track_plot import format_track_plot
 from relion_mc.motion.geometry import binned_shape, check_shape
 from relion_mc.motion.result import Correction, Image
 from relion_mc.report.preview import PREVIEW_SUFFIX, encode_preview
+from relion_mc.report.selection import MAX_SHOWN
 from relion_mc.report.timers import Timers
 
-KEPT_RECORDS = 100
 SHIFT_DECIMALS = 6
 PIXEL_SIZE_TOLERANCE = 1e-5
 
@@ -54,7 +54,7 @@ class MovieWork:
     """The pipeline's `prepare` and `finish`, which any number of its threads may call.
 
     Attributes:
-        records: Those of the first few movies, which spares a short job reading them for its report.
+        records: Those of the first movies, which spares a short job reading them for its report.
     """
 
     def __init__(self, job: JobSettings, calibration: Calibration, timers: Timers) -> None:
@@ -117,7 +117,7 @@ class MovieWork:
             write_text(naming.track_plot(self._job.output_dir, entry.movie), draft.track_plot)
             write_text(record_path, draft.record)
         finished = summarize(self._job, entry.movie, record, order.movie_bytes)
-        if len(self.records) < KEPT_RECORDS:
+        if len(self.records) < MAX_SHOWN:
             self.records[finished] = replace(record, hot_pixels=np.empty((0, 2), np.int64))
         return Corrected(finished, tuple(order.movie.warnings), tuple(cautions.items()))
 

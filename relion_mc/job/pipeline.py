@@ -32,8 +32,6 @@ SWITCH_INTERVAL_S = 1e-4
 # How long a cancelled pipeline waits for the movies being computed, and for those being written.
 ABANDON_AFTER_S = 1.0
 ABANDON_WRITING_AFTER_S = 6.0
-# What the CPU needs at the least besides the frames: the gain, two half sums and a result.
-LEAST_BYTES_PER_PIXEL = 16
 
 
 @dataclass(eq=False)
@@ -112,18 +110,6 @@ def _blaming_the_movie() -> Iterator[None]:
         raise InputError(f"its pixel values defeat the alignment ({error})") from None
 
 
-def _check_memory(order: Order) -> None:
-    """Refuse a movie that the CPU cannot hold, before the system kills the whole job over it."""
-    dtype, (_, height, width) = order.movie.dtype, order.movie.shape
-    stored_bytes = 1 if dtype == np.uint16 else dtype.itemsize  # Small counts are narrowed.
-    needed_bytes = height * width * (len(order.frames) * stored_bytes + LEAST_BYTES_PER_PIXEL)
-    if needed_bytes > host.memory_bytes():
-        raise InputError(
-            f"{len(order.frames)} frames of {width} x {height} need at least {needed_bytes / 1e9:.1f} GB "
-            f"of memory, and this job has {host.memory_bytes() / 1e9:.1f} GB"
-        )
-
-
 def _check_finite(correction: Correction) -> None:
     if not (math.isfinite(correction.micrograph.mean) and np.isfinite(correction.motion.global_px).all()):
         raise InputError("its pixel values give a sum or shifts that are not finite")
@@ -145,7 +131,6 @@ class Pipeline(Generic[Task, Done]):
         max_io_threads: int = 0,
     ) -> None:
         self._timers, self._prepare, self._finish = timers, prepare, finish
-        self._is_gpu = devices.is_gpu
         cores = min(host.cores(), max_io_threads) if max_io_threads > 0 else host.cores()
         self._engine = open_engine(devices, cores)
         lanes = self._engine.lanes
@@ -187,8 +172,6 @@ class Pipeline(Generic[Task, Done]):
     def _read(self, _: int, item: _Item) -> None:
         with _blaming_the_movie():
             item.order = self._prepare(item.task)
-            if not self._is_gpu:
-                _check_memory(item.order)
             item.payload = self._engine.load(item.order, self._timers.movie(item.name))
         self._lanes.put(item)
 

@@ -20,7 +20,8 @@ def correct_frames(
     """Correct one movie. `defects` is a (y, x) uint8 map of the pixels known to be bad."""
     check_shape(frames.shape, settings)
     binning = tile_binning(frames.shape[1:], settings)
-    frames, survey = survey_and_repair(backend, frames, defects, settings.repair_defects, binning, timer)
+    known = defects if settings.repair_defects else None
+    frames, survey = survey_and_repair(backend, frames, known, settings.repair_defects, binning, timer)
     spectrum = (
         amplitude_spectrum(backend, frames, settings, timer) if settings.spectrum_group_frames > 0 else None
     )

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from relion_mc.device.decode import FAULTS, decode, describe, scratch_bytes, suits_gpu
+from relion_mc.device.decode import decode, scratch_bytes, suits_gpu
 from relion_mc.device.strips import Strips
 from relion_mc.formats.readers import open_movie
 from relion_mc.formats.writers import write_tiff_movie
@@ -97,10 +97,6 @@ def test_a_tiff_file_decodes_as_on_the_cpu(runtime, codec, tmp_path):
     )
     assert not status.any()
     np.testing.assert_array_equal(out, movie.read(range(1, 3)))
-
-
-def test_every_fault_has_its_own_words():
-    assert len({describe(np.int32(status)) for status in range(cases.BAD_CHECKSUM + 1)}) == len(FAULTS)
 
 
 def full_size(codec, rows_per_strip, strip_bytes):

@@ -9,7 +9,6 @@ using i64 = long long;
 
 constexpr u32 ALL_LANES = 0xffffffffu;
 
-// In the order of FAULTS in decode.py.
 enum Fault { GOOD, TOO_SHORT, TOO_LONG, BAD_HEADER, BAD_CODE, BAD_DISTANCE, BAD_CHECKSUM };
 
 // The sum of `value` over this lane and those before it, right for the first LANES lanes.
