@@ -42,8 +42,8 @@ class Case:
 _MAIN = {
     "tutorial": Case("tutorial", (24, 96)),
     "k3": Case("k3", (16, 48)),
-    "k3_super": Case("k3_super", (4, 12), bin_factor=2, distinct=1),
-    "eer": Case("eer", (8, 24), distinct=1),
+    "k3_super": Case("k3_super", (8, 24), bin_factor=2, distinct=1),
+    "eer": Case("eer", (12, 48), distinct=1),
     "small": Case("small", (24, 96)),
 }
 
@@ -62,7 +62,7 @@ def _scaled(pixels: int = 1, frames: int = 1) -> Case:
     usual = WORKLOADS["tutorial"]
     height, width = (2 * round(side * pixels**0.5 / 2) for side in usual.frame_shape)
     changes = ("--encoding", "lzw8", "--width", width, "--height", height, "--frames", usual.frames * frames)
-    short = max(4, 24 // (pixels * frames))
+    short = max(12, 24 // (pixels * frames))  # By then every buffer has been pinned.
     return Case("tutorial", (short, 3 * short), changes=tuple(map(str, changes)), distinct=1)
 
 
@@ -73,7 +73,7 @@ CASES: dict[str, Case] = {
     "tutorial_4_cores": replace(_TUTORIAL, cores=4, movies=(24, 72)),
     "tutorial_j1": replace(_TUTORIAL, flags=("--j", "1")),
     "tutorial_cold": replace(_TUTORIAL, cold=True, movies=(24,)),
-    "tutorial_timers": replace(_TUTORIAL, movies=(96,), against=("--timing",)),
+    "tutorial_timers": replace(_TUTORIAL, movies=(192,), against=("--timing",)),
     "tutorial_cpu": replace(_TUTORIAL, flags=("--device", "cpu"), movies=(8, 16)),
     "k3_super_capped": replace(_MAIN["k3_super"], movies=(2,), against=("--gpu_memory", "8")),
     **{peer: case for name, main in _MAIN.items() for peer, case in _peers(name, main).items()},

@@ -11,6 +11,7 @@ import shlex
 import shutil
 import statistics
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,13 @@ def _time_case(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     project = _project(case, options)
     if case.program == "relion_mc" and not options.no_warm_up:
         _measure(replace(case, cold=False), project, WARM_UP_MOVIES, options)
-    runs = [_median(case, project, movies, options) for movies in case.movies]
+    jobs = [(case, movies) for movies in case.movies]
+    if case.against:
+        jobs.append((replace(case, flags=case.flags + case.against), case.movies[0]))
+    # The jobs take turns, so that a machine whose speed drifts treats them alike.
+    rounds = [[_measure(job, project, n, options) for job, n in jobs] for _ in range(options.repeats)]
+    medians = [_median(repeats) for repeats in zip(*rounds, strict=True)]
+    runs = medians[: len(case.movies)]
     whole, last = runs[0], runs[-1]
     figures: dict[str, Any] = {"movies": case.movies[0], "whole_s": whole.usage.wall_s}
     if len(runs) > 1:
@@ -81,7 +88,7 @@ def _time_case(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     figures["host_gb"] = max(run.usage.host_gb for run in runs)
     figures["gpu_gb"] = max(run.gpu_gb for run in runs)
     if case.against:
-        last = _median(replace(case, flags=case.flags + case.against), project, case.movies[0], options)
+        last = medians[-1]
         figures |= {"against": " ".join(case.against), "against_s": last.usage.wall_s}
         figures |= {"against_gpu_gb": last.gpu_gb, "same_bytes": last.digest == whole.digest}
     if options.show:
@@ -102,8 +109,7 @@ def _project(case: Case, options: argparse.Namespace) -> Project:
     return Project.open(folder)
 
 
-def _median(case: Case, project: Project, movies: int, options: argparse.Namespace) -> Measurement:
-    runs = [_measure(case, project, movies, options) for _ in range(options.repeats)]
+def _median(runs: Sequence[Measurement]) -> Measurement:
     middle = statistics.median_low(run.usage.wall_s for run in runs)
     return next(run for run in runs if run.usage.wall_s == middle)
 

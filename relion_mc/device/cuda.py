@@ -53,7 +53,7 @@ class Cuda:
         runtime.setDevice(gpu_id)
         self._bulk, self._urgent = (cupy.cuda.Stream(non_blocking=True, priority=level) for level in (0, -1))
         self.stream, self._floor, self._has_floor = self._bulk, floor or threading.Lock(), False
-        self.workspace_bytes = 0
+        self.workspace_bytes = self.queued = 0
         self._workspace, self._small = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._staging = staging or Staging()
         mailbox = self._staging.take(MAILBOX_BYTES)
@@ -110,6 +110,7 @@ class Cuda:
         return array
 
     def clear(self, array: Array) -> None:
+        self.queued += 1
         runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self.stream.ptr)
 
     def copy_in(self, host: np.ndarray, array: Array) -> None:
@@ -123,6 +124,7 @@ class Cuda:
             self._copy(array.data.ptr, self._mailbox_address + place, host.nbytes, runtime.memcpyHostToDevice)
 
     def _copy(self, target: int, source: int, nbytes: int, kind: int) -> None:
+        self.queued += 1
         runtime.memcpyAsync(target, source, nbytes, kind, self.stream.ptr)
 
     def _mailbox_place(self, nbytes: int) -> int:
@@ -167,6 +169,7 @@ class Cuda:
         *arguments: object,
         defines: tuple[str, ...] = (),
     ) -> None:
+        self.queued += 1
         values = tuple([_scalar(value) if type(value) in _PYTHON_SCALARS else value for value in arguments])
         load_kernel(self.gpu_id, source, kernel, defines)(
             grid if isinstance(grid, tuple) else (grid,),
@@ -182,6 +185,7 @@ class Cuda:
             aligned.data.copy_from_device_async(source.data, source.nbytes, self.stream)
             source = aligned
         work = self._workspace.malloc(plan.work_bytes)
+        self.queued += 1
         plan.run(source.data.ptr, target.data.ptr, work.ptr, self.stream.ptr)
         return target
 

@@ -23,6 +23,8 @@ SPAN = np.dtype(
 )
 _pack_span = struct.Struct("<IHH?ddq").pack
 _UNTIMED = nullcontext()
+# Stages that begin or end this close together, with no GPU work queued between, share one event.
+SAME_MOMENT_S = 40e-6
 
 
 class Clock(Protocol):
@@ -30,6 +32,10 @@ class Clock(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def queued(self) -> int:
+        """How many kernels, copies and transforms have been queued."""
 
     def mark(self) -> Any:
         """Queue an event behind the work queued so far."""
@@ -171,44 +177,55 @@ class _LaneTimer(MovieTimer):
     def __init__(self, timers: Timers, movie: str, clock: Clock) -> None:
         self.timers, self.movie, self.clock = timers, movie, clock
         self.finished: list[_LaneSpan] = []
-        self.origin: Any = None
-        self.origin_s = 0.0
+        self._events: list[Any] = []
+        self._queued, self._first_s, self._last_s = 0, 0.0, 0.0
 
     def _span(self, label: str, waiting: bool, nbytes: int) -> AbstractContextManager[object]:
-        if self.origin is None:
-            self.origin, self.origin_s = self.clock.mark(), time.perf_counter()
-        return _LaneSpan(self.clock, self.finished, label, waiting, nbytes)
+        return _LaneSpan(self, label, waiting, nbytes)
+
+    def mark(self) -> int:
+        """The number of an event that stands for this moment."""
+        clock, events = self.clock, self._events
+        if not events or clock.queued != self._queued or time.perf_counter() > self._last_s + SAME_MOMENT_S:
+            events.append(clock.mark())
+            self._queued, self._last_s = clock.queued, time.perf_counter()
+            if len(events) == 1:
+                self._first_s = self._last_s
+        return len(events) - 1
 
     def flush(self) -> None:
-        seconds_between, recycle, origin = self.clock.seconds_between, self.clock.recycle, self.origin
-        spans = []
-        for span in self.finished:
-            start_s, end_s = seconds_between(origin, span.start), seconds_between(origin, span.end)
-            spans.append((span.label, span.waiting, self.origin_s + start_s, end_s - start_s, span.nbytes))
-            recycle(span.start)
-            recycle(span.end)
-        self.finished.clear()
-        if origin is not None:
-            recycle(origin)
-            self.origin = None
+        events, finished, self._events, self.finished = self._events, self.finished, [], []
+        times_s = [self.clock.seconds_between(events[0], event) for event in events]
+        for event in events:
+            self.clock.recycle(event)
+        spans = [
+            (
+                s.label,
+                s.waiting,
+                self._first_s + times_s[s.start],
+                times_s[s.end] - times_s[s.start],
+                s.nbytes,
+            )
+            for s in finished
+        ]
+        if spans:
             self.timers._record(self.movie, (self.clock.name, True), spans)
 
 
 @dataclass(slots=True)
 class _LaneSpan:
-    clock: Clock
-    finished: list["_LaneSpan"]
+    timer: _LaneTimer
     label: str
     waiting: bool
     nbytes: int
-    start: Any = None
-    end: Any = None
+    start: int = 0
+    end: int = 0
 
     def __enter__(self) -> None:
-        self.clock.push_range(self.label)
-        self.start = self.clock.mark()
+        self.timer.clock.push_range(self.label)
+        self.start = self.timer.mark()
 
     def __exit__(self, *exception: object) -> None:
-        self.clock.pop_range()
-        self.end = self.clock.mark()
-        self.finished.append(self)
+        self.timer.clock.pop_range()
+        self.end = self.timer.mark()
+        self.timer.finished.append(self)

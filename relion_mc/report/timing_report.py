@@ -9,7 +9,7 @@ import numpy as np
 from relion_mc.formats.atomic import write_text
 from relion_mc.report.bottleneck import describe_bound, measure_loads
 from relion_mc.report.timers import Timings
-from relion_mc.report.trace import trace_document
+from relion_mc.report.trace import format_trace
 
 JSON_NAME = "timing.json"
 TRACE_NAME = "timing_trace.json"
@@ -68,7 +68,7 @@ def write_reports(exports: Sequence[Timings], output_dir: str | Path, wall_s: fl
     }
     json_path, trace_path = Path(output_dir, JSON_NAME), Path(output_dir, TRACE_NAME)
     write_text(json_path, json.dumps(document) + "\n")
-    write_text(trace_path, json.dumps(trace_document(exports)) + "\n")
+    write_text(trace_path, format_trace(exports))
     totals = [*summary["stages"].items(), *summary["waiting"].items()]
     return "\n".join(
         [

@@ -22,6 +22,10 @@ class Lane:
     def __init__(self):
         self.now_s, self.open_events, self.ranges, self.reads = 0.0, 0, [], 0
 
+    @property
+    def queued(self):
+        return self.now_s
+
     def mark(self):
         self.open_events += 1
         return [self.now_s]
@@ -96,6 +100,20 @@ def test_gpu_stages_are_timed_by_events_that_are_read_at_the_flush():
     assert timers.export().workers == (Worker(lane.name, True),)
 
 
+@pytest.mark.parametrize(("same_moment_s", "events"), [(60, 3), (-1, 6)])
+def test_stages_share_events_unless_work_or_time_lies_between(same_moment_s, events, monkeypatch):
+    monkeypatch.setattr("relion_mc.report.timers.SAME_MOMENT_S", same_moment_s)
+    timers, lane = Timers(True), Lane()
+    timer = timers.movie("a.tif", lane)
+    with timer.stage("power spectrum"):
+        for label, seconds in ("power - sum", 1), ("power - crop", 2):
+            with timer.stage(label):
+                lane.now_s += seconds
+    assert lane.open_events == events
+    timer.flush()
+    assert timers.export().spans["seconds"].tolist() == [1, 2, 3]
+
+
 def test_a_clock_that_runs_backwards_gives_zero():
     timers, lane = Timers(True), Lane()
     timer = timers.movie("a.tif", lane)
@@ -168,7 +186,7 @@ def test_json_holds_stages_ranks_and_movies(tmp_path):
 
 
 def test_trace_puts_ranks_on_one_clock_and_each_worker_on_a_named_track():
-    events = trace.trace_document(two_ranks())["traceEvents"]
+    events = json.loads(trace.format_trace(two_ranks()))["traceEvents"]
     tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
     assert [(e["pid"], tracks[e["tid"]], e["ts"], e["dur"]) for e in events if e["name"] == "upload"] == [
         (1, "lane", 1e6, 2e6),
@@ -176,9 +194,17 @@ def test_trace_puts_ranks_on_one_clock_and_each_worker_on_a_named_track():
     ]
 
 
+def test_trace_holds_any_movie_name():
+    timers, name = Timers(True), 'a "b" \\ \udcff.tif'
+    with timers.movie(name).waiting("wait for writers"):
+        pass
+    event = json.loads(trace.format_trace([timers.export(), Timers(True).export()]))["traceEvents"][2]
+    assert (event["cat"], event["args"]) == ("waiting", {"movie": name, "bytes": 0})
+
+
 def test_a_long_trace_says_what_it_leaves_out(monkeypatch):
     monkeypatch.setattr(trace, "MAX_SPANS", 2)
-    document = trace.trace_document(two_ranks())
+    document = json.loads(trace.format_trace(two_ranks()))
     assert document["otherData"]["spans_left_out"] == 2
     assert sum(event["ph"] == "X" for event in document["traceEvents"]) == 2
 
