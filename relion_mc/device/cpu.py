@@ -1,22 +1,21 @@
-"""The CPU back end: SciPy's FFTs and the twins of the kernels, on a pool of threads."""
+"""The CPU back end: the twins of the kernels, on a pool of threads."""
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import numpy.typing as npt
-import scipy.fft
 
 from relion_mc.device.band import Band
 from relion_mc.device.resampling import CELL_ROWS, tap_table
-from relion_mc.device.twins import images, pixels, search, tiles
+from relion_mc.device.twins import cutting, fourier, images, pixels, search, tiles
+from relion_mc.device.twins.vectors import LANES
 from relion_mc.device.workspace import Workspace
 
 SLICES_PER_THREAD = 3
-# Lines and tiles are transformed in batches: small enough for the cache, and few enough for the GIL.
+# NumPy works on batches of pixels: small enough for the cache, and few enough for the GIL.
 BATCH_PIXELS = 2**18
-TILE_BATCH_PIXELS = 2**20
 FLOAT16_MAX = 65504
 
 
@@ -29,7 +28,7 @@ class CpuBackend:
 
     def __init__(self, threads: int = 1) -> None:
         self.threads, self._workspace = threads, Workspace()
-        self._pool = ThreadPoolExecutor(threads, "cpu") if threads > 1 else None
+        self._pool = ThreadPoolExecutor(threads - 1, "cpu") if threads > 1 else None
 
     def reserve(self, nbytes: int) -> None:
         if nbytes > self._workspace.nbytes:
@@ -45,7 +44,19 @@ class CpuBackend:
             work(0, count, *arguments)
             return
         step = max(1, -(-count // (self.threads * SLICES_PER_THREAD)))
-        list(self._pool.map(lambda at: work(at, min(at + step, count), *arguments), range(0, count, step)))
+        starts = iter(range(0, count, step))
+
+        def drain() -> None:
+            for start in starts:
+                work(start, min(start + step, count), *arguments)
+
+        helpers = [self._pool.submit(drain) for _ in range(min(self.threads, count) - 1)]
+        try:
+            drain()
+        finally:
+            wait(helpers)
+        for helper in helpers:
+            helper.result()
 
     def empty(self, shape: Sequence[int], dtype: npt.DTypeLike = np.float32) -> np.ndarray:
         return self._workspace.empty(shape, dtype)
@@ -121,25 +132,11 @@ class CpuBackend:
         band: Band,
         out: np.ndarray,
     ) -> None:
-        origins, out = origins[held], out[held]
-        batch = max(1, TILE_BATCH_PIXELS // math.prod(band.tile_shape))
-        batches, reach_x = -(-origins.shape[1] // batch), int(band.kx.max())
-
-        def work(start: int, stop: int) -> None:
-            cut = np.empty((batch, *band.tile_shape), np.float32)
-            for index in range(start, stop):
-                first, t = index // len(frames) * batch, index % len(frames)
-                places, packed = origins[t, first : first + batch], out[t, first : first + batch]
-                pixels.cut_tiles(
-                    frames[t], gain, binning, places, band.tapers, band.window_scale, cut[: len(places)]
-                )
-                along_x = scipy.fft.rfft(cut[: len(places)])[..., : reach_x + 1]
-                transforms = np.ascontiguousarray(scipy.fft.fft(along_x, axis=1))
-                tiles.keep_band(
-                    transforms, band.tile_shape[1], places, band.row_starts, band.window_spectra, packed
-                )
-
-        self._share(work, len(frames) * batches)
+        self._share(
+            cutting.tile_spectra, len(frames) * origins.shape[1], frames, gain, binning, origins[held],
+            band.tapers, band.window_scale, *map(fourier.plan, band.tile_shape), int(band.kx.max()),
+            band.row_starts, band.window_spectra, out[held],
+        )  # fmt: skip
 
     def mean_power(self, spectra: np.ndarray) -> np.ndarray:
         out = self.zeros((spectra.shape[1], spectra.shape[3]))
@@ -218,38 +215,26 @@ class CpuBackend:
         self._share(search.find_peaks, len(maps), maps, radius_px, penalty, hurdle, out)
         return out
 
-    def _transform_lines(
-        self, transform: Callable[[np.ndarray], np.ndarray], lines: np.ndarray, out: np.ndarray
-    ) -> None:
-        """Transform along the last axis, in batches of the first that do not depend on the threads.
-
-        SciPy's own `workers` would move lines between its vector and scalar code, which round differently.
-        """
-        batch = max(1, BATCH_PIXELS // lines[0].size // 16) * 16 if lines.ndim == 2 else 1
-
-        def work(start: int, stop: int) -> None:
-            for first in range(start * batch, stop * batch, batch):
-                out[first : first + batch] = transform(lines[first : first + batch])
-
-        self._share(work, -(-len(lines) // batch))
+    def _transform_columns(self, spectrum: np.ndarray, inverse: bool) -> None:
+        strips, plan = -(-spectrum.shape[1] // LANES), fourier.plan(len(spectrum))
+        self._share(fourier.transform_columns, strips, spectrum, plan, inverse)
 
     def rfft2(self, image: np.ndarray) -> np.ndarray:
-        out = self.empty((image.shape[0], image.shape[1] // 2 + 1), np.complex64)
-        self._transform_lines(scipy.fft.rfft, image, out)
-        self._transform_lines(lambda lines: scipy.fft.fft(lines.T, axis=0, overwrite_x=True).T, out.T, out.T)
+        rows, columns = image.shape
+        out = self.empty((rows, columns // 2 + 1), np.complex64)
+        batches = -(-rows // fourier.ROWS_AT_ONCE)
+        self._share(fourier.forward_rows, batches, np.ascontiguousarray(image), fourier.plan(columns), out)
+        self._transform_columns(out, False)
         return out
 
     def irfft2(self, spectra: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-        out = self.empty((*spectra.shape[:-2], *shape))
+        out, spectra = self.empty((*spectra.shape[:-2], *shape)), np.ascontiguousarray(spectra)
         if spectra.ndim == 3:
-            self._transform_lines(lambda maps: scipy.fft.irfft2(maps, shape, norm="forward"), spectra, out)
+            self._share(fourier.inverse_maps, len(out), spectra, *map(fourier.plan, shape), out)
             return out
-        self._transform_lines(
-            lambda lines: scipy.fft.ifft(lines.T, axis=0, norm="forward", overwrite_x=True).T,
-            spectra.T,
-            spectra.T,
-        )
-        self._transform_lines(lambda lines: scipy.fft.irfft(lines, shape[1], norm="forward"), spectra, out)
+        self._transform_columns(spectra, True)
+        batches = -(-shape[0] // fourier.ROWS_AT_ONCE)
+        self._share(fourier.inverse_rows, batches, spectra, fourier.plan(shape[1]), out)
         return out
 
     def crop_spectrum(
@@ -294,15 +279,17 @@ class CpuBackend:
         out, statistics = np.empty(shape, dtype), np.empty((shape[0], 4))
         window = image[corner[0] :, corner[1] : corner[1] + shape[1]]
 
-        def copy(lines: np.ndarray) -> np.ndarray:
-            return lines.clip(-FLOAT16_MAX, FLOAT16_MAX) if out.dtype == np.float16 else lines
+        batch = max(1, BATCH_PIXELS // shape[1])
 
-        def measure(lines: np.ndarray) -> np.ndarray:
-            wide = lines.astype(float)
-            return np.stack([wide.min(axis=1), wide.max(axis=1), wide.sum(axis=1), (wide**2).sum(axis=1)], 1)
+        def work(start: int, stop: int) -> None:
+            for top in range(start * batch, stop * batch, batch):
+                rows = slice(top, min(top + batch, shape[0]))
+                out[rows] = (
+                    window[rows].clip(-FLOAT16_MAX, FLOAT16_MAX) if out.dtype == np.float16 else window[rows]
+                )
+                images.measure_rows(out[rows].astype(np.float32, copy=False), statistics[rows])
 
-        self._transform_lines(copy, window[: shape[0]], out)
-        self._transform_lines(measure, out, statistics)
+        self._share(work, -(-shape[0] // batch))
         return out, statistics
 
     def shrink(

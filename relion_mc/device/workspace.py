@@ -1,5 +1,6 @@
 """The CPU's workspace. Fresh pages cost more than most of the arithmetic done in them, so they are reused."""
 
+import contextlib
 import math
 import mmap
 import threading
@@ -19,7 +20,12 @@ class Workspace:
 
     def __init__(self, nbytes: int = 0) -> None:
         self.nbytes = nbytes
-        self._block = memoryview(mmap.mmap(-1, max(nbytes, 1), mmap.MAP_PRIVATE))
+        block = mmap.mmap(-1, max(nbytes, 1), mmap.MAP_PRIVATE)
+        with contextlib.suppress(
+            AttributeError, OSError
+        ):  # A walk down a column meets a new page at every row.
+            block.madvise(mmap.MADV_HUGEPAGE)
+        self._block = memoryview(block)
         self._taken: dict[int, int] = {}
         self._lock = threading.Lock()
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_FLIP_BYTES = 1 << 20
+
 
 def unpack_4bit(packed: np.ndarray, out: np.ndarray) -> None:
     """Spread (y, byte) pairs of pixels, low nibble first, over (y, x). An odd row ends in padding."""
@@ -14,3 +16,13 @@ def pack_4bit(pixels: np.ndarray) -> np.ndarray:
     packed = pixels[..., 0::2].astype(np.uint8)
     packed[..., : pixels.shape[-1] // 2] |= pixels[..., 1::2].astype(np.uint8) << 4
     return packed
+
+
+def flip_rows(image: np.ndarray) -> None:
+    """In place, a few rows at a time: fresh memory for a whole frame costs half as much as decoding it."""
+    upper, lower = image[: len(image) // 2], image[::-1][: len(image) // 2]
+    step = max(1, _FLIP_BYTES // image[0].nbytes)
+    for top in range(0, len(upper), step):
+        rows = slice(top, top + step)
+        kept = upper[rows].copy()
+        upper[rows], lower[rows] = lower[rows], kept

@@ -10,7 +10,7 @@ from relion_mc.errors import InputError
 from relion_mc.formats.deflate_check import checksums_match, inflate_each
 from relion_mc.formats.limits import MAX_SIDE_PX, check_limit, check_movie_size
 from relion_mc.formats.movie import Movie
-from relion_mc.formats.pixels import unpack_4bit
+from relion_mc.formats.pixels import flip_rows, unpack_4bit
 from relion_mc.formats.source import Source, for_each, open_source
 from relion_mc.formats.tiff_directory import Directories, Tag, format_directory, format_file_header
 
@@ -73,8 +73,8 @@ class Pages:
         """Of a row in a strip or tile, before compression."""
         return -(-self.segment_shape[1] * self.bits // 8)
 
-    def decode(self, source: Source, page: int) -> np.ndarray:
-        """One (y, x) page in stored row order.
+    def decode(self, source: Source, page: int, out: np.ndarray | None = None) -> np.ndarray:
+        """One (y, x) page in stored row order, in `out` if that is given.
 
         libtiff is handed a file of this one page, made in memory from the checked tags. It then loops
         over the strips without the GIL, and neither walks the other pages nor meets a tag that it dislikes.
@@ -91,7 +91,9 @@ class Pages:
         source.read_into(start, file[16 : 16 + stop - start])
         file[directory_at:] = np.frombuffer(directory, np.uint8)
         try:
-            pixels = imagecodecs.tiff_decode(cast(bytes, file)).reshape(self.shape[1:]).view(self.dtype)
+            pixels = (
+                imagecodecs.tiff_decode(cast(bytes, file), out=out).reshape(self.shape[1:]).view(self.dtype)
+            )
             if _STRIP_CODECS.get(self.compression) == "deflate":
                 self._verify_deflate(file, offsets, lengths, pixels)
         except (imagecodecs.TiffError, imagecodecs.DeflateError) as error:
@@ -238,11 +240,10 @@ class TiffMovie(Movie):
         pixels = self._output(frames, out)
 
         def read_frame(index: int) -> None:
-            stored = self._pages.decode(source, frames[index])[::-1]
             if self._packed:
-                unpack_4bit(stored.view(np.uint8), pixels[index])
+                unpack_4bit(self._pages.decode(source, frames[index])[::-1].view(np.uint8), pixels[index])
             else:
-                pixels[index] = stored
+                flip_rows(self._pages.decode(source, frames[index], pixels[index]))
 
         with open_source(self.path) as source:
             for_each(read_frame, len(frames), threads)

@@ -50,15 +50,18 @@ def _read_narrow(
     wide: dict[int, np.ndarray] = {}
 
     def narrow(index: int) -> None:
+        if 0 in wide:  # Such a movie is read anew, and held once only.
+            return
         (frame,) = movie.read(frames[index : index + 1], empty((1, *movie.shape[1:]), np.uint16))
         data[index] = frame
         if frame.max() > np.iinfo(np.uint8).max:
             wide[index] = frame
 
-    narrow(0)
-    if wide:
-        return movie.read(frames, threads=threads)
-    for_each(lambda index: narrow(index + 1), len(frames) - 1, threads)
+    for_each(narrow, len(frames), threads)
+    if 0 in wide:
+        wide.clear()
+        data = empty((0,), np.uint8)  # Its room is needed.
+        return movie.read(frames, empty((len(frames), *movie.shape[1:]), np.uint16), threads)
     if wide:
         data = data.astype(np.uint16)
         while wide:

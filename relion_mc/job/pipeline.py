@@ -139,14 +139,15 @@ class Pipeline(Generic[Task, Done]):
         self._pending: set[Future] = set()
         self._cleanup = ExitStack()
         self._cleanup.callback(self._engine.close)
-        if not devices.is_gpu:
+        if devices.is_gpu:
+            self._cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(SWITCH_INTERVAL_S)
+        else:
             from relion_mc.device.twins.compiler import announce_compiling
 
             self._cleanup.enter_context(announce_compiling())
         # The small matrices are fastest on one thread, and then round the same way on every machine.
         self._cleanup.enter_context(threadpool_limits(1, "blas"))
-        self._cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(SWITCH_INTERVAL_S)
         self._writers = _Stage("writer", writers, 1, self._write)
         self._lanes = _Stage("lane", lanes, 1, self._compute)
         self._readers = _Stage("reader", readers, 0, self._read)

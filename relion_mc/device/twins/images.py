@@ -40,6 +40,20 @@ def add_amplitudes(
 
 
 @compiled
+def measure_rows(rows: np.ndarray, out: np.ndarray) -> None:
+    """Each row's minimum, maximum, sum and sum of squares."""
+    for y in range(len(rows)):
+        low = high = rows[y, 0]
+        total = squares = 0.0
+        for x in range(rows.shape[1]):
+            low, high = min(low, rows[y, x]), max(high, rows[y, x])
+        for x in range(rows.shape[1]):
+            total += np.float64(rows[y, x])
+            squares += np.float64(rows[y, x]) ** 2
+        out[y, 0], out[y, 1], out[y, 2], out[y, 3] = low, high, total, squares
+
+
+@compiled
 def _mirrored(index: int, size: int) -> int:
     index %= 2 * size
     return index if index < size else 2 * size - 1 - index

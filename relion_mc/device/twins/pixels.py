@@ -146,38 +146,3 @@ def repair(start: int, stop: int, frames: np.ndarray, first_frame: int, bad: np.
                 for t in range(len(frames)):
                     row, column = _donor(bad, y, x, first_frame + t)
                     frames[t, y, x] = frames[t, row, column] if row >= 0 else 0
-
-
-@compiled
-def _window(position: float, size: int, taper: int) -> float:
-    from_edge = max(min(position, size - 1 - position), 0.0)
-    return (1 - np.cos(np.pi * from_edge / taper)) / 2 if from_edge < taper else 1.0
-
-
-@compiled
-def cut_tiles(
-    frame: np.ndarray, gain: np.ndarray, binning: int, origins: np.ndarray, tapers: tuple[int, int],
-    scale: float, out: np.ndarray,
-) -> None:  # fmt: skip
-    rows, columns = out.shape[1:]
-    line, along_x = np.empty(columns * binning, np.float32), np.empty(columns, np.float32)
-    for tile in range(len(out)):
-        exact_x, exact_y = origins[tile, 0], origins[tile, 1]
-        left, top = max(int(exact_x), 0), max(int(exact_y), 0)
-        for x in range(columns):
-            along_x[x] = 0 if exact_x < 0 else scale * _window(x - (exact_x - left), columns, tapers[1])
-        for y in range(rows):
-            line[:] = 0
-            for source in range((top + y) * binning, (top + y + 1) * binning):
-                values, factors = frame[source, left * binning :], gain[source, left * binning :]
-                for x in range(len(line)):
-                    line[x] += np.float32(values[x]) * factors[x]
-            row, along_y = out[tile, y], np.float32(_window(y - (exact_y - top), rows, tapers[0]))
-            if binning == 1:
-                for x in range(columns):
-                    row[x] = line[x] * along_y * along_x[x]
-                continue
-            row[:] = 0
-            for across in range(binning):
-                for x in range(columns):
-                    row[x] += line[np.uint64(x * binning + across)] * along_y * along_x[x]

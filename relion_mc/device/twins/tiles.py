@@ -10,7 +10,7 @@ from relion_mc.device.twins.compiler import compiled
 
 
 @compiled
-def _phases(row_starts: np.ndarray, shift_x: float, shift_y: float, out: np.ndarray) -> None:
+def fill_phases(row_starts: np.ndarray, shift_x: float, shift_y: float, out: np.ndarray) -> None:
     """Fill the (2, coefficient) real and imaginary parts of exp(-2 pi i k.shift)."""
     reach = len(row_starts) // 2 - 1
     longest = row_starts[reach] - row_starts[reach - 1]
@@ -27,35 +27,6 @@ def _phases(row_starts: np.ndarray, shift_x: float, shift_y: float, out: np.ndar
             real[i] = cosines[i] * c - sines[i] * s
             imaginary[i] = cosines[i] * s + sines[i] * c
         phase *= step
-
-
-@compiled
-def keep_band(
-    transforms: np.ndarray, columns: int, origins: np.ndarray, row_starts: np.ndarray,
-    window_spectra: np.ndarray, out: np.ndarray,
-) -> None:  # fmt: skip
-    rows, reach = transforms.shape[1], len(row_starts) // 2 - 1
-    phases = np.empty(out.shape[1:], np.float32)
-    along_x, vertical = (
-        np.empty(transforms.shape[2], np.complex64),
-        np.empty(transforms.shape[2], np.complex64),
-    )
-    for tile in range(len(out)):
-        left, top = max(int(origins[tile, 0]), 0), max(int(origins[tile, 1]), 0)
-        slide_x, slide_y = (origins[tile, 0] - left) / columns, (origins[tile, 1] - top) / rows
-        _phases(row_starts, left / columns, top / rows, phases)
-        for x in range(len(vertical)):
-            along_x[x] = window_spectra[rows + x] * np.exp(-2j * np.pi * x * slide_x)
-            vertical[x] = transforms[tile, 0, x] - transforms[tile, 0, 0] * along_x[x]
-        for row in range(2 * reach + 1):
-            y = (row - reach) % rows
-            line, first = transforms[tile, y], np.uint64(row_starts[row])
-            along_y = np.complex64(window_spectra[y] * np.exp(-2j * np.pi * (row - reach) * slide_y))
-            for i in range(row_starts[row + 1] - row_starts[row]):
-                value = line[i + 1] - vertical[i + 1] * along_y - line[0] * along_x[i + 1]
-                k = first + np.uint64(i)
-                out[tile, 0, k] = value.real * phases[0, k] - value.imag * phases[1, k]
-                out[tile, 1, k] = value.real * phases[1, k] + value.imag * phases[0, k]
 
 
 @compiled
@@ -85,7 +56,7 @@ def aligned_sums(
         data_re, data_im, fixed_re, fixed_im = sums[tile, 0], sums[tile, 1], sums[tile, 2], sums[tile, 3]
         product = products[tile]
         for t in range(len(spectra)):
-            _phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
+            fill_phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
             real, imaginary, a = spectra[t, tile, 0], spectra[t, tile, 1], fading[t]
             for k in range(len(a)):
                 c, s, re, im = a[k] * cosines[k], a[k] * sines[k], real[k], imaginary[k]
@@ -117,7 +88,7 @@ def shift_derivatives(
             for k in range(len(weight)):
                 scaled[part, k] = (np.float32(1) if part < 2 else pattern) * scale[k] * sums[tile, part, k]
         for t in range(len(spectra)):
-            _phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
+            fill_phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
             real, imaginary, a = spectra[t, tile, 0], spectra[t, tile, 1], fading[t]
             along_x = along_y = curvature = np.float32(0)
             for k in range(len(a)):
@@ -145,7 +116,7 @@ def shift_groups(
         for tile in range(spectra.shape[1]):
             total = out[group, tile]
             for t in range(group_starts[group], group_starts[group + 1]):
-                _phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
+                fill_phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
                 for k in range(len(kept)):
                     re, im = spectra[t, tile, 0, kept[k]], spectra[t, tile, 1, kept[k]]
                     c, s = scales[tile, k] * phases[0, k], scales[tile, k] * phases[1, k]
