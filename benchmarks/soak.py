@@ -45,11 +45,11 @@ def main(words: list[str] | None = None) -> int:
     parser.add_argument("--ranks", type=int, default=1, help="MPI ranks of flat and resume (1)")
     parser.add_argument("--mpirun", default=MPIRUN, help=f"the launcher, without -n ({MPIRUN})")
     options = parser.parse_args(words)
-    results, project = Results(options.json), _project(options)
+    results, project = Results(options.json), simulated_project(options)
     for name in options.cases:
         measure, movies = cases[name]
         movies = options.movies or movies
-        with results.guard(name), _linked_movies(project, movies + 1) as names:
+        with results.guard(name), linked_movies(project, movies + 1) as names:
             _correct(project, names[:1], options)  # Fills the caches of compiled code.
             results.add(name, {"movies": movies, **measure(project, names, options)})
     return 1 if results.failures else 0
@@ -130,7 +130,7 @@ def _correct(
     return programs.run([replace(command, micrographs=[])], cores or ())
 
 
-def _project(options: argparse.Namespace) -> Project:
+def simulated_project(options: argparse.Namespace) -> Project:
     folder = options.work.resolve() / (options.workload or "tiny")
     if not any(folder.glob("Truth/*.json")):
         options.work.mkdir(parents=True, exist_ok=True)
@@ -141,7 +141,7 @@ def _project(options: argparse.Namespace) -> Project:
 
 
 @contextlib.contextmanager
-def _linked_movies(project: Project, count: int) -> Iterator[list[str]]:
+def linked_movies(project: Project, count: int) -> Iterator[list[str]]:
     source = project.folder / project.movie_name(project.seeds()[0])
     names = [f"{LINKS}/movie_{number:06}{source.suffix}" for number in range(count)]
     _clear(project)
