@@ -91,15 +91,19 @@ class Pages:
         source.read_into(start, file[16 : 16 + stop - start])
         file[directory_at:] = np.frombuffer(directory, np.uint8)
         try:
-            pixels = (
-                imagecodecs.tiff_decode(cast(bytes, file), out=out).reshape(self.shape[1:]).view(self.dtype)
-            )
+            pixels = imagecodecs.tiff_decode(cast(bytes, file), out=None if self.bits < 8 else out)
+            pixels = pixels.reshape(self.shape[1], -1).view(self.dtype)
             if _STRIP_CODECS.get(self.compression) == "deflate":
                 self._verify_deflate(file, offsets, lengths, pixels)
         except (imagecodecs.TiffError, imagecodecs.DeflateError) as error:
             name = _COMPRESSIONS[self.compression][0]
             raise InputError(f"{source.path}: frame {page + 1} has damaged {name} data: {error}") from error
-        return pixels
+        if self.bits >= 8:
+            return pixels
+        samples = imagecodecs.packints_decode(pixels.tobytes(), self.dtype, self.bits)
+        out = np.empty(self.shape[1:], self.dtype) if out is None else out
+        out[:] = samples.reshape(len(out), -1)[:, : out.shape[1]]
+        return out
 
     def _verify_deflate(
         self, file: np.ndarray, offsets: np.ndarray, lengths: np.ndarray, pixels: np.ndarray
@@ -110,9 +114,11 @@ class Pages:
             inflate_each(file, offsets, lengths, size)
 
     def _tags(self, offsets: np.ndarray, lengths: np.ndarray) -> dict[Tag, int | np.ndarray]:
-        tags = image_tags(self.shape[1:], self.dtype, self.compression, self.predictor)
-        tags[Tag.BITS_PER_SAMPLE] = self.bits
-        rows, columns = self.segment_shape
+        """Samples of under 8 bits pass as bytes: imagecodecs would lose PackBits runs that span rows."""
+        (_, height, width), (rows, columns) = self.shape, self.segment_shape
+        if self.bits < 8:
+            width, columns = -(-width * self.bits // 8), self.row_bytes
+        tags = image_tags((height, width), self.dtype, self.compression, self.predictor)
         if self.tiled:
             tags |= {Tag.TILE_HEIGHT: rows, Tag.TILE_WIDTH: columns}
             return tags | {Tag.TILE_OFFSETS: offsets, Tag.TILE_LENGTHS: lengths}
@@ -149,6 +155,8 @@ def describe_pages(directories: Directories, pages: range) -> Pages:
     if tiled:
         rows = directories.shared(Tag.TILE_HEIGHT, pages)
         check_limit(path, "pixels along a tile", max(rows, columns), MAX_SIDE_PX)
+        if columns * bits % 8:
+            raise directories.damaged("tiles that are whole bytes wide", f"{columns * bits} bits")
     else:
         rows, columns = min(directories.shared(Tag.ROWS_PER_STRIP, pages, height), height), width
     if rows == 0:

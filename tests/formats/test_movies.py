@@ -135,3 +135,12 @@ for path in {paths}: open_movie(path, 7).layout(range(4))
 assert not {{"numba", "tifffile", "imagecodecs", "mrcfile", "pandas"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], env=environment(), check=True)
+
+
+@pytest.mark.parametrize("compression", [None, "packbits", "lzw", "zlib"])
+@pytest.mark.parametrize("tile", [None, (16, 48)])
+@pytest.mark.parametrize("share", [0.001, 0.5])
+def test_one_bit_pages_come_back_whole(compression, tile, share, tmp_path):
+    bits = np.random.default_rng(0).random((200, 509)) < share
+    tifffile.imwrite(tmp_path / "a.tif", bits, compression=compression, tile=tile, photometric="minisblack")
+    np.testing.assert_array_equal(open_movie(tmp_path / "a.tif").read(range(1))[0], bits[::-1])
