@@ -11,6 +11,9 @@ from numba.core import event
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "no_cfunc_wrapper": True,
+    # A function that is called would exist in several copies that round differently, and a process that
+    # compiles would pick another than one that loads the cache.
+    "forceinline": True,
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
 }
