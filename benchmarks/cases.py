@@ -73,6 +73,7 @@ CASES: dict[str, Case] = {
     "tutorial_4_cores": replace(_TUTORIAL, cores=4, movies=(24, 72)),
     "tutorial_j1": replace(_TUTORIAL, flags=("--j", "1")),
     "tutorial_cold": replace(_TUTORIAL, cold=True, movies=(24,)),
+    "tutorial_timers": replace(_TUTORIAL, movies=(96,), against=("--timing",)),
     "tutorial_cpu": replace(_TUTORIAL, flags=("--device", "cpu"), movies=(8, 16)),
     "k3_super_capped": replace(_MAIN["k3_super"], movies=(2,), against=("--gpu_memory", "8")),
     **{peer: case for name, main in _MAIN.items() for peer, case in _peers(name, main).items()},

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import accuracy, speed
+from benchmarks import accuracy, speed, timers
 from relion_mc.simulate.workloads import WORKLOADS
 
 
@@ -24,6 +24,12 @@ def test_speed_goes_on_after_a_failing_case(tmp_path):
     results = rows(tmp_path / "results.jsonl")
     assert "status 1" in results["tutorial_motioncor3_x1"]["failed"]
     assert results["tutorial_timers"]["same_bytes"]
+
+
+def test_timers_are_compared_in_pairs_of_blocks(tmp_path):
+    assert timers.main(["--workload", "", "--pairs", "2", *common_flags(tmp_path)]) == 0
+    row = rows(tmp_path / "results.jsonl")["timers"]
+    assert (row["movies"], len(row["extra_ms"])) == (70, 2)
 
 
 @pytest.mark.relion
