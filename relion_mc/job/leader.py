@@ -81,10 +81,11 @@ class Leader:
             self._fault = self._fault or error
 
     def _correct_movies(self, planner: Planner) -> None:
-        crew, interval_s = self._crew, self._team.poll_interval_s
+        crew = self._crew
         devices = open_devices(self._job, self._team)
         self._announce(devices)
         while True:
+            interval_s = self._team.poll_interval_s
             for step in planner.steps(0 if crew.is_working else interval_s):
                 self._follow(step, devices)
             self._signal_name = self._signal_name or self._stop.signal_name

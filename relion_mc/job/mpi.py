@@ -15,6 +15,9 @@ from relion_mc.job.launcher import Launch, detect_launch, time_limit
 from relion_mc.job.patience import WakingClock, limit_s
 
 POLL_INTERVAL_S = 0.005
+# Such polls take a few per cent of a core, so the pause grows to this share of the time without news.
+QUIET_SHARE = 0.05
+LONGEST_POLL_INTERVAL_S = 0.05
 HEARTBEAT_INTERVAL_S = 0.5
 TIMEOUT_VARIABLE = "RELION_MC_RANK_TIMEOUT"
 DEFAULT_TIMEOUT_S = 300.0
@@ -42,7 +45,7 @@ class Team:
         self.rank, self.size = 0, 1
         self.node_ranks = [0]
         self.peers: set[int] = set()
-        self.poll_interval_s = 0.05
+        self.poll_interval_s = LONGEST_POLL_INTERVAL_S
         self.timeout_s = DEFAULT_TIMEOUT_S
 
     def send(self, rank: int, message: object) -> None:
@@ -69,7 +72,7 @@ class MpiTeam(Team):
         self.poll_interval_s = POLL_INTERVAL_S
         self._sending: list[Any] = []
         self._receiving: dict[int, deque[Any]] = {}
-        self._clock, self._heartbeat_s = WakingClock(), 0.0
+        self._clock, self._heartbeat_s, self._news_s = WakingClock(), 0.0, 0.0
         self._heard_s = dict.fromkeys(self.peers, 0.0)  # Of the peers that have not said goodbye.
         self._closing = False
 
@@ -87,6 +90,9 @@ class MpiTeam(Team):
                     del self._heard_s[rank]
                 elif message != HEARTBEAT:
                     messages.append((rank, message))
+                    self._news_s = now_s
+        quiet_s = now_s - self._news_s
+        self.poll_interval_s = min(max(QUIET_SHARE * quiet_s, POLL_INTERVAL_S), LONGEST_POLL_INTERVAL_S)
         return messages + self._check_pulses(now_s)
 
     def close(self) -> None:
