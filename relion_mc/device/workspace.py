@@ -21,9 +21,8 @@ class Workspace:
     def __init__(self, nbytes: int = 0) -> None:
         self.nbytes = nbytes
         block = mmap.mmap(-1, max(nbytes, 1), mmap.MAP_PRIVATE)
-        with contextlib.suppress(
-            AttributeError, OSError
-        ):  # A walk down a column meets a new page at every row.
+        # With small pages, a walk down a column meets a new one at every row.
+        with contextlib.suppress(AttributeError, OSError):
             block.madvise(mmap.MADV_HUGEPAGE)
         self._block = memoryview(block)
         self._taken: dict[int, int] = {}

@@ -43,14 +43,22 @@ def _read_narrow(
     movie: Movie, frames: range, threads: int, empty: Callable[..., np.ndarray] = np.empty
 ) -> np.ndarray:
     """The frames, as bytes where 16 bits hold only small counts, which halves the memory."""
-    if movie.dtype != np.uint16 or movie.layout(frames) is None:
-        data = movie.read(frames, empty((len(frames), *movie.shape[1:]), movie.dtype), threads)
-        return data.astype(np.float32) if data.dtype == np.float16 else data
+    may_narrow = movie.dtype == np.uint16 and movie.layout(frames) is not None
+    if may_narrow and (data := _narrowed(movie, frames, threads, empty)) is not None:
+        return data
+    data = movie.read(frames, empty((len(frames), *movie.shape[1:]), movie.dtype), threads)
+    return data.astype(np.float32) if data.dtype == np.float16 else data
+
+
+def _narrowed(
+    movie: Movie, frames: range, threads: int, empty: Callable[..., np.ndarray]
+) -> np.ndarray | None:
+    """None if the first frame already needs 16 bits: widening such a movie would hold it twice."""
     data = empty((len(frames), *movie.shape[1:]), np.uint8)
     wide: dict[int, np.ndarray] = {}
 
     def narrow(index: int) -> None:
-        if 0 in wide:  # Such a movie is read anew, and held once only.
+        if 0 in wide:
             return
         (frame,) = movie.read(frames[index : index + 1], empty((1, *movie.shape[1:]), np.uint16))
         data[index] = frame
@@ -59,9 +67,7 @@ def _read_narrow(
 
     for_each(narrow, len(frames), threads)
     if 0 in wide:
-        wide.clear()
-        data = empty((0,), np.uint8)  # Its room is needed.
-        return movie.read(frames, empty((len(frames), *movie.shape[1:]), np.uint16), threads)
+        return None
     if wide:
         data = data.astype(np.uint16)
         while wide:
