@@ -106,6 +106,12 @@ def repeat_on_device(path, layout, frames):
     return layout, cupy.tile(cupy.asarray(stored), frames)
 
 
+def event_on(stream):
+    event = cupy.cuda.Event()
+    event.record(stream)
+    return event
+
+
 class TimedCuda(Cuda):
     """Records a pair of events around each kernel."""
 
@@ -114,9 +120,9 @@ class TimedCuda(Cuda):
         self.kernel_events = []
 
     def launch(self, source, kernel, *arguments, **options):
-        start = self.mark()
+        start = event_on(self.stream)
         super().launch(source, kernel, *arguments, **options)
-        self.kernel_events.append((kernel, start, self.mark()))
+        self.kernel_events.append((kernel, start, event_on(self.stream)))
 
 
 def time_gpu(runtime, layout, data, out, expected, tuning):
@@ -126,9 +132,9 @@ def time_gpu(runtime, layout, data, out, expected, tuning):
         runtime.clear(out)
         runtime.stream.synchronize()
         runtime.kernel_events.clear()
-        start, began_s = runtime.mark(), time.perf_counter()
+        start, began_s = event_on(runtime.stream), time.perf_counter()
         status = decode(runtime, layout, data, out, tuning)
-        host_ms, end = 1e3 * (time.perf_counter() - began_s), runtime.mark()
+        host_ms, end = 1e3 * (time.perf_counter() - began_s), event_on(runtime.stream)
         faults = np.count_nonzero(runtime.download(status))
         kernels_ms = collections.Counter()
         for kernel, *events in runtime.kernel_events:

@@ -20,6 +20,15 @@ from relion_mc.version import __version__
 CORES = sorted(os.sched_getaffinity(0))
 
 
+def separate_cores() -> list[int]:
+    """One of CORES for each physical core: hyperthreads of one core slow each other down."""
+    by_siblings = {
+        Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list").read_text(): core
+        for core in CORES
+    }
+    return sorted(by_siblings.values())
+
+
 def common_parser(description: str, results: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     work = Path(tempfile.gettempdir(), "relion_mc_benchmarks")

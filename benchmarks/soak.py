@@ -23,7 +23,7 @@ from typing import Any
 import psutil
 
 from benchmarks import programs
-from benchmarks.harness import CORES, Results, common_parser
+from benchmarks.harness import Results, common_parser, separate_cores
 from benchmarks.programs import RELION_MC, Command
 from relion_mc.job.resume import INDEX_NAME
 from relion_mc.simulate.project import Project
@@ -110,7 +110,8 @@ def _ranks(project: Project, names: list[str], options: argparse.Namespace) -> d
     flags = ("--device", "cpu", "--j", "1", "--skip_logfile")
     _correct(project, names[:1], options, *flags)
     one, two = (
-        _correct(project, names[1:], options, *flags, ranks=n, cores=CORES[:2]).wall_s for n in (1, 2)
+        _correct(project, names[1:], options, *flags, ranks=n, cores=separate_cores()[:2]).wall_s
+        for n in (1, 2)
     )
     return {"one_rank_s": one, "two_ranks_s": two, "speed_up": one / two}
 

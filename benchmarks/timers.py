@@ -6,6 +6,7 @@ alternate with blocks of untimed ones.
 
 import contextlib
 import io
+import shlex
 import sys
 import time
 from pathlib import Path
@@ -37,7 +38,8 @@ def main(words: list[str] | None = None) -> int:
         project.write_list(names, f"{OUTPUT}/movies.star")
         job = ["--i", f"{OUTPUT}/movies.star", "--o", f"{OUTPUT}/", *project.motioncorr_flags()]
         timed = {name for number, name in enumerate(names) if number // BLOCK_MOVIES % 2}
-        ends_s, report_s = _run([*job, "--device", options.device, "--timing", "--skip_logfile"], timed)
+        flags = ["--device", options.device, "--timing", "--skip_logfile", *shlex.split(options.flags)]
+        ends_s, report_s = _run([*job, *flags], timed)
     # A GPU works on two movies at once, so a block runs between the middles of two such pairs.
     edges_s = (np.array(ends_s[:-1]) + ends_s[1:])[BLOCK_MOVIES - 1 :: BLOCK_MOVIES] / 2
     plain_ms, timed_ms = (1e3 * np.diff(edges_s[WARM_UP_BLOCKS - 1 :]) / BLOCK_MOVIES).reshape(-1, 2).T

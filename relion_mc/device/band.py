@@ -51,6 +51,10 @@ class Band:
         return len(self.row_starts) // 2 - 1
 
     @property
+    def reach_x(self) -> int:
+        return int(self.kx.max())
+
+    @property
     def frequency(self) -> np.ndarray:
         """(coefficient,) radius in cycles per tile pixel."""
         return np.hypot(self.kx / self.tile_shape[1], self.ky / self.tile_shape[0])

@@ -134,7 +134,7 @@ class CpuBackend:
     ) -> None:
         self._share(
             cutting.tile_spectra, len(frames) * origins.shape[1], frames, gain, binning, origins[held],
-            band.tapers, band.window_scale, *map(fourier.plan, band.tile_shape), int(band.kx.max()),
+            band.tapers, band.window_scale, *map(fourier.plan, band.tile_shape), band.reach_x,
             band.row_starts, band.window_spectra, out[held],
         )  # fmt: skip
 

@@ -53,13 +53,14 @@ class Cuda:
         runtime.setDevice(gpu_id)
         self._bulk, self._urgent = (cupy.cuda.Stream(non_blocking=True, priority=level) for level in (0, -1))
         self.stream, self._floor, self._has_floor = self._bulk, floor or threading.Lock(), False
-        self.workspace_bytes = self.queued = 0
+        self.workspace_bytes, self.has_unmarked_work = 0, False
         self._workspace, self._small = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._staging = staging or Staging()
         mailbox = self._staging.take(MAILBOX_BYTES)
         self._mailbox, self._mailbox_address, self._mailbox_used = mailbox.data, _address(mailbox), 0
         self._plans = Plans()
-        self._events: list[Any] = []
+        self._events: list[int] = []
+        self._marks = 0
         self.activate()
 
     def activate(self) -> None:
@@ -75,6 +76,7 @@ class Cuda:
 
     def rest(self) -> None:
         """End a movie: wait for its work, and be ready for the next one's."""
+        self._marks = 0
         self._switch(self._bulk)
 
     def _switch(self, stream: Any) -> None:
@@ -96,6 +98,8 @@ class Cuda:
         self.reserve(0)
         self._small.free_all_blocks()
         self._plans.trim(0)
+        while self._events:
+            runtime.eventDestroy(self._events.pop())
 
     def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
         count = shape if isinstance(shape, int) else math.prod(shape)
@@ -110,7 +114,7 @@ class Cuda:
         return array
 
     def clear(self, array: Array) -> None:
-        self.queued += 1
+        self.has_unmarked_work = True
         runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self.stream.ptr)
 
     def copy_in(self, host: np.ndarray, array: Array) -> None:
@@ -124,7 +128,7 @@ class Cuda:
             self._copy(array.data.ptr, self._mailbox_address + place, host.nbytes, runtime.memcpyHostToDevice)
 
     def _copy(self, target: int, source: int, nbytes: int, kind: int) -> None:
-        self.queued += 1
+        self.has_unmarked_work = True
         runtime.memcpyAsync(target, source, nbytes, kind, self.stream.ptr)
 
     def _mailbox_place(self, nbytes: int) -> int:
@@ -136,7 +140,7 @@ class Cuda:
 
     def _wait(self) -> None:
         self.stream.synchronize()
-        self._mailbox_used = 0
+        self._mailbox_used, self.has_unmarked_work = 0, False
 
     def upload(self, host: np.ndarray) -> Array:
         array = self.empty(host.shape, host.dtype)
@@ -169,7 +173,7 @@ class Cuda:
         *arguments: object,
         defines: tuple[str, ...] = (),
     ) -> None:
-        self.queued += 1
+        self.has_unmarked_work = True
         values = tuple([_scalar(value) if type(value) in _PYTHON_SCALARS else value for value in arguments])
         load_kernel(self.gpu_id, source, kernel, defines)(
             grid if isinstance(grid, tuple) else (grid,),
@@ -185,7 +189,7 @@ class Cuda:
             aligned.data.copy_from_device_async(source.data, source.nbytes, self.stream)
             source = aligned
         work = self._workspace.malloc(plan.work_bytes)
-        self.queued += 1
+        self.has_unmarked_work = True
         plan.run(source.data.ptr, target.data.ptr, work.ptr, self.stream.ptr)
         return target
 
@@ -198,19 +202,15 @@ class Cuda:
             COMPLEX_TO_REAL, shape, spectra, self.empty((*spectra.shape[:-2], *shape), np.float32)
         )
 
-    def mark(self) -> Any:
-        event = self._events.pop() if self._events else cupy.cuda.Event()
-        event.record(self.stream)
-        return event
+    def mark(self) -> None:
+        if self._marks == len(self._events):
+            self._events.append(runtime.eventCreate())
+        runtime.eventRecord(self._events[self._marks], self.stream.ptr)
+        self._marks += 1
+        self.has_unmarked_work = False
 
-    def seconds_between(self, start: Any, end: Any) -> float:
-        return cupy.cuda.get_elapsed_time(start, end) / 1000
+    def read_marks(self) -> list[float]:
+        events, self._marks = self._events[: self._marks], 0
+        return [runtime.eventElapsedTime(events[0], event) / 1000 for event in events]
 
-    def recycle(self, event: Any) -> None:
-        self._events.append(event)
-
-    def push_range(self, label: str) -> None:
-        nvtx.RangePush(label)
-
-    def pop_range(self) -> None:
-        nvtx.RangePop()
+    push_range, pop_range = staticmethod(nvtx.RangePush), staticmethod(nvtx.RangePop)

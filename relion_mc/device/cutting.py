@@ -41,7 +41,7 @@ def _lines(length: int) -> int:
 
 @lru_cache(maxsize=32)
 def plan_cutting(band: Band, binning: int) -> Cutting:
-    (rows, columns), reach_x = band.tile_shape, int(band.kx.max())
+    (rows, columns), reach_x = band.tile_shape, band.reach_x
     pairs, strips = _lines(columns), _lines(rows)
     sizes = dict(ROWS=rows, COLUMNS=columns, BINNING=binning, REACH_X=reach_x, ROW_PAIRS=pairs, STRIPS=strips)
     defines = tuple(f"{name}={size}" for name, size in sizes.items())

@@ -1,5 +1,6 @@
 """Records when each stage of each movie ran, on which thread or GPU lane, and how many bytes it moved."""
 
+import operator
 import struct
 import threading
 import time
@@ -23,8 +24,6 @@ SPAN = np.dtype(
 )
 _pack_span = struct.Struct("<IHH?ddq").pack
 _UNTIMED = nullcontext()
-# Stages that begin or end this close together, with no GPU work queued between, share one event.
-SAME_MOMENT_S = 40e-6
 
 
 class Clock(Protocol):
@@ -34,17 +33,14 @@ class Clock(Protocol):
     def name(self) -> str: ...
 
     @property
-    def queued(self) -> int:
-        """How many kernels, copies and transforms have been queued."""
+    def has_unmarked_work(self) -> bool:
+        """Whether work has been queued since the last event, and since the last wait for the lane."""
 
-    def mark(self) -> Any:
+    def mark(self) -> None:
         """Queue an event behind the work queued so far."""
 
-    def seconds_between(self, start: Any, end: Any, /) -> float:
-        """The time between two completed events."""
-
-    def recycle(self, event: Any, /) -> None:
-        """Take back an event that is no longer needed."""
+    def read_marks(self) -> list[float]:
+        """The seconds from this movie's first event to each. They must be complete, and are forgotten."""
 
     def push_range(self, label: str, /) -> None:
         """Open an NVTX range."""
@@ -80,6 +76,11 @@ class Timings:
     movies: tuple[str, ...]
     labels: tuple[str, ...]
     workers: tuple[Worker, ...]
+
+
+def kind_keys(spans: np.ndarray) -> np.ndarray:
+    """Twice each span's label, and one more for a wait."""
+    return 2 * spans["label"].astype(int) + spans["waiting"]
 
 
 class _Numbering(dict[Any, int]):
@@ -119,10 +120,10 @@ class Timers:
     def _record(self, movie: str, worker: tuple[str, bool], spans: list[tuple]) -> None:
         """Keep (label, waiting, start, seconds, bytes) spans."""
         with self._lock:
-            movie_number, worker_number = self._movies[movie], self._workers[worker]
+            movie_number, worker_number, labels = self._movies[movie], self._workers[worker], self._labels
             for label, waiting, start_s, seconds, nbytes in spans:
                 self._spans += _pack_span(
-                    movie_number, self._labels[label], worker_number, waiting, start_s, seconds, nbytes
+                    movie_number, labels[label], worker_number, waiting, start_s, seconds, nbytes
                 )
 
 
@@ -131,17 +132,14 @@ class MovieTimer:
 
     def stage(self, label: str, nbytes: int = 0) -> AbstractContextManager[object]:
         """Time the enclosed work, which moves `nbytes` bytes. Stages may nest."""
-        return self._span(label, False, nbytes)
+        return _UNTIMED
 
     def waiting(self, label: str) -> AbstractContextManager[object]:
-        """Time a wait for another thread. It does not count as busy, even inside a stage."""
-        return self._span(label, True, 0)
+        """Time a host thread's wait for another. It does not count as busy, even inside a stage."""
+        return _UNTIMED
 
     def flush(self) -> None:
         """Record the stages of a GPU lane. Call it on the lane's thread, once its stream is idle."""
-
-    def _span(self, label: str, waiting: bool, nbytes: int) -> AbstractContextManager[object]:
-        return _UNTIMED
 
 
 _DISABLED = MovieTimer()
@@ -151,8 +149,11 @@ class _HostTimer(MovieTimer):
     def __init__(self, timers: Timers, movie: str) -> None:
         self.timers, self.movie = timers, movie
 
-    def _span(self, label: str, waiting: bool, nbytes: int) -> AbstractContextManager[object]:
-        return _HostSpan(self, label, waiting, nbytes)
+    def stage(self, label: str, nbytes: int = 0) -> AbstractContextManager[object]:
+        return _HostSpan(self, label, False, nbytes)
+
+    def waiting(self, label: str) -> AbstractContextManager[object]:
+        return _HostSpan(self, label, True, 0)
 
 
 @dataclass(slots=True)
@@ -172,60 +173,50 @@ class _HostSpan:
 
 
 class _LaneTimer(MovieTimer):
-    """Brackets stages with events, which are read later, so that timing never stalls the GPU."""
+    """Times a GPU lane's stages without ever waiting for it.
+
+    A stage begins or ends once both the host and the work queued so far have got there. So only new work
+    needs an event. To spare an object a stage, the timer is its own context manager.
+    """
 
     def __init__(self, timers: Timers, movie: str, clock: Clock) -> None:
-        self.timers, self.movie, self.clock = timers, movie, clock
-        self.finished: list[_LaneSpan] = []
-        self._events: list[Any] = []
-        self._queued, self._first_s, self._last_s = 0, 0.0, 0.0
+        self._timers, self._movie, self._clock = timers, movie, clock
+        self._marked_s: list[float] = []
+        # Each beginning (with its label and bytes) and end (None), the host's time and the last event.
+        self._moments: list[tuple[tuple[str, int] | None, float, int]] = []
 
-    def _span(self, label: str, waiting: bool, nbytes: int) -> AbstractContextManager[object]:
-        return _LaneSpan(self, label, waiting, nbytes)
+    def _note(self, stage: tuple[str, int] | None) -> None:
+        now_s, marked_s = time.perf_counter(), self._marked_s
+        if self._clock.has_unmarked_work or not marked_s:
+            self._clock.mark()
+            marked_s.append(now_s)
+        self._moments.append((stage, now_s, len(marked_s) - 1))
 
-    def mark(self) -> int:
-        """The number of an event that stands for this moment."""
-        clock, events = self.clock, self._events
-        if not events or clock.queued != self._queued or time.perf_counter() > self._last_s + SAME_MOMENT_S:
-            events.append(clock.mark())
-            self._queued, self._last_s = clock.queued, time.perf_counter()
-            if len(events) == 1:
-                self._first_s = self._last_s
-        return len(events) - 1
-
-    def flush(self) -> None:
-        events, finished, self._events, self.finished = self._events, self.finished, [], []
-        times_s = [self.clock.seconds_between(events[0], event) for event in events]
-        for event in events:
-            self.clock.recycle(event)
-        spans = [
-            (
-                s.label,
-                s.waiting,
-                self._first_s + times_s[s.start],
-                times_s[s.end] - times_s[s.start],
-                s.nbytes,
-            )
-            for s in finished
-        ]
-        if spans:
-            self.timers._record(self.movie, (self.clock.name, True), spans)
-
-
-@dataclass(slots=True)
-class _LaneSpan:
-    timer: _LaneTimer
-    label: str
-    waiting: bool
-    nbytes: int
-    start: int = 0
-    end: int = 0
+    def stage(self, label: str, nbytes: int = 0) -> AbstractContextManager[object]:
+        self._clock.push_range(label)
+        self._note((label, nbytes))
+        return self
 
     def __enter__(self) -> None:
-        self.timer.clock.push_range(self.label)
-        self.start = self.timer.mark()
+        pass
 
     def __exit__(self, *exception: object) -> None:
-        self.timer.clock.pop_range()
-        self.end = self.timer.mark()
-        self.timer.finished.append(self)
+        self._clock.pop_range()
+        self._note(None)
+
+    def flush(self) -> None:
+        if not self._marked_s:
+            return
+        events_s = self._clock.read_marks()
+        # No event completes before it is queued, so the promptest one ties the two clocks together.
+        offset_s = max(map(operator.sub, self._marked_s, events_s))
+        begun, spans = [], []
+        for stage, host_s, event in self._moments:
+            time_s = max(host_s, offset_s + events_s[event])
+            if stage:
+                begun.append((stage, time_s))
+            else:
+                (label, nbytes), start_s = begun.pop()
+                spans.append((label, False, start_s, time_s - start_s, nbytes))
+        self._timers._record(self._movie, (self._clock.name, True), spans)
+        self._marked_s, self._moments = [], []

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from relion_mc.formats.atomic import write_text
 from relion_mc.report.bottleneck import describe_bound, measure_loads
-from relion_mc.report.timers import Timings
+from relion_mc.report.timers import Timings, kind_keys
 from relion_mc.report.trace import format_trace
 
 JSON_NAME = "timing.json"
@@ -64,10 +65,10 @@ def write_reports(exports: Sequence[Timings], output_dir: str | Path, wall_s: fl
         "loads": [vars(load) for load in loads],
         **summary,
         "ranks": [{"rank": timings.rank, **_summarise([timings])} for timings in exports],
-        "movies": [movie for timings in exports for movie in _movies(timings)],
     }
+    movies = ", ".join(movie for timings in exports for movie in _movies(timings))
     json_path, trace_path = Path(output_dir, JSON_NAME), Path(output_dir, TRACE_NAME)
-    write_text(json_path, json.dumps(document) + "\n")
+    write_text(json_path, f'{json.dumps(document)[:-1]}, "movies": [{movies}]}}\n')
     write_text(trace_path, format_trace(exports))
     totals = [*summary["stages"].items(), *summary["waiting"].items()]
     return "\n".join(
@@ -97,7 +98,7 @@ def _place(label: str) -> tuple[int, bool]:
 
 
 def _add(summary: dict[str, Totals], spans: np.ndarray, labels: Sequence[str]) -> None:
-    key = 2 * spans["label"].astype(int) + spans["waiting"]
+    key = kind_keys(spans)
     calls, seconds, nbytes = (np.bincount(key, w).tolist() for w in (None, spans["seconds"], spans["nbytes"]))
     for index in np.flatnonzero(calls).tolist():
         totals = summary["waiting" if index % 2 else "stages"]
@@ -115,11 +116,24 @@ def _summarise(exports: Sequence[Timings]) -> dict[str, Totals]:
     return summary
 
 
-def _movies(timings: Timings) -> Iterator[dict[str, object]]:
-    spans = timings.spans[np.argsort(timings.spans["movie"], kind="stable")]
-    bounds = np.searchsorted(spans["movie"], np.arange(1, len(timings.movies)))
-    for name, own_spans in zip(timings.movies, np.split(spans, bounds), strict=False):
+def _movies(timings: Timings) -> Iterator[str]:
+    """Each movie's totals as JSON, spelt out here since json.dumps would take 0.5 % of a GPU job's time."""
+    spans, labels = timings.spans, [json.dumps(label) for label in timings.labels]
+    # Sorted keys run through each movie's stages, and then its waits.
+    keys = (2 * spans["movie"].astype(int) + spans["waiting"]) * len(labels) + spans["label"]
+    keys, place, calls = np.unique(keys, return_inverse=True, return_counts=True)
+    nanoseconds = np.rint(1e9 * np.bincount(place, spans["seconds"]))
+    nbytes = np.bincount(place, spans["nbytes"])
+    columns = np.array([keys % max(len(labels), 1), calls, nanoseconds, nbytes], np.int64).tolist()
+    totals = [
+        f'{labels[label]}: {{"calls": {count}, "seconds": {total_ns}e-9, "bytes": {moved}}}'
+        for label, count, total_ns, moved in zip(*columns, strict=True)
+    ]
+    bounds = np.searchsorted(keys, np.arange(2 * len(timings.movies) + 1) * len(labels)).tolist()
+    parts = [", ".join(totals[start:stop]) for start, stop in pairwise(bounds)]
+    for name, stages, waiting in zip(timings.movies, parts[::2], parts[1::2], strict=True):
         if name:
-            summary: dict[str, Totals] = {"stages": {}, "waiting": {}}
-            _add(summary, own_spans, timings.labels)
-            yield {"name": name, "rank": timings.rank, **summary}
+            yield (
+                f'{{"name": {json.dumps(name)}, "rank": {timings.rank}, '
+                f'"stages": {{{stages}}}, "waiting": {{{waiting}}}}}'
+            )

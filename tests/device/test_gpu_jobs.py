@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +42,32 @@ def test_bytes_ignore_lanes_memory_and_timers(project):
     assert outputs(project, "twice", "--gpu", "0,0", "--timing") == expected
     assert outputs(project, "capped", "--gpu_memory", "0.1") == expected
     assert "decode movie" in json.dumps(json.loads((project / "twice/timing.json").read_text()))
+
+
+def test_a_stage_that_only_queues_work_is_given_the_gpus_time():
+    import cupy
+
+    from relion_mc.device.cuda import Cuda
+    from relion_mc.report.timers import Timers
+
+    def time_stages():
+        timers, cuda = Timers(True), Cuda(0)
+        array, timer = cuda.empty(1 << 30, np.uint8), timers.movie("a.tif", cuda)
+        start, end = cupy.cuda.Event(), cupy.cuda.Event()
+        with timer.stage("queues"):
+            start.record(cuda.stream)
+            for _ in range(50):
+                cuda.clear(array)
+            end.record(cuda.stream)
+        with timer.stage("waits"):
+            cuda.download(array[:1])
+        timer.flush()
+        return timers.export().spans["seconds"], cupy.cuda.get_elapsed_time(start, end) / 1000
+
+    with ThreadPoolExecutor(1) as pool:  # A lane makes its stream the thread's current one.
+        (queues_s, waits_s), gpu_s = pool.submit(time_stages).result()
+    assert queues_s > 0.99 * gpu_s
+    assert waits_s > 0
 
 
 def test_running_out_of_memory_retries_in_chunks(monkeypatch):

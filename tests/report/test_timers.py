@@ -2,6 +2,7 @@ import json
 import pickle
 import re
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,34 +16,43 @@ RELION_LINE = re.compile(r"(.{35}): (\d+(?:\.\d{0,2}[1-9])?) sec \((\d+) microse
 
 
 class Lane:
-    """A clock whose events are the time at which they were marked."""
+    """A GPU lane and the host's clock. Events are the times at which they complete."""
 
     name = "GPU 0 lane 1"
 
     def __init__(self):
-        self.now_s, self.open_events, self.ranges, self.reads = 0.0, 0, [], 0
+        self.host_s = self.done_s = 0.0
+        self.has_unmarked_work, self.events, self.ranges = False, [], []
 
-    @property
-    def queued(self):
-        return self.now_s
+    def queue(self, seconds):
+        self.done_s, self.has_unmarked_work = max(self.done_s, self.host_s) + seconds, True
+
+    def wait(self):
+        self.host_s, self.has_unmarked_work = max(self.done_s, self.host_s), False
 
     def mark(self):
-        self.open_events += 1
-        return [self.now_s]
+        self.events.append(max(self.done_s, self.host_s))
+        self.has_unmarked_work = False
 
-    def seconds_between(self, start, end):
-        self.reads += 1
-        return end[0] - start[0]
-
-    def recycle(self, event):
-        event.pop()
-        self.open_events -= 1
+    def read_marks(self):
+        assert self.host_s >= self.done_s
+        events, self.events = self.events, []
+        return [event - events[0] for event in events]
 
     def push_range(self, label):
         self.ranges.append(label)
 
     def pop_range(self):
         self.ranges.pop()
+
+
+@pytest.fixture
+def lane(monkeypatch):
+    lane = Lane()
+    monkeypatch.setattr(
+        "relion_mc.report.timers.time", SimpleNamespace(time=float, perf_counter=lambda: lane.host_s)
+    )
+    return lane
 
 
 def timings(*spans, rank=0):
@@ -82,49 +92,64 @@ def test_report_has_relions_format_and_order(tmp_path):
     assert lines[-1].startswith("Bound by: ")
 
 
-def test_gpu_stages_are_timed_by_events_that_are_read_at_the_flush():
-    timers, lane = Timers(True), Lane()
+def test_gpu_stages_are_timed_by_events_that_are_read_at_the_flush(lane):
+    timers = Timers(True)
     timer = timers.movie("a.tif", lane)
     with timer.stage("global alignment", 7):
-        lane.now_s += 1
+        lane.queue(1)
         with timer.stage("align - make reference"):
             assert lane.ranges == ["global alignment", "align - make reference"]
-            lane.now_s += 2
-    assert lane.reads == 0
+            lane.queue(2)
+    assert len(lane.events) == 3
+    lane.wait()
     timer.flush()
     timer.flush()
-    inner, outer = timers.export().spans
-    assert (inner["seconds"], outer["seconds"], outer["nbytes"]) == (2, 3, 7)
-    assert inner["start_s"] - outer["start_s"] == pytest.approx(1)
-    assert (lane.open_events, lane.ranges) == (0, [])
+    assert timers.export().spans[["start_s", "seconds", "nbytes"]].tolist() == [(1, 2, 0), (0, 3, 7)]
+    assert (lane.events, lane.ranges) == ([], [])
     assert timers.export().workers == (Worker(lane.name, True),)
 
 
-@pytest.mark.parametrize(("same_moment_s", "events"), [(60, 3), (-1, 6)])
-def test_stages_share_events_unless_work_or_time_lies_between(same_moment_s, events, monkeypatch):
-    monkeypatch.setattr("relion_mc.report.timers.SAME_MOMENT_S", same_moment_s)
-    timers, lane = Timers(True), Lane()
+def test_a_stage_lasts_until_host_and_gpu_are_done_and_only_new_work_takes_an_event(lane):
+    timers = Timers(True)
     timer = timers.movie("a.tif", lane)
-    with timer.stage("power spectrum"):
-        for label, seconds in ("power - sum", 1), ("power - crop", 2):
-            with timer.stage(label):
-                lane.now_s += seconds
-    assert lane.open_events == events
+    with timer.stage("ends on the GPU"):
+        lane.queue(5)
+        lane.host_s += 1
+    with timer.stage("is hidden behind it"):
+        lane.host_s += 2
+    with timer.stage("outlasts it"):
+        lane.host_s += 3
+    with timer.stage("waits for its own work"):
+        lane.queue(4)
+        lane.wait()
+        lane.host_s += 0.5
+    assert len(lane.events) == 2
     timer.flush()
-    assert timers.export().spans["seconds"].tolist() == [1, 2, 3]
+    assert timers.export().spans["seconds"].tolist() == [5, 0, 1, 4.5]
 
 
-def test_a_clock_that_runs_backwards_gives_zero():
-    timers, lane = Timers(True), Lane()
+def test_a_late_first_event_shifts_no_stage(lane):
+    timers = Timers(True)
     timer = timers.movie("a.tif", lane)
-    with timer.stage("upload"):
-        lane.now_s -= 1
+    lane.done_s = 3  # Another process has the GPU.
+    for label, gpu_s, host_s in ("upload", 1, 10), ("binning", 2, 0):
+        with timer.stage(label):
+            lane.queue(gpu_s)
+            lane.host_s += host_s
+    lane.wait()
     timer.flush()
+    assert timers.export().spans[["start_s", "seconds"]].tolist() == [(3, 7), (10, 2)]
+
+
+def test_a_clock_that_runs_backwards_gives_zero(lane):
+    timers = Timers(True)
+    with timers.movie("a.tif").stage("upload"):
+        lane.host_s -= 1
     assert timers.export().spans["seconds"].tolist() == [0]
 
 
-def test_a_stage_that_raises_is_recorded_and_closes_its_range():
-    timers, lane = Timers(True), Lane()
+def test_a_stage_that_raises_is_recorded_and_closes_its_range(lane):
+    timers = Timers(True)
     for timer in (timers.movie("a.tif", lane), timers.movie("a.tif")):
         with pytest.raises(KeyError), timer.stage("upload"):
             raise KeyError
@@ -183,6 +208,29 @@ def test_json_holds_stages_ranks_and_movies(tmp_path):
         ("0.tif", 0, 1),
         ("1.tif", 1, 0),
     ]
+
+
+def test_json_gives_each_movie_the_totals_of_its_own_spans(tmp_path):
+    rng, spans = np.random.default_rng(0), np.zeros(200, SPAN)
+    movies, labels = ("", 'a "b" \\ \udcff.tif', "c.tif", "without spans.tif"), ("upload", "binning", "x")
+    for field, limit in ("movie", 3), ("label", 3), ("waiting", 2), ("nbytes", 1 << 40):
+        spans[field] = rng.integers(limit, size=len(spans))
+    spans["seconds"] = rng.random(len(spans)) * (spans["label"] > 0)
+    write_reports([Timings(0, 0.0, spans, movies, labels, (Worker("a", False),))], tmp_path, 1.0)
+    found = json.loads((tmp_path / "timing.json").read_text())["movies"]
+    assert [movie["name"] for movie in found] == list(movies[1:])
+    for number, movie in enumerate(found, 1):
+        for waiting, kind in enumerate(("stages", "waiting")):
+            own = spans[(spans["movie"] == number) & (spans["waiting"] == waiting)]
+            parts = {labels[label]: own[own["label"] == label] for label in own["label"]}
+            assert movie[kind] == {
+                label: {
+                    "calls": len(part),
+                    "seconds": pytest.approx(part["seconds"].sum(), abs=1e-9),
+                    "bytes": part["nbytes"].sum(),
+                }
+                for label, part in parts.items()
+            }
 
 
 def test_trace_puts_ranks_on_one_clock_and_each_worker_on_a_named_track():
