@@ -22,10 +22,10 @@ CORES = sorted(os.sched_getaffinity(0))
 
 def separate_cores() -> list[int]:
     """One of CORES for each physical core: hyperthreads of one core slow each other down."""
-    by_siblings = {
-        Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list").read_text(): core
-        for core in CORES
-    }
+    by_siblings = {}
+    for core in CORES:
+        siblings = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
+        by_siblings[siblings.read_text() if siblings.exists() else core] = core
     return sorted(by_siblings.values())
 
 
