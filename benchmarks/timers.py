@@ -9,6 +9,7 @@ import io
 import shlex
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -58,7 +59,7 @@ def main(words: list[str] | None = None) -> int:
 def _run(words: list[str], timed: set[str]) -> tuple[list[float], float]:
     """The times at which movies were finished, and that spent on writing the timing reports."""
     ends_s, reports_s = [], []
-    movie_timer, finish, write_reports = Timers.movie, MovieWork.finish, leader.write_reports
+    movie_timer, finish = Timers.movie, MovieWork.finish
 
     def some_timers(timers: Timers, name: str, *clock: Any) -> MovieTimer:
         return movie_timer(timers, name, *clock) if name in timed else MovieTimer()
@@ -69,15 +70,19 @@ def _run(words: list[str], timed: set[str]) -> tuple[list[float], float]:
         Path(OUTPUT, entry.movie).with_suffix(".mrc").unlink()  # They would fill a disk.
         return corrected
 
-    def timed_reports(*arguments: Any) -> str:
-        start_s, text = time.perf_counter(), write_reports(*arguments)
-        reports_s.append(time.perf_counter() - start_s)
-        return text
+    def timed_call(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            start_s, result = time.perf_counter(), function(*arguments)
+            reports_s.append(time.perf_counter() - start_s)
+            return result
+
+        return call
 
     with (
         mock.patch.object(Timers, "movie", some_timers),
         mock.patch.object(MovieWork, "finish", noted_finish),
-        mock.patch.object(leader, "write_reports", timed_reports),
+        mock.patch.object(Timers, "export", timed_call(Timers.export)),
+        mock.patch.object(leader, "write_reports", timed_call(leader.write_reports)),
         contextlib.redirect_stdout(io.StringIO()) as log,
     ):
         if motioncorr.main(words):

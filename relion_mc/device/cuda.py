@@ -60,7 +60,8 @@ class Cuda:
         self._mailbox, self._mailbox_address, self._mailbox_used = mailbox.data, _address(mailbox), 0
         self._plans = Plans()
         self._events: list[int] = []
-        self._marks = 0
+        self._marks = self._complete_marks = 0
+        self._marks_s: list[float] = []
         self.activate()
 
     def activate(self) -> None:
@@ -76,7 +77,7 @@ class Cuda:
 
     def rest(self) -> None:
         """End a movie: wait for its work, and be ready for the next one's."""
-        self._marks = 0
+        self._forget_marks()
         self._switch(self._bulk)
 
     def _switch(self, stream: Any) -> None:
@@ -139,8 +140,10 @@ class Cuda:
         return place
 
     def _wait(self) -> None:
+        if self._complete_marks:  # They are read while the GPU is at work.
+            self._read_marks_up_to(self._complete_marks)
         self.stream.synchronize()
-        self._mailbox_used, self.has_unmarked_work = 0, False
+        self._mailbox_used, self.has_unmarked_work, self._complete_marks = 0, False, self._marks
 
     def upload(self, host: np.ndarray) -> Array:
         array = self.empty(host.shape, host.dtype)
@@ -209,8 +212,17 @@ class Cuda:
         self._marks += 1
         self.has_unmarked_work = False
 
+    def _read_marks_up_to(self, count: int) -> None:
+        for event in self._events[len(self._marks_s) : count]:
+            self._marks_s.append(runtime.eventElapsedTime(self._events[0], event) / 1000)
+
     def read_marks(self) -> list[float]:
-        events, self._marks = self._events[: self._marks], 0
-        return [runtime.eventElapsedTime(events[0], event) / 1000 for event in events]
+        self._read_marks_up_to(self._marks)
+        marks_s = self._marks_s
+        self._forget_marks()
+        return marks_s
+
+    def _forget_marks(self) -> None:
+        self._marks, self._complete_marks, self._marks_s = 0, 0, []
 
     push_range, pop_range = staticmethod(nvtx.RangePush), staticmethod(nvtx.RangePop)

@@ -61,6 +61,7 @@ def test_a_stage_that_only_queues_work_is_given_the_gpus_time():
             end.record(cuda.stream)
         with timer.stage("waits"):
             cuda.download(array[:1])
+            cuda.download(array[:1])  # The events so far are read during this wait.
         timer.flush()
         return timers.export().spans["seconds"], cupy.cuda.get_elapsed_time(start, end) / 1000
 

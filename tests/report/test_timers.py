@@ -141,6 +141,36 @@ def test_a_late_first_event_shifts_no_stage(lane):
     assert timers.export().spans[["start_s", "seconds"]].tolist() == [(3, 7), (10, 2)]
 
 
+def test_nested_stages_of_many_movies_keep_their_own_times(lane):
+    rng, timers, expected = np.random.default_rng(0), Timers(True), []
+
+    def run_stages(timer, movie, depth):
+        for _ in range(rng.integers(depth == 0, 4 - depth)):
+            label, nbytes = f"stage {rng.integers(9)}", int(rng.integers(1 << 40))
+            start_s = max(lane.host_s, lane.done_s)
+            with timer.stage(label, nbytes):
+                lane.host_s += rng.integers(3)
+                if rng.random() < 0.5:
+                    lane.queue(rng.integers(5))
+                run_stages(timer, movie, depth + 1)
+                if rng.random() < 0.3:
+                    lane.wait()
+            seconds = max(lane.host_s, lane.done_s) - start_s
+            expected.append((movie, label, lane.name, start_s, seconds, nbytes))
+
+    for number in range(50):
+        lane.name = f"lane {number % 3}"
+        timer = timers.movie(f"{number}.tif", lane)
+        run_stages(timer, f"{number}.tif", 0)
+        lane.wait()
+        timer.flush()
+    found = timers.export()
+    assert expected == [
+        (found.movies[movie], found.labels[label], found.workers[worker].name, *rest)
+        for movie, label, worker, _, *rest in found.spans.tolist()
+    ]
+
+
 def test_a_clock_that_runs_backwards_gives_zero(lane):
     timers = Timers(True)
     with timers.movie("a.tif").stage("upload"):
