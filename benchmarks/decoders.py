@@ -106,12 +106,6 @@ def repeat_on_device(path, layout, frames):
     return layout, cupy.tile(cupy.asarray(stored), frames)
 
 
-def event_on(stream):
-    event = cupy.cuda.Event()
-    event.record(stream)
-    return event
-
-
 class TimedCuda(Cuda):
     """Records a pair of events around each kernel."""
 
@@ -120,9 +114,9 @@ class TimedCuda(Cuda):
         self.kernel_events = []
 
     def launch(self, source, kernel, *arguments, **options):
-        start = event_on(self.stream)
+        start = self.stream.record()
         super().launch(source, kernel, *arguments, **options)
-        self.kernel_events.append((kernel, start, event_on(self.stream)))
+        self.kernel_events.append((kernel, start, self.stream.record()))
 
 
 def time_gpu(runtime, layout, data, out, expected, tuning):
@@ -132,9 +126,9 @@ def time_gpu(runtime, layout, data, out, expected, tuning):
         runtime.clear(out)
         runtime.stream.synchronize()
         runtime.kernel_events.clear()
-        start, began_s = event_on(runtime.stream), time.perf_counter()
+        start, began_s = runtime.stream.record(), time.perf_counter()
         status = decode(runtime, layout, data, out, tuning)
-        host_ms, end = 1e3 * (time.perf_counter() - began_s), event_on(runtime.stream)
+        host_ms, end = 1e3 * (time.perf_counter() - began_s), runtime.stream.record()
         faults = np.count_nonzero(runtime.download(status))
         kernels_ms = collections.Counter()
         for kernel, *events in runtime.kernel_events:
