@@ -21,10 +21,10 @@ from pathlib import Path
 import cupy
 import numpy as np
 
-from relion_mc.device.cuda import Cuda
-from relion_mc.device.decode import Tuning, decode, scratch_bytes, suits_gpu
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.writers import encode_eer_frame, write_eer_movie, write_tiff_movie
+from relion_mc.device.gpu.cuda import Cuda
+from relion_mc.device.gpu.decode import Tuning, decode, scratch_bytes, suits_gpu
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_tiff_movie
 
 THREADS = min(len(os.sched_getaffinity(0)), 16)
 REPEATS = 3

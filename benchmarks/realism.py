@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from relion_mc.api import read_motion
-from relion_mc.formats.record import read_record
+from relion_mc.formats.relion.record import read_record
 from relion_mc.simulate.arrays import node_points_px
 
 SIGNAL_BAND_ANGSTROM = (33.0, 25.0)

@@ -19,9 +19,9 @@ import numpy as np
 from benchmarks.harness import Results, common_parser
 from benchmarks.soak import OUTPUT, linked_movies, simulated_project
 from relion_mc.cli import motioncorr
-from relion_mc.job import leader
 from relion_mc.job.movie_work import MovieWork
-from relion_mc.report.timers import MovieTimer, Timers
+from relion_mc.job.scheduling import leader
+from relion_mc.timing.timers import MovieTimer, Timers
 
 BLOCK_MOVIES = 10
 WARM_UP_BLOCKS = 2

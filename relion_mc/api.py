@@ -8,19 +8,19 @@ from contextlib import closing, nullcontext
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from relion_mc.device.resources import cores
 from relion_mc.device.runtime import Array
 from relion_mc.device.select import select_devices
+from relion_mc.engine.opening import open_engine
+from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
-from relion_mc.formats.movie import Movie
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.record import read_record
-from relion_mc.job.engine import open_engine
-from relion_mc.job.host import cores
-from relion_mc.job.order import Order
+from relion_mc.formats.movies.movie import Movie
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.relion.record import read_record
 from relion_mc.motion.model import Motion
 from relion_mc.motion.result import Correction
 from relion_mc.motion.settings import Settings
-from relion_mc.motion.timer import NoTimer
+from relion_mc.timing.interface import NoTimer
 
 STORED_TYPES = ("uint8", "int8", "uint16", "int16", "float32")
 
@@ -59,13 +59,13 @@ def _map(name: str, array: Array | None, dtype: type, shape: tuple[int, int]) ->
     return host
 
 
-def _order(movie: Movie, settings: Settings, gain: Array | None, defects: Array | None) -> Order:
+def _task(movie: Movie, settings: Settings, gain: Array | None, defects: Array | None) -> MovieTask:
     shape = movie.shape[1:]
     factors, known = _map("gain", gain, np.float32, shape), _map("defects", defects, bool, shape)
     if factors is not None and (dead := ~(np.isfinite(factors) & (factors > 0))).any():
         factors[dead] = 0
         known = dead if known is None else known | dead
-    return Order(movie, range(movie.shape[0]), settings, factors, known)
+    return MovieTask(movie, range(movie.shape[0]), settings, factors, known)
 
 
 def correct(
@@ -89,12 +89,12 @@ def correct(
     """
     gpu_ids = (frames.device.id,) if hasattr(frames, "__cuda_array_interface__") else ()
     threads = max(threads or cores(), 1)
-    order = _order(_ArrayMovie(_on_host(frames)), settings, gain, defects)
+    task = _task(_ArrayMovie(_on_host(frames)), settings, gain, defects)
     devices = select_devices(device, gpu_ids, threads=threads)
 
     def work() -> Correction:
         with threadpool_limits(1, "blas"), closing(open_engine(devices, threads)) as engine:
-            return engine.compute(0, engine.load(order, NoTimer()), lambda _: nullcontext(NoTimer()))
+            return engine.compute(0, engine.load(task, NoTimer()), lambda _: nullcontext(NoTimer()))
 
     if not devices.is_gpu:
         return work()

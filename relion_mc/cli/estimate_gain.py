@@ -3,10 +3,10 @@
 import sys
 
 from relion_mc.cli.parser import Flag, parse, warn
+from relion_mc.detector.estimate_gain import estimate_gain
 from relion_mc.errors import InputError
-from relion_mc.job.estimate_gain import estimate_gain
-from relion_mc.job.inputs import read_listing
-from relion_mc.job.naming import NameCheck
+from relion_mc.job.inputs.movie_list import read_listing
+from relion_mc.job.outputs.naming import NameCheck
 from relion_mc.job.settings import JobSettings
 from relion_mc.report.progress import Progress
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from relion_mc.acquisition.importer import OpticsGroup, import_files
 from relion_mc.cli.parser import Flag, parse, warn
 from relion_mc.cli.shims import OTHER_IMPORTS
 from relion_mc.errors import InputError
-from relion_mc.job.importer import OpticsGroup, import_files
 
 SUMMARY = "List movies or micrographs, with their optics, in a STAR file. Run it in the project folder."
 FLAGS = [

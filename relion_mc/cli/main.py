@@ -14,10 +14,10 @@ from typing import NoReturn
 
 from relion_mc.cli.parser import PIPELINE_CONTROL, UsageShown, nearest
 from relion_mc.errors import InputError
-from relion_mc.job.faults import describe_fault
-from relion_mc.job.launcher import detect_launch, finalize_mpi
-from relion_mc.job.lock import FolderInUse
-from relion_mc.job.markers import Status, clear_markers, write_marker
+from relion_mc.job.control.faults import describe_fault
+from relion_mc.job.control.launcher import detect_launch, finalize_mpi
+from relion_mc.job.control.lock import FolderInUse
+from relion_mc.job.control.markers import Status, clear_markers, write_marker
 from relion_mc.version import __version__
 
 # Each module has `main(words) -> int`.

@@ -6,9 +6,9 @@ from typing import Literal
 
 from relion_mc.cli.parser import Flag, parse, warn
 from relion_mc.errors import InputError
-from relion_mc.job.launcher import detect_launch
-from relion_mc.job.markers import Status
-from relion_mc.job.placement import parse_gpus
+from relion_mc.job.control.launcher import detect_launch
+from relion_mc.job.control.markers import Status
+from relion_mc.job.scheduling.placement import parse_gpus
 from relion_mc.job.settings import DEVICES, JobSettings
 from relion_mc.motion.settings import Settings
 
@@ -90,8 +90,8 @@ def main(words: list[str]) -> int:
     keep_small_blocks()
     preload(job.device)  # CUDA starts on a thread of its own while the rest is imported.
 
-    from relion_mc.job.follower import LeaderFailed
     from relion_mc.job.run import run_job
+    from relion_mc.job.scheduling.follower import LeaderFailed
 
     try:
         return Status.ABORTED if run_job(job).stopped_by else Status.SUCCESS

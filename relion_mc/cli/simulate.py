@@ -7,9 +7,9 @@ from types import SimpleNamespace
 from typing import get_args
 
 from relion_mc.cli.parser import Flag, parse, warn
+from relion_mc.device.resources import cores
 from relion_mc.device.select import select_devices
 from relion_mc.errors import InputError
-from relion_mc.job.host import cores
 from relion_mc.job.settings import DEVICES
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.project import MOVIE_LIST, Project

@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from relion_mc.device.driver import Driver, find_driver, has_driver, start_context
+from relion_mc.device.gpu.driver import Driver, find_driver, has_driver, start_context
 from relion_mc.errors import DeviceError, InputError
 
 CUDA_RELEASES = (12, 13)

@@ -10,9 +10,9 @@ from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.dm import read_dm_image
 from relion_mc.formats.limits import check_movie_size
-from relion_mc.formats.readers import MRC_SUFFIXES, TIFF_SUFFIXES
+from relion_mc.formats.movies.readers import MRC_SUFFIXES, TIFF_SUFFIXES
+from relion_mc.formats.movies.tiff import MOVIE_TYPES, describe_pages
 from relion_mc.formats.source import PathName, Source, open_source
-from relion_mc.formats.tiff import MOVIE_TYPES, describe_pages
 from relion_mc.formats.tiff_directory import Directories, Tag
 
 FALCON_SUFFIX = ".gain"

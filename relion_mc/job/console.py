@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO, cast
 
-from relion_mc.job import naming
-from relion_mc.job.launcher import detect_launch
+from relion_mc.job.control.launcher import detect_launch
+from relion_mc.job.outputs import naming
 from relion_mc.job.settings import JobSummary
 from relion_mc.report.progress import Progress
 

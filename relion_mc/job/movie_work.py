@@ -6,36 +6,36 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relion_mc.detector.calibration import Calibration
+from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import replacing, write_text
-from relion_mc.formats.movie import Movie
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.record import MotionRecord, Verdict, format_record
-from relion_mc.formats.star import format_value, quote
-from relion_mc.job import naming
-from relion_mc.job.calibration import Calibration
-from relion_mc.job.movie_log import format_log
-from relion_mc.job.order import Order
+from relion_mc.formats.movies.movie import Movie
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.relion.record import MotionRecord, Verdict, format_record
+from relion_mc.formats.relion.star import format_value, quote
 from relion_mc.job.outcome import Corrected, Entry, Finished
-from relion_mc.job.provenance import BLOCK, own_labels
-from relion_mc.job.resume import file_stamp, summarize
-from relion_mc.job.scribe import Scribe
+from relion_mc.job.outputs import naming
+from relion_mc.job.outputs.movie_log import format_log
+from relion_mc.job.outputs.provenance import BLOCK, own_labels
+from relion_mc.job.outputs.resume import file_stamp, summarize
+from relion_mc.job.scheduling.helper_process import HelperProcess
 from relion_mc.job.settings import JobSettings
-from relion_mc.job.track_plot import format_track_plot
 from relion_mc.motion.geometry import binned_shape, check_shape
 from relion_mc.motion.result import Correction, Image
+from relion_mc.report.pdf.shown_movies import MAX_SHOWN
 from relion_mc.report.preview import PREVIEW_SUFFIX, encode_preview
-from relion_mc.report.selection import MAX_SHOWN
-from relion_mc.report.timers import Timers
+from relion_mc.report.track_plot import format_track_plot
+from relion_mc.timing.timers import Timers
 
 SHIFT_DECIMALS = 6
 PIXEL_SIZE_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class JobOrder(Order):
-    """An order, with what its record is to say of the input files."""
+class JobTask(MovieTask):
+    """A task, with what its record is to say of the input files."""
 
     gain_name: str
     defect_name: str
@@ -60,10 +60,10 @@ class MovieWork:
     def __init__(self, job: JobSettings, calibration: Calibration, timers: Timers) -> None:
         self._job, self._calibration, self._timers = job, calibration, timers
         self.records: dict[Finished, MotionRecord] = {}
-        self.scribe = Scribe()
+        self.helper = HelperProcess()
         self._own_blocks = {BLOCK: own_labels(job)}
 
-    def prepare(self, entry: Entry) -> JobOrder:
+    def prepare(self, entry: Entry) -> JobTask:
         job = self._job
         quote(entry.movie)  # Refuses a name that the tables could not hold.
         movie_bytes = file_stamp(entry.movie)[0]
@@ -84,7 +84,7 @@ class MovieWork:
         except InputError as error:
             raise InputError(f"{entry.movie}: {error}") from None
         calibrated = self._calibration.for_movie(movie)
-        return JobOrder(
+        return JobTask(
             movie,
             frames,
             settings,
@@ -95,14 +95,14 @@ class MovieWork:
             movie_bytes=movie_bytes,
         )
 
-    def finish(self, entry: Entry, order: Order, correction: Correction) -> Corrected:
+    def finish(self, entry: Entry, task: MovieTask, correction: Correction) -> Corrected:
         """Write the files. The record marks a movie finished, so an old one goes first and the new last."""
-        assert isinstance(order, JobOrder)
+        assert isinstance(task, JobTask)
         root = naming.output_root(self._job.output_dir, entry.movie)
-        record, record_path = self._record(entry, order, correction), Path(root + naming.RECORD_SUFFIX)
+        record, record_path = self._record(entry, task, correction), Path(root + naming.RECORD_SUFFIX)
         images: dict[str, Image] = {
             root + naming.IMAGE_SUFFIXES[name]: getattr(correction, name)
-            for name in naming.requested_images(order.settings)
+            for name in naming.requested_images(task.settings)
         }
         nbytes = sum(image.data.nbytes for image in images.values())
         with self._timers.movie(entry.movie).stage("write outputs", nbytes):
@@ -111,31 +111,31 @@ class MovieWork:
             for path, image in images.items():
                 statistics = (image.minimum, image.maximum, image.mean, image.standard_deviation)
                 mrc.write_image(path, image.data, image.pixel_size_angstrom, statistics)
-            draft = self.scribe.call(_draft, record, correction.thumbnail, correction.spectrum)
-            cautions = _cautions(order) | _write_preview(root + PREVIEW_SUFFIX, draft.preview)
-            write_text(root + naming.LOG_SUFFIX, format_log(order, correction, record, list(images)))
+            draft = self.helper.call(_draft, record, correction.thumbnail, correction.spectrum)
+            cautions = _cautions(task) | _write_preview(root + PREVIEW_SUFFIX, draft.preview)
+            write_text(root + naming.LOG_SUFFIX, format_log(task, correction, record, list(images)))
             write_text(naming.track_plot(self._job.output_dir, entry.movie), draft.track_plot)
             write_text(record_path, draft.record)
-        finished = summarize(self._job, entry.movie, record, order.movie_bytes)
+        finished = summarize(self._job, entry.movie, record, task.movie_bytes)
         if len(self.records) < MAX_SHOWN:
             self.records[finished] = replace(record, hot_pixels=np.empty((0, 2), np.int64))
-        return Corrected(finished, tuple(order.movie.warnings), tuple(cautions.items()))
+        return Corrected(finished, tuple(task.movie.warnings), tuple(cautions.items()))
 
-    def _record(self, entry: Entry, order: JobOrder, correction: Correction) -> MotionRecord:
+    def _record(self, entry: Entry, task: JobTask, correction: Correction) -> MotionRecord:
         """What the tables use is rounded as in the file, so that a continued job writes the same ones."""
-        motion, quality, is_eer = correction.motion, correction.quality, order.movie.is_eer
+        motion, quality, is_eer = correction.motion, correction.quality, task.movie.is_eer
         reason = " ".join(quality.reason.split())
         return MotionRecord(
             movie_name=entry.movie,
-            movie_shape=order.movie.shape,
+            movie_shape=task.movie.shape,
             pixel_size_angstrom=entry.pixel_size_angstrom,
-            bin_factor=order.settings.bin_factor,
-            dose_per_frame_e_per_a2=_as_written(order.settings.dose_per_frame_e_per_a2),
+            bin_factor=task.settings.bin_factor,
+            dose_per_frame_e_per_a2=_as_written(task.settings.dose_per_frame_e_per_a2),
             pre_exposure_e_per_a2=_as_written(entry.pre_exposure_e_per_a2),
             voltage_kv=entry.voltage_kv,
-            first_frame=order.frames.start + 1,
-            gain_name=order.gain_name,
-            defect_name=order.defect_name,
+            first_frame=task.frames.start + 1,
+            gain_name=task.gain_name,
+            defect_name=task.defect_name,
             eer_grouping=self._job.eer_grouping if is_eer else None,
             eer_upsampling=self._job.eer_upsampling if is_eer else None,
             global_px=np.round(motion.global_px.astype(float), SHIFT_DECIMALS),
@@ -189,18 +189,18 @@ def _write_preview(path: str, preview: bytes | str) -> dict[str, str]:
     return {}
 
 
-def _cautions(order: Order) -> dict[str, str]:
+def _cautions(task: MovieTask) -> dict[str, str]:
     cautions = {}
-    if obstacle := order.movie.polishing_obstacle:
+    if obstacle := task.movie.polishing_obstacle:
         cautions["polishing"] = (
-            f"RELION's polishing will not be able to read {order.movie.path} and movies like it: {obstacle}"
+            f"RELION's polishing will not be able to read {task.movie.path} and movies like it: {obstacle}"
         )
-    if "  " in order.movie.path or "\t" in order.movie.path:
+    if "  " in task.movie.path or "\t" in task.movie.path:
         cautions["blanks"] = (
-            f"RELION's programs will not find the files of {order.movie.path!r} and names like it: "
+            f"RELION's programs will not find the files of {task.movie.path!r} and names like it: "
             "they read a tab or a run of blanks as one blank"
         )
-    (height, width), factor = order.movie.shape[1:], order.settings.bin_factor
+    (height, width), factor = task.movie.shape[1:], task.settings.bin_factor
     binned_height, binned_width = binned_shape((height, width), factor)
     error = max(abs(height / binned_height / factor - 1), abs(width / binned_width / factor - 1))
     if error > PIXEL_SIZE_TOLERANCE:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from relion_mc.formats.record import Verdict
+from relion_mc.formats.relion.record import Verdict
 
 
 class Entry(NamedTuple):

@@ -4,13 +4,13 @@ import contextlib
 from pathlib import Path
 
 from relion_mc.errors import RelionMcError
-from relion_mc.job.follower import Follower
-from relion_mc.job.leader import Leader
-from relion_mc.job.lock import claim_folder
-from relion_mc.job.messages import End
-from relion_mc.job.mpi import Team, join_team
+from relion_mc.job.control.lock import claim_folder
+from relion_mc.job.control.signals import StopRequests
+from relion_mc.job.scheduling.communicator import Communicator, join_ranks
+from relion_mc.job.scheduling.follower import Follower
+from relion_mc.job.scheduling.leader import Leader
+from relion_mc.job.scheduling.messages import End
 from relion_mc.job.settings import JobSettings, JobSummary
-from relion_mc.job.stop import StopRequests
 
 
 def run_job(job: JobSettings) -> JobSummary:
@@ -20,12 +20,14 @@ def run_job(job: JobSettings) -> JobSummary:
     if the job is strict or none finished. A signal or the abort file ends the job early, with
     `stopped_by` set. Under an MPI launcher every rank must make this call, with the same settings.
     """
-    team = join_team()
-    with StopRequests(job.pipeline_control) as stop, contextlib.closing(team):
-        return Follower(job, team, stop).run() if team.rank else _lead(job, team, stop)
+    communicator = join_ranks()
+    with StopRequests(job.pipeline_control) as stop, contextlib.closing(communicator):
+        return (
+            Follower(job, communicator, stop).run() if communicator.rank else _lead(job, communicator, stop)
+        )
 
 
-def _lead(job: JobSettings, team: Team, stop: StopRequests) -> JobSummary:
+def _lead(job: JobSettings, communicator: Communicator, stop: StopRequests) -> JobSummary:
     summary = None
     try:
         with contextlib.ExitStack() as folder:
@@ -36,8 +38,8 @@ def _lead(job: JobSettings, team: Team, stop: StopRequests) -> JobSummary:
                 raise RelionMcError(
                     f"cannot write to the folder {job.output_dir}: {error.strerror}"
                 ) from error
-            summary = Leader(job, team, stop).run()
+            summary = Leader(job, communicator, stop).run()
         return summary
     finally:
-        for rank in team.peers:
-            team.send(rank, End(summary))
+        for rank in communicator.peers:
+            communicator.send(rank, End(summary))

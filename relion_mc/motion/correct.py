@@ -2,16 +2,16 @@
 
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
-from relion_mc.motion.estimate import estimate_motion
+from relion_mc.motion.bad_pixels import survey_and_repair
+from relion_mc.motion.estimation.estimate import estimate_motion
+from relion_mc.motion.estimation.verdict import with_repairs
 from relion_mc.motion.frames import Frames
 from relion_mc.motion.geometry import check_shape, tile_binning
-from relion_mc.motion.pixels import survey_and_repair
 from relion_mc.motion.render import render
 from relion_mc.motion.result import Correction
 from relion_mc.motion.settings import Settings
 from relion_mc.motion.spectrum import amplitude_spectrum
-from relion_mc.motion.timer import Timer
-from relion_mc.motion.verdict import with_repairs
+from relion_mc.timing.interface import Timer
 
 
 def correct_frames(

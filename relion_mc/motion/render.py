@@ -18,7 +18,7 @@ from relion_mc.motion.model import Motion
 from relion_mc.motion.polynomial import as_field
 from relion_mc.motion.result import Image
 from relion_mc.motion.settings import Settings
-from relion_mc.motion.timer import Timer
+from relion_mc.timing.interface import Timer
 
 MARGIN_PX = 24
 THUMBNAIL_PX = 400

@@ -9,7 +9,7 @@ from relion_mc.motion.geometry import Shape, spectrum_grid
 from relion_mc.motion.images import fetch_image, fourier_crop
 from relion_mc.motion.result import Image
 from relion_mc.motion.settings import Settings
-from relion_mc.motion.timer import Timer
+from relion_mc.timing.interface import Timer
 
 
 def _summed_amplitudes(backend: Backend, frames: Frames, group_frames: int, shape: Shape) -> Array:

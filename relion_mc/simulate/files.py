@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from relion_mc.formats.mrc import write_image
-from relion_mc.formats.writers import encode_eer_frame, write_eer_movie, write_tiff_movie
 from relion_mc.simulate.arrays import map_frames, to_host
 from relion_mc.simulate.movie import SimulatedMovie
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_tiff_movie
 
 SUBPIXELS = 4
 EVENT_STREAM = 3

@@ -8,7 +8,8 @@ import numpy as np
 
 from relion_mc.errors import InputError
 from relion_mc.formats.atomic import write_text
-from relion_mc.formats.star import Table, Value, write_star
+from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import Table, Value, write_star
 from relion_mc.simulate.files import write_gain, write_movie
 from relion_mc.simulate.movie import SimulatedMovie
 from relion_mc.simulate.scores import scoring_points_px
@@ -80,16 +81,14 @@ class Project:
 
     def write_list(self, movie_names: list[str], name: str = MOVIE_LIST) -> None:
         optics: dict[str, Value] = {
-            "rlnOpticsGroupName": "opticsGroup1",
-            "rlnOpticsGroup": 1,
-            "rlnMicrographOriginalPixelSize": self.workload.pixel_size_angstrom,
-            "rlnVoltage": self.workload.voltage_kv,
-            "rlnSphericalAberration": SPHERICAL_ABERRATION_MM,
-            "rlnAmplitudeContrast": AMPLITUDE_CONTRAST,
+            labels.GROUP_NAME: "opticsGroup1",
+            labels.GROUP: 1,
+            labels.PIXEL_SIZE: self.workload.pixel_size_angstrom,
+            labels.VOLTAGE: self.workload.voltage_kv,
+            labels.SPHERICAL_ABERRATION: SPHERICAL_ABERRATION_MM,
+            labels.AMPLITUDE_CONTRAST: AMPLITUDE_CONTRAST,
         }
-        movies = Table.from_rows(
-            {"rlnMicrographMovieName": movie, "rlnOpticsGroup": 1} for movie in movie_names
-        )
+        movies = Table.from_rows({labels.MOVIE: movie, labels.GROUP: 1} for movie in movie_names)
         write_star(self.folder / name, {"optics": Table.from_rows([optics]), "movies": movies})
 
     def motioncorr_flags(self) -> list[str]:

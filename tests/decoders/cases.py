@@ -5,10 +5,10 @@ import zlib
 import imagecodecs
 import numpy as np
 
-from relion_mc.device.decode import Tuning, decode
-from relion_mc.device.strips import EventStreams, Strips
-from relion_mc.formats.eer import CODES
-from relion_mc.formats.writers import encode_eer_frame
+from relion_mc.device.gpu.decode import Tuning, decode
+from relion_mc.formats.movies.eer import CODES
+from relion_mc.formats.movies.layout import EventStreams, Strips
+from relion_mc.simulate.writers import encode_eer_frame
 
 GOOD, TOO_SHORT, TOO_LONG, BAD_HEADER, BAD_CODE, BAD_DISTANCE, BAD_CHECKSUM = range(7)
 CLEAR, END = 256, 257

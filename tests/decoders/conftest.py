@@ -7,6 +7,6 @@ from tests.emulator import EmulatedRuntime
 def runtime(request):
     if request.param == "emulator":
         return EmulatedRuntime()
-    from relion_mc.device.cuda import Cuda
+    from relion_mc.device.gpu.cuda import Cuda
 
     return Cuda(0)

@@ -4,7 +4,7 @@ import imagecodecs
 import numpy as np
 import pytest
 
-from relion_mc.device.decode import Tuning
+from relion_mc.device.gpu.decode import Tuning
 from tests.decoders import cases
 from tests.decoders.cases import GOOD, deflate, run_strips
 

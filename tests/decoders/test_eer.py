@@ -4,8 +4,8 @@ import imagecodecs
 import numpy as np
 import pytest
 
-from relion_mc.device.decode import suits_gpu
-from relion_mc.formats.writers import encode_eer_frame
+from relion_mc.device.gpu.decode import suits_gpu
+from relion_mc.simulate.writers import encode_eer_frame
 from tests.decoders.cases import GOOD, TOO_LONG, TOO_SHORT, check_events, event_layout, random_events, run
 
 CODES_AND_GRIDS = [(code, grid) for code in (65000, 65001) for grid in (-1, 1, 2, 3)] + [

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from relion_mc.device.decode import decode, scratch_bytes, suits_gpu
-from relion_mc.device.strips import Strips
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.writers import write_tiff_movie
+from relion_mc.device.gpu.decode import decode, scratch_bytes, suits_gpu
+from relion_mc.formats.movies.layout import Strips
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.simulate.writers import write_tiff_movie
 from tests.decoders import cases
 from tests.decoders.cases import ENCODERS, GOOD, TOO_SHORT, encode_strips, run, run_strips
 from tests.emulator import EmulatedRuntime

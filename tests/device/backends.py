@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.fft
 
-from relion_mc.device.gpu import GpuBackend
+from relion_mc.device.gpu.backend import GpuBackend
 from tests.emulator import EmulatedRuntime
 
 
@@ -29,7 +29,7 @@ class EmulatedFourierRuntime(EmulatedRuntime):
 def gpu_backend(kind):
     if kind == "emulator":
         return GpuBackend(EmulatedFourierRuntime())
-    from relion_mc.device.cuda import Cuda
+    from relion_mc.device.gpu.cuda import Cuda
 
     return GpuBackend(Cuda(0))
 

@@ -7,13 +7,13 @@ import pytest
 
 from relion_mc.device import cutting
 from relion_mc.device.band import make_band
-from relion_mc.device.cpu import CpuBackend
+from relion_mc.device.cpu.backend import CpuBackend
 from relion_mc.motion.correct import correct_frames
 from relion_mc.motion.frames import Frames, whole_frames
 from relion_mc.motion.polynomial import sample_points
-from relion_mc.motion.timer import NoTimer
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.workloads import WORKLOADS
+from relion_mc.timing.interface import NoTimer
 from tests.device.backends import every_gpu, gpu_backend
 
 WORKLOAD = replace(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from relion_mc.device.cpu import CpuBackend
+from relion_mc.device.cpu.backend import CpuBackend
 
 SHAPES = [(1, 1), (2, 3), (16, 32), (33, 31), (64, 30), (45, 250), (202, 106), (131, 257), (1024, 6)]
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import relion_mc
-from relion_mc.formats.writers import write_tiff_movie
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.workloads import WORKLOADS
+from relion_mc.simulate.writers import write_tiff_movie
 from tests.support import COMMAND, environment, run_command
 
 pytestmark = pytest.mark.gpu
@@ -47,8 +47,8 @@ def test_bytes_ignore_lanes_memory_and_timers(project):
 def test_a_stage_that_only_queues_work_is_given_the_gpus_time():
     import cupy
 
-    from relion_mc.device.cuda import Cuda
-    from relion_mc.report.timers import Timers
+    from relion_mc.device.gpu.cuda import Cuda
+    from relion_mc.timing.timers import Timers
 
     def time_stages():
         timers, cuda = Timers(True), Cuda(0)
@@ -72,7 +72,7 @@ def test_a_stage_that_only_queues_work_is_given_the_gpus_time():
 
 
 def test_running_out_of_memory_retries_in_chunks(monkeypatch):
-    from relion_mc.device.cuda import Cuda
+    from relion_mc.device.gpu.cuda import Cuda
 
     frames, reserve, asked = simulate_movie(WORKLOAD, 0).frames, Cuda.reserve, []
     expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
@@ -102,7 +102,7 @@ def test_cupy_frames_are_corrected_and_left_alone():
 
 def test_ranks_with_too_small_a_share_take_turns(monkeypatch):
     from relion_mc import api
-    from relion_mc.device import lanes
+    from relion_mc.device.gpu import lanes
 
     frames, select, turn, turns = simulate_movie(WORKLOAD, 0).frames, api.select_devices, lanes.Gpu._turn, []
     expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")

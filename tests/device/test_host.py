@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relion_mc.device.workspace import SMALL_BYTES, Workspace
+from relion_mc.device.cpu.workspace import SMALL_BYTES, Workspace
 
 
 def test_workspace_arrays_never_overlap_and_return_with_their_last_view():

@@ -3,7 +3,7 @@
 import pytest
 
 from relion_mc.device import select
-from relion_mc.device.driver import Driver
+from relion_mc.device.gpu.driver import Driver
 from relion_mc.errors import DeviceError
 
 TWO_GPUS = Driver(12, ("A", "B"))

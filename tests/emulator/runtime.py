@@ -10,7 +10,7 @@ import numpy as np
 import relion_mc.device
 from tests.emulator.build import build
 
-KERNELS = Path(relion_mc.device.__file__).parent / "kernels"
+KERNELS = Path(relion_mc.device.__file__).parent / "gpu" / "kernels"
 POISON = 0x7FFF  # Repeated, it is NaN in every float type and a huge integer.
 MARGIN_BYTES = 256
 _ONE_LAUNCH = threading.Lock()

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 import tifffile
 
-from relion_mc.formats.mrc_movie import DECOMPRESSORS
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
+from relion_mc.formats.movies.mrc import DECOMPRESSORS
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 
 EER_GROUPING = 7
 

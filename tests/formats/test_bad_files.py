@@ -11,8 +11,8 @@ import tifffile
 
 from relion_mc.errors import InputError
 from relion_mc.formats.limits import MAX_TEXT_BYTES, MAX_TEXT_LINES
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.star import read_star
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.relion.star import read_star
 from tests.formats.encodings import BY_NAME, compressed_mrc, mrc, patch, patch_tag, random_counts, tiff
 
 COUNTS = random_counts((3, 96, 96))
@@ -112,7 +112,7 @@ def test_no_damage_to_deflate_data_gives_wrong_pixels(name, tmp_path):
 
 @pytest.mark.parametrize("rows", [1, 7, 96])
 def test_sound_deflate_strips_are_inflated_once(rows, tmp_path, monkeypatch):
-    monkeypatch.delattr("relion_mc.formats.tiff.inflate_each")
+    monkeypatch.delattr("relion_mc.formats.movies.tiff.inflate_each")
     tiff(tmp_path / "a.tif", COUNTS * 999.0, "u2", compression="zlib", rowsperstrip=rows)
     open_movie(tmp_path / "a.tif").read(range(3))
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import tifffile
 
+from relion_mc.detector.calibration import Calibration
 from relion_mc.errors import InputError
 from relion_mc.formats.defects import format_rectangles, read_defects
-from relion_mc.formats.readers import open_movie
-from relion_mc.job.calibration import Calibration
+from relion_mc.formats.movies.readers import open_movie
 from tests.formats.encodings import BY_NAME, EER_GROUPING
 from tests.formats.gains import SERIALEM, write_dm4, write_falcon_gain
 

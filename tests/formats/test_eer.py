@@ -6,9 +6,9 @@ import pytest
 import tifffile
 
 from relion_mc.errors import InputError
-from relion_mc.formats.eer import CODES
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.writers import encode_eer_frame, write_eer_movie
+from relion_mc.formats.movies.eer import CODES
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie
 from tests.formats.encodings import BY_NAME, eer_streams, patch, patch_tag, random_counts
 
 SIDE = 64

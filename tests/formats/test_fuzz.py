@@ -13,9 +13,9 @@ import pytest
 from relion_mc.errors import InputError
 from relion_mc.formats.defects import draw_rectangles, parse_falcon_defects, read_defects
 from relion_mc.formats.gain import read_gain
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.record import accumulated_motion, read_record, read_summary, write_record
-from relion_mc.formats.star import read_star
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.relion.record import accumulated_motion, read_record, read_summary, write_record
+from relion_mc.formats.relion.star import read_star
 from tests.formats.encodings import EER_GROUPING, every_encoding, random_counts
 from tests.formats.gains import FALCON_XML, SERIALEM, write_dm4, write_falcon_gain
 from tests.formats.test_record import full_record

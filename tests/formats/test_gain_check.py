@@ -4,11 +4,11 @@ import mrcfile
 import numpy as np
 import pytest
 
+from relion_mc.detector.calibration import Calibration
+from relion_mc.detector.estimate_gain import estimate_gain
+from relion_mc.detector.orientation import ORIENTATIONS, Orientation, best_orientation, sample
 from relion_mc.errors import InputError
-from relion_mc.formats.readers import open_movie
-from relion_mc.job.calibration import Calibration
-from relion_mc.job.estimate_gain import estimate_gain
-from relion_mc.motion.gain_check import ORIENTATIONS, Orientation, best_orientation, sample
+from relion_mc.formats.movies.readers import open_movie
 from tests.formats.encodings import BY_NAME, EER_GROUPING
 from tests.support import correlation
 

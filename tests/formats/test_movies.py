@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import tifffile
 
-from relion_mc.device.strips import Strips
 from relion_mc.errors import InputError
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.writers import write_tiff_movie
+from relion_mc.formats.movies.layout import Strips
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.simulate.writers import write_tiff_movie
 from tests.formats.encodings import BY_NAME, EER_GROUPING, every_encoding, random_counts
 from tests.support import environment
 
@@ -129,8 +129,8 @@ def test_packed_tiff_is_known_by_its_size(tmp_path):
 def test_opening_movies_imports_no_slow_library(tmp_path):
     paths = [str(BY_NAME[name].write(tmp_path, COUNTS)) for name in ("lzw_rows", "mode0", "eer65001")]
     script = f"""
-import sys, relion_mc.job.calibration, relion_mc.formats.record
-from relion_mc.formats.readers import open_movie
+import sys, relion_mc.detector.calibration, relion_mc.formats.relion.record
+from relion_mc.formats.movies.readers import open_movie
 for path in {paths}: open_movie(path, 7).layout(range(4))
 assert not {{"numba", "tifffile", "imagecodecs", "mrcfile", "pandas"}} & set(sys.modules)
 """

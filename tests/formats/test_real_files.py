@@ -8,10 +8,10 @@ import pytest
 from relion_mc.formats import mrc
 from relion_mc.formats.gain import read_gain
 from relion_mc.formats.images import read_image
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.record import accumulated_motion, read_record, read_summary
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.relion.record import accumulated_motion, read_record, read_summary
+from relion_mc.formats.relion.star import read_star
 from relion_mc.formats.source import open_source
-from relion_mc.formats.star import read_star
 from tests.support import REAL
 
 pytestmark = pytest.mark.real

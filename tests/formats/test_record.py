@@ -11,7 +11,7 @@ import starfile
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import is_temporary, replacing
-from relion_mc.formats.record import (
+from relion_mc.formats.relion.record import (
     MotionRecord,
     Verdict,
     accumulated_motion,
@@ -19,7 +19,7 @@ from relion_mc.formats.record import (
     read_summary,
     write_record,
 )
-from relion_mc.formats.star_numbers import format_loop
+from relion_mc.formats.relion.star_numbers import format_loop
 
 
 def full_record(frames=6, nodes=(5, 4)):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relion_mc.errors import InputError
-from relion_mc.formats.star import Table, format_star, format_value, parse_star, read_star, write_star
+from relion_mc.formats.relion.star import Table, format_star, format_value, parse_star, read_star, write_star
 
 CLEAN = """
 # version 30001

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 from relion_mc.cli.main import console
-from relion_mc.job.launcher import detect_launch
+from relion_mc.job.control.launcher import detect_launch
 
 
 def wait_for(condition):

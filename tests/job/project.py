@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from relion_mc.cli.main import main
-from relion_mc.formats.star import Table, read_star, write_star
-from relion_mc.formats.writers import write_mrc_movie, write_tiff_movie
+from relion_mc.formats.relion.star import Table, read_star, write_star
+from relion_mc.simulate.writers import write_mrc_movie, write_tiff_movie
 from tests.support import environment
 
 OUT = "MotionCorr/job002/"

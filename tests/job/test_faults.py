@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 
 from relion_mc.cli.main import main
+from relion_mc.device import resources
+from relion_mc.engine import cpu, pipeline
 from relion_mc.errors import DeviceError, InputError
 from relion_mc.formats.mrc import write_image
-from relion_mc.formats.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
-from relion_mc.job import engine, host, pipeline
 from relion_mc.job.movie_work import MovieWork
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 from tests.job.project import (
     OUT,
     can_run,
@@ -73,7 +74,7 @@ def test_bad_movies_are_skipped_named_and_listed():
 
 
 def test_values_sizes_and_names_that_cannot_be_handled_fail_only_their_movie(monkeypatch):
-    monkeypatch.setattr(host, "memory_bytes", lambda: 10**6)
+    monkeypatch.setattr(resources, "memory_bytes", lambda: 10**6)
     write_mrc_movie("nan.mrc", np.full((4, 64, 80), np.nan, np.float32))
     large, long = write_movie("large.mrc", shape=(4, 250, 250)), write_movie("n" * 248 + ".mrc")
     bad = ["nan.mrc", large, long, "d" * 300 + "/a.tif"]
@@ -84,7 +85,7 @@ def test_values_sizes_and_names_that_cannot_be_handled_fail_only_their_movie(mon
 
 @pytest.mark.parametrize("kind", [InputError, MemoryError, np.linalg.LinAlgError])
 def test_a_movie_that_defeats_the_computing_fails_and_frees_its_frames(kind, monkeypatch):
-    correct_frames, held = engine.correct_frames, []
+    correct_frames, held = cpu.correct_frames, []
 
     def faulty(backend, frames, *others):
         if not held:
@@ -93,7 +94,7 @@ def test_a_movie_that_defeats_the_computing_fails_and_frees_its_frames(kind, mon
         assert held[0]() is None
         return correct_frames(backend, frames, *others)
 
-    monkeypatch.setattr(engine, "correct_frames", faulty)
+    monkeypatch.setattr(cpu, "correct_frames", faulty)
     make_movies(2)
     gc.disable()
     try:

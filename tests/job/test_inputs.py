@@ -11,10 +11,10 @@ import pytest
 
 from relion_mc.errors import InputError
 from relion_mc.formats.mrc import write_image
-from relion_mc.formats.record import read_record
-from relion_mc.formats.star import read_star
-from relion_mc.job.inputs import read_listing
-from relion_mc.job.naming import output_root, series_table
+from relion_mc.formats.relion.record import read_record
+from relion_mc.formats.relion.star import read_star
+from relion_mc.job.inputs.movie_list import read_listing
+from relion_mc.job.outputs.naming import output_root, series_table
 from relion_mc.job.settings import JobSettings
 from tests.job.project import (
     JOINT,

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from relion_mc.formats.mrc import write_image
-from relion_mc.formats.writers import write_tiff_movie
+from relion_mc.simulate.writers import write_tiff_movie
 from tests.job.project import (
     JOINT,
     OUT,

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from relion_mc.formats.mrc import write_image
-from relion_mc.formats.record import read_record
-from relion_mc.formats.star import read_star
+from relion_mc.formats.relion.record import read_record
+from relion_mc.formats.relion.star import read_star
 from relion_mc.job.run import run_job
 from relion_mc.job.settings import JobSettings
 from relion_mc.motion.result import Quality
@@ -115,7 +115,7 @@ def test_warnings_that_hold_for_all_movies_come_once():
 
 
 def test_a_gain_the_wrong_way_round_is_noticed_or_turned():
-    from relion_mc.formats.writers import write_tiff_movie
+    from relion_mc.simulate.writers import write_tiff_movie
 
     sensitivity = np.random.default_rng(1).uniform(0.6, 1.4, SHAPE[1:])
     write_tiff_movie("a.tif", np.rint(frames(contrast=0.3) * sensitivity).astype(np.uint8))
@@ -176,7 +176,7 @@ def test_timing_is_reported_before_the_last_line():
 
 
 @pytest.mark.parametrize(
-    "drawer", ["relion_mc.report.pdf.write_pdf", "relion_mc.job.movie_work.encode_preview"]
+    "drawer", ["relion_mc.report.pdf.document.write_pdf", "relion_mc.job.movie_work.encode_preview"]
 )
 def test_a_fault_in_drawing_does_not_fail_the_job(drawer, monkeypatch):
     make_movies(1)

@@ -5,15 +5,15 @@ import sys
 import pytest
 
 from relion_mc.errors import InputError
-from relion_mc.job import follower
-from relion_mc.job.crew import Crew
-from relion_mc.job.launcher import detect_launch
-from relion_mc.job.messages import End, Ready
-from relion_mc.job.mpi import Team
+from relion_mc.job.control.launcher import detect_launch
+from relion_mc.job.control.signals import StopRequests
 from relion_mc.job.outcome import Entry
-from relion_mc.job.placement import parse_gpus, place_rank
+from relion_mc.job.scheduling import follower
+from relion_mc.job.scheduling.communicator import Communicator
+from relion_mc.job.scheduling.dispatcher import Dispatcher
+from relion_mc.job.scheduling.messages import End, Ready
+from relion_mc.job.scheduling.placement import parse_gpus, place_rank
 from relion_mc.job.settings import JobSettings
-from relion_mc.job.stop import StopRequests
 from tests.job.project import correct, make_movies, markers, results
 
 
@@ -70,21 +70,21 @@ def test_too_few_gpu_entries_are_refused():
 
 def test_a_signalled_rank_leaves_the_marker_if_rank_0_does_not_answer(monkeypatch):
     monkeypatch.setattr(follower, "LEADER_ANSWER_S", 0)
-    team, stop, polls = Team(), StopRequests(""), iter([[], [], [(0, End(None))]])
-    team.poll, stop.signal_name = lambda: next(polls), "SIGTERM"
+    communicator, stop, polls = Communicator(), StopRequests(""), iter([[], [], [(0, End(None))]])
+    communicator.poll, stop.signal_name = lambda: next(polls), "SIGTERM"
     job = JobSettings(inputs=("movies.star",), device="cpu", pipeline_control="./")
     with pytest.raises(follower.LeaderFailed):
-        follower.Follower(job, team, stop).run()
+        follower.Follower(job, communicator, stop).run()
     assert markers(".") == ["FAILURE"]
 
 
 def test_the_first_rank_to_be_ready_does_not_hoard_a_few_movies():
-    team, sent = Team(), []
-    team.size, team.send = 4, lambda rank, entry: sent.append(rank)
-    crew = Crew(team, None)
-    crew.add(Entry(f"{index}.tif", 1, 1.0, 300.0, 0.0) for index in range(4))
+    communicator, sent = Communicator(), []
+    communicator.size, communicator.send = 4, lambda rank, entry: sent.append(rank)
+    dispatcher = Dispatcher(communicator, None)
+    dispatcher.add(Entry(f"{index}.tif", 1, 1.0, 300.0, 0.0) for index in range(4))
     for rank in (1, 2, 3):
-        team.poll = lambda rank=rank: [(rank, Ready(8, "", "", ""))]
-        list(crew.collect(0))
-        crew.hand_out()
+        communicator.poll = lambda rank=rank: [(rank, Ready(8, "", "", ""))]
+        list(dispatcher.collect(0))
+        dispatcher.hand_out()
     assert sorted(sent) == [1, 2, 3]

@@ -5,8 +5,8 @@ import mrcfile
 import numpy as np
 import pytest
 
-from relion_mc.formats.record import read_record
-from relion_mc.formats.star import Table, read_star, write_star
+from relion_mc.formats.relion.record import read_record
+from relion_mc.formats.relion.star import Table, read_star, write_star
 from tests.job.project import OUT, SPECTRA, column, correct, frames, listed, write_movie
 from tests.support import REAL
 

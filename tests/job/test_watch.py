@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from relion_mc.formats.mrc import write_image
-from relion_mc.formats.record import read_record
-from relion_mc.job import watch
+from relion_mc.formats.relion.record import read_record
+from relion_mc.job.inputs import watch
 from relion_mc.job.settings import JobSettings
 from tests.job.project import (
     OUT,

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from relion_mc.motion.estimation.search import frame_groups
 from relion_mc.motion.model import Motion
 from relion_mc.motion.polynomial import sample_points
-from relion_mc.motion.search import frame_groups
 from tests.motion.scenes import correct, error_px, steady, texture_movie
 
 JITTER = np.random.default_rng(5).normal(0, 9, (8, 2)) * (np.arange(8) > 0)[:, None]

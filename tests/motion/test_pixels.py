@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 from relion_mc.errors import InputError
-from relion_mc.motion.pixels import poisson_limit
+from relion_mc.motion.bad_pixels import poisson_limit
 from tests.motion.scenes import correct
 
 

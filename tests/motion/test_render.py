@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from relion_mc.device.cpu import CpuBackend
+from relion_mc.device.cpu.backend import CpuBackend
 from relion_mc.device.resampling import TAPS, tap_table
 from relion_mc.motion.dose import fading, separated_weights
 from relion_mc.motion.frames import whole_frames
@@ -11,7 +11,7 @@ from relion_mc.motion.geometry import spectrum_grid
 from relion_mc.motion.model import Motion
 from relion_mc.motion.render import render
 from relion_mc.motion.settings import Settings
-from relion_mc.motion.timer import NoTimer
+from relion_mc.timing.interface import NoTimer
 from tests.motion.scenes import correct
 from tests.support import correlation
 

@@ -52,7 +52,7 @@ def from_wheel(tmp_path_factory):
 
 def test_the_wheel_holds_the_kernels_and_no_program_of_relions_name(from_wheel):
     assert files(ROOT / "relion_mc").items() <= files(from_wheel / "relion_mc").items()
-    assert list(from_wheel.glob("relion_mc/device/kernels/*.cu"))
+    assert list(from_wheel.glob("relion_mc/device/gpu/kernels/*.cu"))
     assert list(from_wheel.glob("*.dist-info/licenses/LICENSE"))
     assert [path.name for path in (from_wheel / "bin").iterdir()] == ["relion_mc"]
 

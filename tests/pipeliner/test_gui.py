@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from relion_mc.cli.main import main
-from relion_mc.formats.star import read_star
-from relion_mc.formats.writers import write_tiff_movie
+from relion_mc.formats.relion.star import read_star
+from relion_mc.simulate.writers import write_tiff_movie
 from tests.support import COMMAND
 
 IMPORT = (

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from relion_mc.cli.main import main
-from relion_mc.formats.star import read_star
+from relion_mc.formats.relion.star import read_star
 from tests.support import REAL
 
 LIST = "Import/job001/movies.star"

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import tifffile
 
+from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.mrc import write_image
-from relion_mc.formats.readers import open_movie
-from relion_mc.formats.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 from relion_mc.simulate.files import write_movie
 from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 from tests.relion.support import (
     TINY,
     UNALIGNED,

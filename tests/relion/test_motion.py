@@ -8,12 +8,12 @@ import tifffile
 from scipy import fft, ndimage
 
 from relion_mc.api import read_motion
-from relion_mc.formats.record import read_record
-from relion_mc.formats.writers import write_mrc_movie
+from relion_mc.formats.relion.record import read_record
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.project import Project
 from relion_mc.simulate.scores import motion_error_angstrom, rms_difference_px
 from relion_mc.simulate.workloads import WORKLOADS
+from relion_mc.simulate.writers import write_mrc_movie
 from tests.relion.support import list_movies, ours, run_relion, theirs
 from tests.support import REAL
 

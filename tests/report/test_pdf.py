@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from relion_mc.motion.model import Motion
-from relion_mc.report.contents import Contents, MovieDetail, MovieRow
-from relion_mc.report.pdf import write_pdf
+from relion_mc.report.pdf.contents import Contents, MovieDetail, MovieRow
+from relion_mc.report.pdf.document import write_pdf
+from relion_mc.report.pdf.shown_movies import MAX_SHOWN, select_movies
 from relion_mc.report.preview import encode_preview
-from relion_mc.report.selection import MAX_SHOWN, select_movies
 
 pytestmark = [
     pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler"),

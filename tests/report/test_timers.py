@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from relion_mc.report import trace
-from relion_mc.report.bottleneck import measure_loads
-from relion_mc.report.timers import SPAN, Timers, Timings, Worker
-from relion_mc.report.timing_report import write_reports
+from relion_mc.timing import trace
+from relion_mc.timing.bottleneck import measure_loads
+from relion_mc.timing.summary import write_reports
+from relion_mc.timing.timers import SPAN, Timers, Timings, Worker
 
 RELION_LINE = re.compile(r"(.{35}): (\d+(?:\.\d{0,2}[1-9])?) sec \((\d+) microsec/operation\)")
 
@@ -50,7 +50,7 @@ class Lane:
 def lane(monkeypatch):
     lane = Lane()
     monkeypatch.setattr(
-        "relion_mc.report.timers.time", SimpleNamespace(time=float, perf_counter=lambda: lane.host_s)
+        "relion_mc.timing.timers.time", SimpleNamespace(time=float, perf_counter=lambda: lane.host_s)
     )
     return lane
 

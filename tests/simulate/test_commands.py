@@ -9,7 +9,7 @@ import pytest
 from relion_mc.api import read_motion
 from relion_mc.cli.demo import sample_folder
 from relion_mc.cli.main import main
-from relion_mc.formats.readers import open_movie
+from relion_mc.formats.movies.readers import open_movie
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.project import Project
 from relion_mc.simulate.scores import rms_difference_px

@@ -1,0 +1,1 @@
+"""What the microscope wrote about its movies, and importing them."""

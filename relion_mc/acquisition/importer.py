@@ -1,0 +1,162 @@
+"""Lists movies or micrographs, with their optics, in a STAR file, as relion_import does."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from relion_mc.errors import InputError
+from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import Block, Table, Value, format_value, read_star, write_star
+from relion_mc.formats.wildcards import expand_wildcards
+
+Kind = Literal["movies", "micrographs"]
+NAME_LABELS = {"movies": labels.MOVIE, "micrographs": labels.MICROGRAPH}
+MIN_BEAM_TILT_MRAD = 0.001
+# What an optics group holds in a column that only other groups need.
+ABSENT_OPTICS = {labels.MTF: "", labels.BEAM_TILT_X: "0.000000", labels.BEAM_TILT_Y: "0.000000"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpticsGroup:
+    """The microscope's settings for a set of files. The labels.MTF file is recorded, and not opened."""
+
+    name: str
+    mtf_path: str
+    pixel_size_angstrom: float
+    voltage_kv: float
+    spherical_aberration_mm: float
+    amplitude_contrast: float
+    beam_tilt_mrad: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9-]+", self.name):
+            raise InputError(f"--optics_group_name: expected only letters, digits and -, found {self.name!r}")
+        for flag, value in (("--angpix", self.pixel_size_angstrom), ("--kV", self.voltage_kv)):
+            if not 0 < value < math.inf:
+                raise InputError(f"{flag}: expected more than 0, found {value}")
+        if not 0 <= self.amplitude_contrast <= 1:
+            raise InputError(f"--Q0: expected a fraction from 0 to 1, found {self.amplitude_contrast}")
+
+    def row(self, number: int, kind: Kind) -> dict[str, str]:
+        """This group's row of the optics table, in RELION's order of columns."""
+        row: dict[str, Value] = {labels.GROUP_NAME: self.name, labels.GROUP: number}
+        if self.mtf_path:
+            row[labels.MTF] = self.mtf_path
+        if kind == "micrographs":
+            row[labels.BINNED_PIXEL_SIZE] = self.pixel_size_angstrom
+        row[labels.PIXEL_SIZE] = self.pixel_size_angstrom
+        row[labels.VOLTAGE] = self.voltage_kv
+        row[labels.SPHERICAL_ABERRATION] = self.spherical_aberration_mm
+        row[labels.AMPLITUDE_CONTRAST] = self.amplitude_contrast
+        if sum(map(abs, self.beam_tilt_mrad)) > MIN_BEAM_TILT_MRAD:
+            row[labels.BEAM_TILT_X], row[labels.BEAM_TILT_Y] = self.beam_tilt_mrad
+        return {label: format_value(value) for label, value in row.items()}
+
+
+def import_files(
+    patterns: Sequence[str],
+    output: Path,
+    kind: Kind,
+    group: OpticsGroup,
+    *,
+    extend: bool,
+    warn: Callable[[str], None],
+) -> tuple[int, int]:
+    """Write the list of the files that match, or with `extend` add them to it. No file is opened.
+
+    Returns the number of files in the list, and how many of them are new.
+    """
+    names = _find_files(patterns, warn)
+    if output.exists() and any(Path(name).exists() and output.samefile(name) for name in names):
+        raise InputError(f"{output} is one of the files to import; choose another --odir or --ofile")
+    blocks = read_star(output) if extend and output.exists() else {}
+    optics, files = _old_tables(blocks, kind, output)
+    number = _group_number(optics, group, kind, warn)
+    new_names = _unlisted(names, files, NAME_LABELS[kind], number)
+    if new_names:
+        _append(files, {NAME_LABELS[kind]: new_names, labels.GROUP: [str(number)] * len(new_names)})
+    output.parent.mkdir(parents=True, exist_ok=True)
+    write_star(output, {**blocks, "optics": optics, kind: files})
+    return len(files), len(new_names)
+
+
+def _find_files(patterns: Sequence[str], warn: Callable[[str], None]) -> list[str]:
+    for pattern in patterns:
+        if pattern.startswith("/") or ".." in pattern.split("/"):
+            raise InputError(
+                f"--i: expected a path inside the project folder, as RELION's jobs need, found {pattern}; "
+                "link the data into the project (ln -s /path/to/data Movies) and import them through the link"
+            )
+    names: set[str] = set()
+    for pattern in patterns:
+        matches = expand_wildcards([pattern])
+        if not matches:
+            warn(f"no file matches {pattern} in {Path.cwd()}")
+        names.update(matches)
+    return sorted(names)
+
+
+def _old_tables(blocks: Mapping[str, Block], kind: Kind, path: Path) -> tuple[Table, Table]:
+    optics, files = blocks.get("optics", Table()), blocks.get(kind, Table())
+    is_this_kind = "optics" in blocks and not blocks.keys() & (NAME_LABELS.keys() - {kind})
+    if isinstance(optics, Table) and isinstance(files, Table) and (is_this_kind or not blocks):
+        return optics, files
+    found = ", ".join(f"data_{name}" for name in blocks)
+    raise InputError(f"{path}: --continue expected the tables data_optics and data_{kind}, found {found}")
+
+
+def _group_number(optics: Table, group: OpticsGroup, kind: Kind, warn: Callable[[str], None]) -> int:
+    """The group's number in the optics table, to which it is added if its name is new."""
+    numbers = [int(number) for number in optics.numbers(labels.GROUP)] if len(optics) else []
+    if not numbers or group.name not in optics[labels.GROUP_NAME]:
+        number = max(numbers, default=0) + 1
+        _append(optics, {label: [value] for label, value in group.row(number, kind).items()})
+        return number
+    index = optics[labels.GROUP_NAME].index(group.name)
+    old, new = optics.rows()[index], group.row(numbers[index], kind)
+    if changed := [label for label in new if not _same(old.get(label, ""), new[label])]:
+        warn(
+            f"{optics.where(index)}: the optics group {group.name} keeps its old {', '.join(changed)}; "
+            "new values need a new --optics_group_name"
+        )
+    return numbers[index]
+
+
+def _same(old: str, new: str) -> bool:
+    try:
+        return float(old) == float(new)
+    except ValueError:
+        return old == new
+
+
+def _unlisted(names: Sequence[str], files: Table, label: str, number: int) -> list[str]:
+    """The names that the table lacks. The others must be in the group with this number."""
+    if not len(files):
+        return list(names)
+    rows = {name.removeprefix("./"): row for row, name in enumerate(files[label])}
+    groups = files.numbers(labels.GROUP)
+    for name in names:
+        row = rows.get(name.removeprefix("./"))
+        if row is not None and groups[row] != number:
+            raise InputError(
+                f"{files.where(row)}: {name} is in optics group {groups[row]:g} and cannot move to group "
+                f"{number}; use its old --optics_group_name, or a pattern that leaves it out"
+            )
+    return [name for name in names if name.removeprefix("./") not in rows]
+
+
+def _append(table: Table, columns: Mapping[str, list[str]]) -> None:
+    """Add rows. A column that only the old or only the new rows have must be one that can be left blank."""
+    old_count, new_count = len(table), len(next(iter(columns.values())))
+    if not old_count:
+        table.columns.clear()
+    for label in {**table.columns, **columns}:
+        if old_count and label not in ABSENT_OPTICS and (label in table) != (label in columns):
+            side = "the new" if label in table else "its old"
+            raise InputError(f"{table.path}: --continue cannot extend it, as {side} rows have no {label}")
+        blank = [ABSENT_OPTICS.get(label, "")]
+        old = table.columns.get(label, blank * old_count)
+        table.columns[label] = old + columns.get(label, blank * new_count)

@@ -1,0 +1,101 @@
+"""`ImageOperations` on the CPU. The protocol documents the methods."""
+
+import numpy as np
+import numpy.typing as npt
+
+from relion_mc.device.cpu.base import BATCH_PIXELS, CpuBase
+from relion_mc.device.cpu.kernels import fourier, images
+from relion_mc.device.cpu.kernels.vectors import LANES
+from relion_mc.device.resampling import CELL_ROWS, tap_table
+
+FLOAT16_MAX = 65504
+
+
+def _signed_rows(rows: int) -> np.ndarray:
+    return np.fft.ifftshift(np.arange(rows) - rows // 2)
+
+
+class CpuImageOperations(CpuBase):
+    def _transform_columns(self, spectrum: np.ndarray, inverse: bool) -> None:
+        strips, plan = -(-spectrum.shape[1] // LANES), fourier.plan(len(spectrum))
+        self._share(fourier.transform_columns, strips, spectrum, plan, inverse)
+
+    def rfft2(self, image: np.ndarray) -> np.ndarray:
+        rows, columns = image.shape
+        out = self.empty((rows, columns // 2 + 1), np.complex64)
+        batches = -(-rows // fourier.ROWS_AT_ONCE)
+        self._share(fourier.forward_rows, batches, np.ascontiguousarray(image), fourier.plan(columns), out)
+        self._transform_columns(out, False)
+        return out
+
+    def irfft2(self, spectra: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+        out, spectra = self.empty((*spectra.shape[:-2], *shape)), np.ascontiguousarray(spectra)
+        if spectra.ndim == 3:
+            self._share(fourier.inverse_maps, len(out), spectra, *map(fourier.plan, shape), out)
+            return out
+        self._transform_columns(spectra, True)
+        batches = -(-shape[0] // fourier.ROWS_AT_ONCE)
+        self._share(fourier.inverse_rows, batches, spectra, fourier.plan(shape[1]), out)
+        return out
+
+    def crop_spectrum(
+        self, spectrum: np.ndarray, source_shape: tuple[int, int], out: np.ndarray, shape: tuple[int, int],
+        radial: np.ndarray, add: bool = False,
+    ) -> None:  # fmt: skip
+        rows, table = _signed_rows(shape[0]), self.upload(radial)
+        self._share(
+            images.crop_spectrum, shape[0], spectrum, source_shape[1], shape[1], rows, table, add, out
+        )
+
+    def add_amplitudes(self, spectrum: np.ndarray, out: np.ndarray, scale: float) -> None:
+        self._share(images.add_amplitudes, len(out), spectrum, _signed_rows(len(out)), np.float32(scale), out)
+
+    def centre_amplitudes(self, half: np.ndarray, width: int) -> np.ndarray:
+        ky = np.arange(len(half)) - len(half) // 2
+        out = self.empty((len(half), width))
+
+        def work(start: int, stop: int) -> None:
+            out[start:stop, : width // 2] = half[-ky[start:stop], width // 2 : 0 : -1]
+            out[start:stop, width // 2 :] = half[ky[start:stop], : width - width // 2]
+
+        self._share(work, len(half))
+        return out
+
+    def warp(
+        self, frames: np.ndarray, gain: np.ndarray, global_px: np.ndarray, field_px: np.ndarray,
+        factors: np.ndarray, margin: tuple[int, int], out: np.ndarray, add: bool,
+    ) -> None:  # fmt: skip
+        blocks = -(-out.shape[1] // (images.BLOCK_CELLS * CELL_ROWS)) * -(
+            -out.shape[2] // images.BLOCK_COLUMNS
+        )
+        self._share(
+            images.warp, blocks, frames, gain, self.upload(global_px), self.upload(field_px), tap_table(),
+            self.upload(factors), margin, add, out,
+        )  # fmt: skip
+
+    def cut_image(
+        self, image: np.ndarray, corner: tuple[int, int], shape: tuple[int, int], dtype: npt.DTypeLike
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # The window may be a result, which outlives the movie, so it lies outside the workspace.
+        out, statistics = np.empty(shape, dtype), np.empty((shape[0], 4))
+        window = image[corner[0] :, corner[1] : corner[1] + shape[1]]
+
+        batch = max(1, BATCH_PIXELS // shape[1])
+
+        def work(start: int, stop: int) -> None:
+            for top in range(start * batch, stop * batch, batch):
+                rows = slice(top, min(top + batch, shape[0]))
+                out[rows] = (
+                    window[rows].clip(-FLOAT16_MAX, FLOAT16_MAX) if out.dtype == np.float16 else window[rows]
+                )
+                images.measure_rows(out[rows].astype(np.float32, copy=False), statistics[rows])
+
+        self._share(work, -(-shape[0] // batch))
+        return out, statistics
+
+    def shrink(
+        self, image: np.ndarray, corner: tuple[int, int], shape: tuple[int, int], factor: int
+    ) -> np.ndarray:
+        window = image[corner[0] :, corner[1] :][: shape[0] * factor, : shape[1] * factor]
+        rows = window.reshape(shape[0], factor, -1).mean(axis=1)
+        return rows.reshape(*shape, factor).mean(axis=2)

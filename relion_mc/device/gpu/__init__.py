@@ -1,0 +1,1 @@
+"""The GPU back end, its CUDA kernels and the GPU decoders."""

@@ -1,0 +1,224 @@
+"""Decodes a movie's stored bytes on the GPU. The kernels' headers say how."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from relion_mc.device.runtime import Array, Runtime
+from relion_mc.formats.movies.layout import EventStreams, Layout, Strips
+
+# The kernels count a strip's stored bits and decoded bytes in 31 bits.
+_MAX_STORED_BYTES = (1 << 28) - 16
+_MAX_DECODED_BYTES = 1 << 30
+_MAX_EER_SIDE_PX = 8192
+_MAX_GRID_ROWS = 65535
+
+# One GPU thread reads a Deflate strip several hundred times more slowly than 16 CPU threads read a
+# movie. The GPU wins with that many strips at once, or with strips too short for it to matter.
+_MIN_DEFLATE_BATCH = 256
+_SHORT_DEFLATE_BYTES = 8192
+
+_DEFLATE_SLIDING_WINDOW_BYTES = 46 << 10
+_COPY_THREADS = 256
+_UNPACK_WARPS = 4
+_LOG_SCALES = {-1: -1, 1: 0, 2: 1, 3: 2}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Sizes that change the speed but not the result. benchmarks/decoders.py sweeps them."""
+
+    lzw_threads: int = 256
+    lzw_window_bytes: int = 8192
+    lzw_few_strips: int = 256  # Fewer than this leave the GPU idle, so each gets the largest block.
+    deflate_threads: int = 32
+    deflate_short_match: int = 24
+    deflate_scratch_bytes: int = 400_000_000
+    eer_chunk_words: int = 16
+    eer_index_threads: int = 64
+    eer_render_threads: int = 256
+    eer_band_bytes: int = 32768
+
+
+DEFAULT_TUNING = Tuning()
+
+
+def decode(
+    runtime: Runtime, layout: Layout, data: Array, out: Array, tuning: Tuning = DEFAULT_TUNING
+) -> Array:
+    """Queue the decoding of `data` into (frame, y, x) `out`.
+
+    `data` holds the bytes that the layout's offsets count, starts on a 16-byte boundary, and goes on for
+    64 bytes after the last strip. `out` has the layout's type, but float32 for float16.
+
+    Returns an int32 `Fault` (kernels/decoding.cuh) for each strip or stream, 0 if it is good. A bad strip
+    leaves its rows undefined, and a bad event stream adds nothing to its fraction.
+    """
+    if not _within_limits(layout):
+        raise ValueError("the layout is beyond the GPU decoders' limits")
+    status = runtime.empty(layout.offsets.shape, np.int32)
+    offsets = runtime.upload(np.ascontiguousarray(layout.offsets, np.int64))
+    lengths = runtime.upload(np.ascontiguousarray(layout.lengths, np.uint32))
+    if isinstance(layout, EventStreams):
+        _decode_events(runtime, layout, (data, offsets, lengths), out, status, tuning)
+    else:
+        _decode_strips(runtime, layout, (data, offsets, lengths), out, status, tuning)
+    return status
+
+
+def suits_gpu(layout: Layout) -> bool:
+    """Whether `decode` takes this layout, and is expected to beat 16 CPU threads."""
+    if not _within_limits(layout):
+        return False
+    if isinstance(layout, EventStreams) or layout.codec != "deflate":
+        return True
+    short = int(layout.lengths.max()) <= _SHORT_DEFLATE_BYTES
+    return short or _deflate_batch(layout, DEFAULT_TUNING) >= _MIN_DEFLATE_BATCH
+
+
+def scratch_bytes(layout: Layout) -> int:
+    """A bound on the workspace that `decode` takes, besides `data` and `out`."""
+    tables = 32 * layout.offsets.size + 4096
+    if isinstance(layout, EventStreams):
+        return tables + 4 * int(_chunk_counts(layout, DEFAULT_TUNING).sum())
+    if layout.codec == "deflate":
+        return tables + 4 * _token_capacity(layout) * _deflate_batch(layout, DEFAULT_TUNING)
+    return tables
+
+
+def _within_limits(layout: Layout) -> bool:
+    if isinstance(layout, EventStreams):
+        fits = (
+            layout.side.bit_count() == 1
+            and 2 <= layout.side <= _MAX_EER_SIDE_PX
+            and layout.frame_shape[1] * layout.dtype.itemsize <= DEFAULT_TUNING.eer_band_bytes
+            and len(layout.offsets) <= _MAX_GRID_ROWS
+        )
+    elif layout.codec == "raw":
+        return _strip_bytes(layout) <= _MAX_DECODED_BYTES
+    else:
+        fits = _strip_bytes(layout) <= _MAX_DECODED_BYTES
+    return fits and int(layout.lengths.max()) <= _MAX_STORED_BYTES
+
+
+def _defines(**values: int) -> tuple[str, ...]:
+    return tuple(f"{name}={value}" for name, value in values.items())
+
+
+def _ceil_divide(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _row_bytes(layout: Strips) -> int:
+    width = layout.frame_shape[1]
+    return _ceil_divide(width, 2) if layout.packed_4bit else width * layout.dtype.itemsize
+
+
+def _strip_rows(layout: Strips) -> int:
+    return min(layout.rows_per_strip, layout.frame_shape[0])
+
+
+def _strip_bytes(layout: Strips) -> int:
+    return int(_strip_rows(layout) * _row_bytes(layout))
+
+
+def _decode_strips(
+    runtime: Runtime, layout: Strips, stored: tuple[Array, ...], out: Array, status: Array, tuning: Tuning
+) -> None:
+    frames, strips_per_frame = layout.offsets.shape
+    height, width = layout.frame_shape
+    row_bytes, pitch_bytes = _row_bytes(layout), width * out.dtype.itemsize
+    fields = [height, _strip_rows(layout), strips_per_frame, row_bytes, pitch_bytes, layout.flip_rows]
+    geometry = runtime.upload(np.array(fields, np.uint32))
+    target = (geometry, out, status)
+    if layout.codec == "raw":
+        runtime.launch("unpack", "copy_rows", frames * height, _COPY_THREADS, *stored, *target)
+    elif layout.codec == "lzw":
+        _decode_lzw(runtime, layout.offsets.size, stored, target, tuning)
+    else:
+        _decode_deflate(runtime, layout, stored, target, tuning)
+    sample_bytes = layout.dtype.itemsize
+    swap = layout.big_endian and sample_bytes > 1
+    if swap or layout.predictor or layout.packed_4bit or row_bytes != pitch_bytes:
+        grid = _ceil_divide(frames * height, _UNPACK_WARPS)
+        arguments = (out, geometry, frames * height, sample_bytes, swap, layout.predictor)
+        runtime.launch("unpack", "unpack_rows", grid, 32 * _UNPACK_WARPS, *arguments)
+
+
+def _decode_lzw(
+    runtime: Runtime, strips: int, stored: tuple[Array, ...], target: tuple[Array, ...], tuning: Tuning
+) -> None:
+    threads, window_bytes = tuning.lzw_threads, tuning.lzw_window_bytes
+    if strips < tuning.lzw_few_strips:
+        threads, window_bytes = 1024, 24 << 10
+    defines = _defines(LZW_THREADS=threads, LZW_WINDOW_BYTES=window_bytes)
+    runtime.launch("lzw", "decode_lzw", strips, threads, *stored, *target, defines=defines)
+
+
+def _token_capacity(layout: Strips) -> int:
+    return 4 * _ceil_divide(_strip_bytes(layout) // 2 + 2, 4)
+
+
+def _deflate_batch(layout: Strips, tuning: Tuning) -> int:
+    """Strips in each of the fewest equal batches whose tokens fit the scratch."""
+    most = max(tuning.deflate_scratch_bytes // (4 * _token_capacity(layout)), 1)
+    return _ceil_divide(layout.offsets.size, _ceil_divide(layout.offsets.size, most))
+
+
+def _decode_deflate(
+    runtime: Runtime, layout: Strips, stored: tuple[Array, ...], target: tuple[Array, ...], tuning: Tuning
+) -> None:
+    batch, capacity = _deflate_batch(layout, tuning), _token_capacity(layout)
+    lists = (capacity, runtime.empty((batch, capacity), np.uint32), runtime.empty((batch, 3), np.uint32))
+    threads = tuning.deflate_threads
+    defines = _defines(
+        DEFLATE_THREADS=threads,
+        DEFLATE_WINDOW_BYTES=min(
+            8192 * _ceil_divide(_strip_bytes(layout), 8192), _DEFLATE_SLIDING_WINDOW_BYTES
+        ),
+        DEFLATE_SHORT_MATCH=tuning.deflate_short_match,
+    )
+    for first in range(0, layout.offsets.size, batch):
+        count = min(batch, layout.offsets.size - first)
+        grid = _ceil_divide(count, threads)
+        arguments = (*stored, *target, first, count, *lists)
+        runtime.launch("deflate", "read_tokens", grid, threads, *arguments, defines=defines)
+        runtime.launch("deflate", "expand_tokens", count, 32, *target, first, *lists, defines=defines)
+
+
+def _chunk_counts(layout: EventStreams, tuning: Tuning) -> np.ndarray:
+    return -(-layout.lengths.ravel().astype(np.int64) // (4 * tuning.eer_chunk_words))
+
+
+def _decode_events(
+    runtime: Runtime,
+    layout: EventStreams,
+    stored: tuple[Array, ...],
+    out: Array,
+    status: Array,
+    tuning: Tuning,
+) -> None:
+    fractions, grouping = layout.offsets.shape
+    chunks = _chunk_counts(layout, tuning)
+    index = (
+        runtime.upload(np.cumsum(chunks) - chunks),
+        runtime.empty(max(int(chunks.sum()), 1), np.uint32),
+        runtime.empty(chunks.size, np.uint32),
+    )
+    defines = _defines(
+        EER_RUN_BITS=layout.run_bits,
+        EER_SUBPIXEL_BITS=layout.subpixel_bits,
+        EER_CHUNK_WORDS=tuning.eer_chunk_words,
+        EER_INDEX_THREADS=tuning.eer_index_threads,
+        EER_RENDER_THREADS=tuning.eer_render_threads,
+        EER_BAND_BYTES=tuning.eer_band_bytes,
+    )
+    log_side = layout.side.bit_length() - 1
+    arguments = (*stored, *index, log_side, status)
+    runtime.launch("eer", "index_events", chunks.size, tuning.eer_index_threads, *arguments, defines=defines)
+
+    log_out_side, log_count_bytes = log_side + _LOG_SCALES[layout.upsampling], layout.dtype.itemsize - 1
+    band_rows = min(tuning.eer_band_bytes >> (log_out_side + log_count_bytes), 1 << log_out_side)
+    grid = ((1 << log_out_side) // band_rows, fractions)
+    arguments = (*stored, *index, log_side, log_out_side, log_count_bytes, grouping, band_rows, out)
+    runtime.launch("eer", "render_events", grid, tuning.eer_render_threads, *arguments, defines=defines)

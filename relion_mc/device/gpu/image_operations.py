@@ -1,0 +1,77 @@
+"""`ImageOperations` on the GPU. The protocol documents the methods."""
+
+import numpy as np
+import numpy.typing as npt
+
+from relion_mc.device.gpu.base import PIXEL_DEFINES, THREADS, GpuBase, blocks
+from relion_mc.device.resampling import CELL_ROWS
+from relion_mc.device.runtime import Array
+
+WARP_BLOCK = (32, 8)
+
+
+class GpuImageOperations(GpuBase):
+    def rfft2(self, image: Array) -> Array:
+        return self.runtime.rfft2(image)
+
+    def irfft2(self, spectra: Array, shape: tuple[int, int]) -> Array:
+        return self.runtime.irfft2(spectra, shape)
+
+    def crop_spectrum(
+        self, spectrum: Array, source_shape: tuple[int, int], out: Array, shape: tuple[int, int],
+        radial: np.ndarray, add: bool = False,
+    ) -> None:  # fmt: skip
+        self._launch(
+            "images", "crop_spectrum", (blocks(out.shape[1]), shape[0]), THREADS,
+            spectrum, *source_shape, shape[1], self.upload(radial), len(radial), add, out,
+        )  # fmt: skip
+
+    def add_amplitudes(self, spectrum: Array, out: Array, scale: float) -> None:
+        rows, half = out.shape
+        self._launch(
+            "images",
+            "add_amplitudes",
+            (blocks(half), rows),
+            THREADS,
+            spectrum,
+            *spectrum.shape,
+            half,
+            scale,
+            out,
+        )
+
+    def centre_amplitudes(self, half: Array, width: int) -> Array:
+        out = self.empty((len(half), width))
+        self._launch("images", "centre_amplitudes", (blocks(width), len(half)), THREADS, half, width, out)
+        return out
+
+    def warp(
+        self, frames: Array, gain: Array, global_px: np.ndarray, field_px: np.ndarray,
+        factors: np.ndarray, margin: tuple[int, int], out: Array, add: bool,
+    ) -> None:  # fmt: skip
+        images, rows, columns = out.shape
+        grid = blocks(columns, WARP_BLOCK[0]), blocks(rows, WARP_BLOCK[1] * CELL_ROWS)
+        self._launch(
+            "warp", "warp", grid, WARP_BLOCK,
+            frames, *frames.shape, gain, self.upload(global_px), self.upload(field_px), *field_px.shape[1:3],
+            self._taps, self.upload(factors), *margin, rows, columns, add, out,
+            defines=(*PIXEL_DEFINES[frames.dtype], f"IMAGES={images}"),
+        )  # fmt: skip
+
+    def cut_image(
+        self, image: Array, corner: tuple[int, int], shape: tuple[int, int], dtype: npt.DTypeLike
+    ) -> tuple[Array, Array]:
+        out = self.empty(shape, dtype), self.empty((shape[0], 4), float)
+        as_half = np.dtype(dtype) == np.float16
+        self._launch(
+            "images", "cut_image", shape[0], THREADS, image, image.shape[1], *corner, shape[1], as_half, *out
+        )
+        return out
+
+    def shrink(self, image: Array, corner: tuple[int, int], shape: tuple[int, int], factor: int) -> Array:
+        out = self.empty(shape)
+        self._launch(
+            "images", "shrink", (blocks(shape[1], 128), shape[0]), 128,
+            image, image.shape[1], *corner, shape[1], factor, out,
+        )  # fmt: skip
+        return out

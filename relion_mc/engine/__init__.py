@@ -1,0 +1,1 @@
+"""One movie on one device, and the pipeline that overlaps successive movies."""

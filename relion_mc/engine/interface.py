@@ -1,0 +1,25 @@
+"""What the pipeline needs of a device."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from relion_mc.engine.task import MovieTask
+from relion_mc.motion.result import Correction
+from relion_mc.timing.interface import Timer
+from relion_mc.timing.timers import Clock
+
+# Gives the timer of a movie's computing, on a GPU lane's clock or (None) on the host's.
+Watch = Callable[[Clock | None], AbstractContextManager[Timer]]
+
+
+class Engine(Protocol):
+    lanes: int
+
+    def load(self, task: MovieTask, timer: Timer) -> Any:
+        """Do what can be done ahead of computing, on any thread."""
+
+    def compute(self, lane_index: int, loaded: Any, watch: Watch) -> Correction:
+        """Correct a loaded movie. Each of the `lanes` has a thread of its own."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,29 @@
+"""One movie's work, as the pipeline takes it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from relion_mc.formats.movies.movie import Movie
+from relion_mc.motion.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class MovieTask:
+    """A movie, with all that is needed to correct it.
+
+    Movies that share a gain or defect map share the array itself, so a device uploads it once.
+
+    Attributes:
+        movie: The opened movie.
+        frames: The consecutive frames to use, counted from 0; at least one.
+        settings: How to correct it.
+        gain: (y, x) float32 multiplier of the frame's size, oriented; or None.
+        defects: (y, x) bool map of the frame's size, true at known bad pixels; or None.
+    """
+
+    movie: Movie
+    frames: range
+    settings: Settings
+    gain: np.ndarray | None = None
+    defects: np.ndarray | None = None

@@ -1,0 +1,1 @@
+"""One reader for each movie format, behind one interface."""

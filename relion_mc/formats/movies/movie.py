@@ -1,0 +1,59 @@
+"""The interface that every movie format implements."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from relion_mc.errors import InputError
+from relion_mc.formats.movies.layout import Layout
+
+
+class Movie(ABC):
+    """A movie whose header has been read and checked. It holds no open file.
+
+    Attributes:
+        path: The file, as the user named it.
+        shape: (frame, y, x) of the whole movie; for EER, fractions on the rendered grid.
+        dtype: Native type of a pixel: uint8, int8, uint16, int16, float16 or float32.
+        is_eer: The file holds electron events.
+        notes: Facts for the movie's log, such as an orientation tag that is not applied.
+        warnings: Faults that were tolerated. Reading frames may add to them.
+        polishing_obstacle: Why RELION's polishing could not read this file; else empty.
+    """
+
+    def __init__(self, path: str, shape: tuple[int, int, int], dtype: np.dtype) -> None:
+        self.path = path
+        self.shape = shape
+        self.dtype = dtype
+        self.is_eer = False
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.polishing_obstacle = ""
+
+    @abstractmethod
+    def read(self, frames: range, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
+        """Decode consecutive frames, counted from 0, on the CPU: (frame, y, x) in MRC row order.
+
+        `out`, if given, is C-contiguous with that shape and this movie's type, and is returned.
+        Damage raises InputError.
+        """
+
+    def layout(self, frames: range) -> Layout | None:
+        """Where those frames lie in the file, all inside it, or None if only `read` can decode them."""
+        return None
+
+    def _check_range(self, frames: range) -> None:
+        if frames.step != 1 or not 0 <= frames.start < frames.stop <= self.shape[0]:
+            raise InputError(
+                f"{self.path}: expected consecutive frames in range({self.shape[0]}), found {frames}"
+            )
+
+    def _output(self, frames: range, out: np.ndarray | None) -> np.ndarray:
+        """The array that `read` fills."""
+        self._check_range(frames)
+        shape = (len(frames), *self.shape[1:])
+        if out is None:
+            return np.empty(shape, self.dtype)
+        if out.shape != shape or out.dtype != self.dtype or not out.flags.c_contiguous:
+            raise ValueError(f"out: expected contiguous {self.dtype} {shape}, found {out.dtype} {out.shape}")
+        return out

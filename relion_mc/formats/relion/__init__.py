@@ -1,0 +1,1 @@
+"""RELION's files: the STAR grammar, its labels and the motion record."""

@@ -1,0 +1,36 @@
+"""The labels of RELION's tables. Those of the motion record are in `record`."""
+
+# Movies and micrographs
+MOVIE = "rlnMicrographMovieName"
+MICROGRAPH = "rlnMicrographName"
+UNWEIGHTED = "rlnMicrographNameNoDW"
+EVEN = "rlnMicrographNameEven"
+ODD = "rlnMicrographNameOdd"
+POWER_SPECTRUM = "rlnCtfPowerSpectrum"
+METADATA = "rlnMicrographMetadata"
+PRE_EXPOSURE = "rlnMicrographPreExposure"
+MOTION_TOTAL = "rlnAccumMotionTotal"
+MOTION_EARLY = "rlnAccumMotionEarly"
+MOTION_LATE = "rlnAccumMotionLate"
+
+# Optics groups
+GROUP = "rlnOpticsGroup"
+GROUP_NAME = "rlnOpticsGroupName"
+MTF = "rlnMtfFileName"
+PIXEL_SIZE = "rlnMicrographOriginalPixelSize"
+BINNED_PIXEL_SIZE = "rlnMicrographPixelSize"
+VOLTAGE = "rlnVoltage"
+SPHERICAL_ABERRATION = "rlnSphericalAberration"
+AMPLITUDE_CONTRAST = "rlnAmplitudeContrast"
+BEAM_TILT_X = "rlnBeamTiltX"
+BEAM_TILT_Y = "rlnBeamTiltY"
+
+# Tilt series
+SERIES_NAME = "rlnTomoName"
+SERIES_FILE = "rlnTomoTiltSeriesStarFile"
+SERIES_PIXEL_SIZE = "rlnTomoTiltSeriesPixelSize"
+
+# The pipeliner's nodes
+NODE_NAME = "rlnPipeLineNodeName"
+NODE_TYPE = "rlnPipeLineNodeType"
+NODE_TYPE_LABEL = "rlnPipeLineNodeTypeLabel"

@@ -1,0 +1,64 @@
+"""Optics tables, completed from the flags, and the entries that take their values from them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from relion_mc.errors import InputError
+from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import Table, format_value
+from relion_mc.job.outcome import Entry
+from relion_mc.job.settings import JobSettings
+
+# RELION's own defaults, for input that says nothing of the microscope.
+DEFAULT_OPTICS = {labels.SPHERICAL_ABERRATION: "2.700000", labels.AMPLITUDE_CONTRAST: "0.100000"}
+ASSUMED_OPTICS = "The input gives no Cs, so the joint table says 2.7 mm; `relion_mc import --Cs` sets another"
+
+
+def single_group(source: str) -> Table:
+    """The optics table of input that has none."""
+    return Table({labels.GROUP_NAME: ["opticsGroup1"], labels.GROUP: ["1"]}, source)
+
+
+def complete_optics(optics: Table, job: JobSettings) -> Table:
+    """The table with its groups numbered from 1, a checked pixel size and voltage in each row, and a Cs."""
+    columns = dict(optics.columns)
+    if labels.PIXEL_SIZE not in columns and labels.BINNED_PIXEL_SIZE in columns:
+        columns[labels.PIXEL_SIZE] = columns[labels.BINNED_PIXEL_SIZE]
+    from_flags = {
+        labels.PIXEL_SIZE: ("--angpix", job.pixel_size_angstrom),
+        labels.VOLTAGE: ("--voltage", job.voltage_kv),
+    }
+    absent = {label: given for label, given in from_flags.items() if label not in columns}
+    if needed := [flag for flag, value in absent.values() if value is None]:
+        raise InputError(
+            f"{optics.path}: the input has no {' or '.join(absent)}; give {' and '.join(needed)}"
+        )
+    for label, (_, value) in absent.items():
+        columns[label] = [format_value(float(value or 0))] * len(optics)
+    if labels.SPHERICAL_ABERRATION not in columns:  # RELION cannot read an optics table without it.
+        for label, default in DEFAULT_OPTICS.items():
+            columns.setdefault(label, [default] * len(optics))
+    columns[labels.GROUP] = [str(number) for number in range(1, len(optics) + 1)]
+    completed = replace(optics, columns=columns)
+    for row, (pixel_size, voltage) in enumerate(_values(completed)):
+        try:
+            replace(job.correction, pixel_size_angstrom=pixel_size, voltage_kv=voltage)
+        except InputError as error:
+            raise InputError(f"{optics.where(row)}: {error}") from None
+    return completed
+
+
+def make_entries(movies: Table, groups: Sequence[int], optics: Table, job: JobSettings) -> list[Entry]:
+    """An entry for each row. `groups` holds each row's optics group, counted from 1."""
+    doses = movies.numbers(labels.PRE_EXPOSURE) if labels.PRE_EXPOSURE in movies else [0.0] * len(movies)
+    values = _values(optics)
+    entries = []
+    for row, (movie, group, dose) in enumerate(zip(movies[labels.MOVIE], groups, doses, strict=True)):
+        if not movie:
+            raise InputError(f"{movies.where(row)}: expected a movie's name, found an empty one")
+        entries.append(Entry(movie, group, *values[group - 1], job.pre_exposure_e_per_a2 + dose))
+    return entries
+
+
+def _values(optics: Table) -> list[tuple[float, float]]:
+    return list(zip(optics.numbers(labels.PIXEL_SIZE), optics.numbers(labels.VOLTAGE), strict=True))

@@ -1,0 +1,47 @@
+"""Reads RELION 5's tilt-series tables."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from relion_mc.errors import InputError
+from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import Table, read_tables
+from relion_mc.job.inputs.listing import Listing, Series
+from relion_mc.job.inputs.optics import complete_optics, make_entries
+from relion_mc.job.outcome import Failed
+from relion_mc.job.settings import JobSettings
+
+
+def is_tilt_series_list(tables: Mapping[str, Table]) -> bool:
+    return len(tables.get("global", ())) > 0
+
+
+def read_tilt_series(listed: Table, job: JobSettings) -> Listing:
+    """Read the series that a global table names. Each serves as an optics group."""
+    optics = complete_optics(listed, job)
+    series, entries, missing = [], [], []
+    for index, (name, path) in enumerate(
+        zip(listed[labels.SERIES_NAME], listed[labels.SERIES_FILE], strict=True)
+    ):
+        row = {
+            label: optics[label][index]
+            for label in dict.fromkeys([*listed.columns, labels.PIXEL_SIZE, labels.VOLTAGE])
+        }
+        tilts = _read_tilts(path, name) if Path(path).exists() else None
+        if tilts is None:
+            missing.append(Failed(path, f"the table of tilt series {name} does not exist"))
+            tilts = Table({labels.MOVIE: []}, path)
+        series.append(Series(name, row, tilts))
+        entries += make_entries(tilts, [index + 1] * len(tilts), optics, job)
+    return Listing(entries, optics, (listed.path, *listed[labels.SERIES_FILE]), series, missing)
+
+
+def _read_tilts(path: str, name: str) -> Table:
+    tables = read_tables(path)
+    if name not in tables:
+        found = ", ".join(f"data_{block}" for block in tables) or "none"
+        raise InputError(f"{path}: expected a table data_{name}, found {found}")
+    for label in (labels.MOVIE, labels.PRE_EXPOSURE):
+        if label not in tables[name]:
+            raise InputError(f"{path}: expected a column {label} in data_{name}, found none")
+    return tables[name]

@@ -1,0 +1,1 @@
+"""The job folder: names, one movie's files, the tables and resuming."""

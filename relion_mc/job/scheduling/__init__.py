@@ -1,0 +1,1 @@
+"""Who works on which movie: the leader, the followers, their workers and MPI."""

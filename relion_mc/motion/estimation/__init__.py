@@ -1,0 +1,1 @@
+"""Finding the motion: the search, the likelihood, the priors and the verdict."""

@@ -1,0 +1,1 @@
+"""logfile.pdf."""

@@ -1,0 +1,1 @@
+"""Timers, and the reports and traces made from them."""
