@@ -1,5 +1,6 @@
 """What correcting one movie gives. All arrays are on the host."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -31,12 +32,20 @@ class Quality:
         score: Signal-to-noise of the aligned sum, averaged over a band of frequencies. Higher is better.
         flagged: The micrograph is doubtful: its frames share no signal, or many pixels are bad.
         reason: Why the movie is flagged or got a simpler model than was asked for; else empty.
+        mean_counts: Mean gain-corrected counts in a pixel of the sum.
+        motion_error_angstrom: Estimated error of the motion.
+        usable_fraction: Share of the frame that is neither dark, blank nor repaired.
+        ice_ring: Strength of the ring of crystalline ice; 1 is none.
     """
 
     model: Model
     score: float
     flagged: bool = False
     reason: str = ""
+    mean_counts: float = math.nan
+    motion_error_angstrom: float = math.nan
+    usable_fraction: float = math.nan
+    ice_ring: float = math.nan
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,80 @@
+"""What a job's leader tells its listeners: the console, the tables, the index and the page."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from relion_mc.formats.summary import MovieSummary
+
+
+@dataclass(frozen=True)
+class JobStarted:
+    """The job has understood its input. `facts` are (name, value) lines, such as the frame size."""
+
+    facts: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class ListChanged:
+    """The input has been read, or has changed under a watch.
+
+    Attributes:
+        listed: Movies in the input now.
+        to_do: Movies that this run has done, or is still to do.
+        kept: Movies of earlier runs that were found finished since the last such event.
+        dropped: Movies that no longer count as finished or failed: off the list, or to be redone.
+    """
+
+    listed: int
+    to_do: int
+    kept: tuple[MovieSummary, ...] = ()
+    dropped: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MovieFinished:
+    """A movie's files are all written. It replaces any earlier word on the same movie."""
+
+    summary: MovieSummary
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MovieFailed:
+    """A movie is skipped. It replaces any earlier word on the same movie."""
+
+    movie: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class JobWarning:
+    """Something is wrong with the whole job, such as a stale gain. It is stored, for the reports."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """A line for the terminal alone."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Sent about once a second, so that listeners can act on time that passes with no movie."""
+
+
+@dataclass(frozen=True)
+class JobEnded:
+    """The last event, sent once the tables are written. `stopped_by` names what cut the job short."""
+
+    stopped_by: str = ""
+
+
+Event = JobStarted | ListChanged | MovieFinished | MovieFailed | JobWarning | Note | Tick | JobEnded
+
+
+class Listener(Protocol):
+    def notify(self, event: Event) -> None:
+        """Take one event, on the leader's thread, which also hands out the work: return at once."""
