@@ -93,7 +93,9 @@ class CpuEngine:
                 data = _read_narrow(task.movie, task.frames, backend.threads, backend.empty)
             gain = backend.upload(np.ones(data.shape[1:], np.float32) if task.gain is None else task.gain)
             defects = None if task.defects is None else backend.upload(task.defects.view(np.uint8), np.uint8)
-            return correct_frames(backend, whole_frames(data, gain), defects, task.settings, timer)
+            flat_field = None if task.flat_field is None else backend.upload(task.flat_field)
+            frames = whole_frames(data, gain)
+            return correct_frames(backend, frames, defects, task.settings, timer, flat_field)
 
     def close(self) -> None:
         self._backend.close()

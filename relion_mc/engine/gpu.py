@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from cupy.cuda.memory import OutOfMemoryError
 
 from relion_mc.device.gpu.cuda import CUDA_ERRORS
-from relion_mc.device.gpu.lanes import CONTEXT_BYTES, Gpu, Lane
+from relion_mc.device.gpu.lanes import CONTEXT_BYTES, Gpu, Lane, Maps
 from relion_mc.device.gpu.staging import Staging
-from relion_mc.device.runtime import Array
 from relion_mc.device.select import Devices
 from relion_mc.engine.encoded import EncodedMovie, decode_into, read_encoded
 from relion_mc.engine.interface import Watch
@@ -61,9 +60,7 @@ def fit_movie(encoded: EncodedMovie, room_bytes: int) -> Fitting:
     return Fitting(1, True, needed)
 
 
-def _correct(
-    lane: Lane, encoded: EncodedMovie, gain: Array, defects: Array | None, fitting: Fitting, timer: Timer
-) -> Correction:
+def _correct(lane: Lane, encoded: EncodedMovie, maps: Maps, fitting: Fitting, timer: Timer) -> Correction:
     task, frame_shape = encoded.task, encoded.task.movie.shape[1:]
     count, room = len(task.frames), lane.cuda.empty((fitting.chunk_frames, *frame_shape), encoded.dtype)
 
@@ -74,11 +71,11 @@ def _correct(
             yield held, room[: held.stop - first]
 
     if fitting.streamed:
-        frames = Frames((count, *frame_shape), chunks, gain, streamed=True)
+        frames = Frames((count, *frame_shape), chunks, maps.gain, streamed=True)
     else:
         decode_into(lane.cuda, encoded, slice(0, count), room, timer)
-        frames = whole_frames(room, gain)
-    return correct_frames(lane.backend, frames, defects, task.settings, timer)
+        frames = whole_frames(room, maps.gain)
+    return correct_frames(lane.backend, frames, maps.defects, task.settings, timer, maps.flat_field)
 
 
 @contextmanager
@@ -116,7 +113,9 @@ class GpuEngine:
 
     def compute(self, lane_index: int, loaded: EncodedMovie, watch: Watch) -> Correction:
         gpu, task = self._gpus[lane_index], loaded.task
-        maps_bytes = math.prod(task.movie.shape[1:]) * (4 + (task.defects is not None))
+        host_maps = [task.gain, task.defects, task.flat_field]
+        maps_bytes = 4 * math.prod(task.movie.shape[1:])  # Without a gain, the device holds one of ones.
+        maps_bytes += sum(host.nbytes for host in host_maps[1:] if host is not None)
         for attempt in range(RETRIES):
             fitting = fit_movie(loaded, gpu.allowed(max(gpu.share_bytes, gpu.turn_bytes)) - maps_bytes)
             needed_bytes = fitting.workspace_bytes + maps_bytes
@@ -127,8 +126,8 @@ class GpuEngine:
                     gpu.lane(fitting.workspace_bytes, maps_bytes) as lane,
                     watch(lane.cuda) as timer,
                 ):
-                    maps = gpu.maps(lane, task.movie.shape[1:], task.gain, task.defects)
-                    correction = _correct(lane, loaded, *maps, fitting, timer)
+                    maps = gpu.maps(lane, task.movie.shape[1:], *host_maps)
+                    correction = _correct(lane, loaded, maps, fitting, timer)
                     lane.cuda.stream.synchronize()
                 return correction
             except OutOfMemoryError:

@@ -12,7 +12,7 @@ from relion_mc.motion.settings import Settings
 class MovieTask:
     """A movie, with all that is needed to correct it.
 
-    Movies that share a gain or defect map share the array itself, so a device uploads it once.
+    Movies that share a gain, defect map or flat field share the array itself, so a device uploads it once.
 
     Attributes:
         movie: The opened movie.
@@ -20,6 +20,8 @@ class MovieTask:
         settings: How to correct it.
         gain: (y, x) float32 multiplier of the frame's size, oriented; or None.
         defects: (y, x) bool map of the frame's size, true at known bad pixels; or None.
+        flat_field: (y, x) float32 multiplier, on top of the gain, that takes out the detector's remaining
+            pattern; or None. Only the alignment sees it: the sums keep the gain alone.
     """
 
     movie: Movie
@@ -27,3 +29,4 @@ class MovieTask:
     settings: Settings
     gain: np.ndarray | None = None
     defects: np.ndarray | None = None
+    flat_field: np.ndarray | None = None

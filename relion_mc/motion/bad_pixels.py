@@ -8,7 +8,7 @@ import numpy as np
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 from relion_mc.errors import InputError
-from relion_mc.motion.frames import Chunks, Frames, groups_in_chunks
+from relion_mc.motion.frames import Chunks, Frames, flattened, groups_in_chunks
 from relion_mc.timing.interface import Timer
 
 HOT_STANDARD_DEVIATIONS = 6.0
@@ -78,7 +78,13 @@ def _repaired(backend: Backend, frames: Frames, bad: Array, gain: Array) -> Fram
 
 
 def survey_and_repair(
-    backend: Backend, frames: Frames, known: Array | None, find_hot: bool, binning: int, timer: Timer
+    backend: Backend,
+    frames: Frames,
+    known: Array | None,
+    flat_field: Array | None,
+    find_hot: bool,
+    binning: int,
+    timer: Timer,
 ) -> tuple[Frames, Survey]:
     """Replace known, non-finite and (if asked) hot pixels. The pattern is measured at this binning."""
     count, _, width = frames.shape
@@ -112,7 +118,8 @@ def survey_and_repair(
             (raw_limit, limit, cold_limit) if find_hot and variance > 0 else (math.inf, math.inf, -math.inf)
         )
         bad, hot = backend.find_bad(halves, frames.gain, known, limits)
-        squares_seen, shared = backend.checker_moments(halves, frames.gain, bad, binning).tolist()
+        flat_gain = flattened(backend, frames, flat_field).gain
+        squares_seen, shared = backend.checker_moments(halves, flat_gain, bad, binning).tolist()
     with timer.stage("fix defects"):
         if len(hot) or known is not None:
             frames = _repaired(backend, frames, bad, gain)

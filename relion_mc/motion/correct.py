@@ -5,7 +5,7 @@ from relion_mc.device.runtime import Array
 from relion_mc.motion.bad_pixels import survey_and_repair
 from relion_mc.motion.estimation.estimate import estimate_motion
 from relion_mc.motion.estimation.verdict import with_repairs
-from relion_mc.motion.frames import Frames
+from relion_mc.motion.frames import Frames, flattened
 from relion_mc.motion.geometry import check_shape, tile_binning
 from relion_mc.motion.render import render
 from relion_mc.motion.result import Correction
@@ -15,17 +15,28 @@ from relion_mc.timing.interface import Timer
 
 
 def correct_frames(
-    backend: Backend, frames: Frames, defects: Array | None, settings: Settings, timer: Timer
+    backend: Backend,
+    frames: Frames,
+    defects: Array | None,
+    settings: Settings,
+    timer: Timer,
+    flat_field: Array | None = None,
 ) -> Correction:
-    """Correct one movie. `defects` is a (y, x) uint8 map of the pixels known to be bad."""
+    """Correct one movie.
+
+    `defects` is a (y, x) uint8 map of the pixels known to be bad. `flat_field` is a (y, x) float32
+    multiplier on top of the gain, which only the alignment sees.
+    """
     check_shape(frames.shape, settings)
     binning = tile_binning(frames.shape[1:], settings)
     known = defects if settings.repair_defects else None
-    frames, survey = survey_and_repair(backend, frames, known, settings.repair_defects, binning, timer)
+    frames, survey = survey_and_repair(
+        backend, frames, known, flat_field, settings.repair_defects, binning, timer
+    )
     spectrum = (
         amplitude_spectrum(backend, frames, settings, timer) if settings.spectrum_group_frames > 0 else None
     )
-    finding = estimate_motion(backend, frames, survey, settings, timer)
+    finding = estimate_motion(backend, flattened(backend, frames, flat_field), survey, settings, timer)
     sums, thumbnail = render(backend, frames, finding.motion, settings, timer)
     return Correction(
         micrograph=sums["micrograph"],

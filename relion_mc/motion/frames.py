@@ -1,8 +1,9 @@
 """A movie's frames on a device, held whole or streamed in chunks."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 
 Chunks = Iterator[tuple[slice, Array]]
@@ -28,6 +29,15 @@ class Frames:
 
 def whole_frames(data: Array, gain: Array) -> Frames:
     return Frames(data.shape, lambda: iter([(slice(0, len(data)), data)]), gain)
+
+
+def flattened(backend: Backend, frames: Frames, flat_field: Array | None) -> Frames:
+    """The same frames, with their gain multiplied by a (y, x) flat field if there is one."""
+    if flat_field is None:
+        return frames
+    gain = backend.empty(frames.shape[1:])
+    backend.sum_frames(flat_field.reshape(1, *gain.shape), gain, gain=frames.gain)
+    return replace(frames, gain=gain)
 
 
 def groups_in_chunks(frames: Frames, starts: list[int]) -> Iterator[tuple[int, Array, bool, bool]]:

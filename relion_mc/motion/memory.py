@@ -1,4 +1,4 @@
-"""How much device memory a correction takes, besides the frames, the gain and the defect map."""
+"""How much device memory a correction takes, besides the frames and the detector's maps."""
 
 import math
 from functools import lru_cache
@@ -32,7 +32,8 @@ def working_bytes(shape: tuple[int, int, int], settings: Settings, streamed: boo
     stages = [5 * pixels, (images + 2) * math.prod(canvas.shape) + 2 * math.prod(canvas.binned) + pixels // 4]
     if settings.max_iterations > 0 and min(shape[1:]) >= MIN_ALIGNED_SIDE_PX:
         tiling = fine_tiling(shape[1:], settings)
-        stages.append(_alignment_floats(frames, whole_frame_tiling(shape[1:], settings), 1))
-        stages.append(_alignment_floats(frames, tiling, min(tiling.count, math.prod(settings.patches))))
+        whole = _alignment_floats(frames, whole_frame_tiling(shape[1:], settings), 1)
+        tiled = _alignment_floats(frames, tiling, min(tiling.count, math.prod(settings.patches)))
+        stages.append(pixels + max(whole, tiled))  # The image is the gain times the flat field.
     repair_bytes = (5 if streamed else 4) * pixels
     return repair_bytes + 4 * max(stages) + SPARE_BYTES

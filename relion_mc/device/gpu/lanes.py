@@ -38,6 +38,15 @@ class Lane:
     backend: GpuBackend
 
 
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """The (y, x) maps of a `MovieTask`, on the device. Without a gain, `gain` holds ones."""
+
+    gain: Array
+    defects: Array | None
+    flat_field: Array | None
+
+
 class Gpu:
     """Lends lanes. While one waits for the host, another keeps the GPU busy, if memory allows both.
 
@@ -53,7 +62,7 @@ class Gpu:
         self._lanes = [Lane(cuda, GpuBackend(cuda)) for cuda in cudas]
         self._idle, self._reserved = list(self._lanes), dict.fromkeys(self._lanes, 0)
         self._changed, self._maps_lock = threading.Condition(), threading.Lock()
-        self._maps: OrderedDict[tuple, tuple[Array, Array, object, object]] = OrderedDict()
+        self._maps: OrderedDict[tuple, tuple[Maps, tuple]] = OrderedDict()
         self._gpu_id, self._cut_bytes, self._cut_until = gpu_id, 0, 0.0
         free, self.total_bytes = runtime.memGetInfo()
         cap = math.inf if cap_gb is None else cap_gb * 1e9 - CONTEXT_BYTES
@@ -108,7 +117,7 @@ class Gpu:
 
     @contextmanager
     def lane(self, nbytes: int, maps_bytes: int) -> Iterator[Lane]:
-        """A lane with a workspace of `nbytes`. The gain and the defect map take `maps_bytes` besides."""
+        """A lane with a workspace of `nbytes`. The detector's maps take `maps_bytes` besides."""
         room_bytes = self.allowed(self.share_bytes) - maps_bytes
         with self._changed:
             while (lane := self._claim(nbytes, room_bytes)) is None:
@@ -136,20 +145,28 @@ class Gpu:
         runtime.setDevice(self._gpu_id)
 
     def maps(
-        self, lane: Lane, shape: tuple[int, int], gain: np.ndarray | None, defects: np.ndarray | None
-    ) -> tuple[Array, Array | None]:
-        """The gain (or ones) and the defect map, uploaded once for all movies that share them."""
-        key = shape, id(gain), id(defects)
+        self,
+        lane: Lane,
+        shape: tuple[int, int],
+        gain: np.ndarray | None,
+        defects: np.ndarray | None,
+        flat_field: np.ndarray | None,
+    ) -> Maps:
+        """The detector's maps on the device, uploaded once for all movies that share them."""
+        key = shape, id(gain), id(defects), id(flat_field)
         with self._maps_lock:
             if key not in self._maps:
                 if len(self._maps) == KEPT_MAPS:
                     self._maps.popitem(last=False)
-                uploaded_gain = lane.cuda.keep(np.ones(shape, np.float32) if gain is None else gain)
-                uploaded_defects = None if defects is None else lane.cuda.keep(defects.view(np.uint8))
+                uploaded = Maps(
+                    lane.cuda.keep(np.ones(shape, np.float32) if gain is None else gain),
+                    None if defects is None else lane.cuda.keep(defects.view(np.uint8)),
+                    None if flat_field is None else lane.cuda.keep(flat_field),
+                )
                 # The host arrays stay alive here, so that their ids remain theirs.
-                self._maps[key] = uploaded_gain, uploaded_defects, gain, defects
+                self._maps[key] = uploaded, (gain, defects, flat_field)
             self._maps.move_to_end(key)
-            return self._maps[key][:2]
+            return self._maps[key][0]
 
     def close(self) -> None:
         with self._changed:

@@ -76,7 +76,6 @@ def estimate_motion(
 
     refiner = Refiner(backend, frames, survey, settings, timer)
     searched = Motion(shape, _search_whole_frames(backend, frames, survey, settings, timer))
-    backend.give_way()
     refiner.cut(searched)
     fit = refiner.fit(refiner.tiles.followed_px, local=False, steps=1)
     if not has_signal(fit):
