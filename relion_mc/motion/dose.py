@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from relion_mc.errors import InputError
 from relion_mc.motion.settings import Settings
 
 # The first point only continues the line below 100 kV.
@@ -14,14 +15,40 @@ FILTER_SAMPLES = 1024
 WEIGHT_TOLERANCE = 2e-3
 
 
-def fading(frames: int, frequency_per_angstrom: np.ndarray, settings: Settings) -> np.ndarray:
-    """(frame, frequency) amplitude of the signal, over that in the first frame.
+def frame_doses(frames: int, settings: Settings) -> np.ndarray:
+    """(frame,) exposure of each frame, in electrons per square angstrom."""
+    doses = settings.frame_doses_e_per_a2
+    if doses is None:
+        return np.full(frames, settings.dose_per_frame_e_per_a2, float)
+    if len(doses) != frames:
+        raise InputError(f"frame doses: expected one for each of the {frames} frames, found {len(doses)}")
+    return np.array(doses)
 
-    Pre-exposure scales all frames alike, so it drops out.
+
+def fading(frames: int, frequency_per_angstrom: np.ndarray, settings: Settings) -> np.ndarray:
+    """(frame, frequency) amplitude of the signal that an electron carries, over that in the first frame.
+
+    Each frame has the mean over its own stretch of the exposure. Pre-exposure scales all frames alike, so
+    it drops out.
     """
     scale = np.interp(settings.voltage_kv, VOLTAGES_KV, CRITICAL_EXPOSURE_SCALES)
     critical_e_per_a2 = scale * (0.245 * np.maximum(frequency_per_angstrom, 1e-9) ** -1.665 + 2.81)
-    return np.exp(-np.outer(np.arange(frames) * settings.dose_per_frame_e_per_a2, 0.5 / critical_e_per_a2))
+    doses = frame_doses(frames, settings)
+    at_start = np.exp(-np.outer(np.cumsum(doses) - doses, 0.5 / critical_e_per_a2))
+    decay = np.maximum(np.outer(doses, 0.5 / critical_e_per_a2), 1e-30)
+    mean_within_frame = -np.expm1(-decay) / decay
+    return at_start * (mean_within_frame / mean_within_frame[0])
+
+
+def dose_weights(frames: int, frequency_per_angstrom: np.ndarray, settings: Settings) -> np.ndarray:
+    """(frame, frequency) weights that give the best signal-to-noise ratio, and leave the noise white.
+
+    A frame's signal and noise variance both grow with its dose, so its weight is its fading alone. The sum
+    has the noise of one frame of the mean dose, as RELION's has.
+    """
+    doses, weights = frame_doses(frames, settings), fading(frames, frequency_per_angstrom, settings)
+    variances = doses / doses.mean() if doses.any() else np.ones(frames)
+    return weights / np.sqrt(variances @ weights**2)
 
 
 @lru_cache(maxsize=16)
@@ -32,8 +59,7 @@ def separated_weights(frames: int, settings: Settings) -> tuple[np.ndarray, np.n
     into a few images before any transform, instead of being transformed one by one.
     """
     frequency = np.linspace(0, np.sqrt(0.5), FILTER_SAMPLES) / settings.pixel_size_angstrom
-    weights = fading(frames, frequency, settings)
-    weights /= np.linalg.norm(weights, axis=0)
+    weights = dose_weights(frames, frequency, settings)
     # The mean over frames leads, so that the image's mean is exact.
     level = np.full((frames, 1), frames**-0.5)
     rest = weights - weights.mean(axis=0)

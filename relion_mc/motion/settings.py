@@ -19,6 +19,8 @@ class Settings:
         pixel_size_angstrom: Size of a movie pixel.
         voltage_kv: Accelerating voltage, 80 to 300.
         dose_per_frame_e_per_a2: Exposure of each frame.
+        frame_doses_e_per_a2: Where frames differ in exposure, that of every frame that is corrected, in
+            order. Dose weighting then uses these in place of `dose_per_frame_e_per_a2`.
         patches: Patches along (x, y). Local motion is estimated when both are 3 or more.
         local_model: "field" is a smooth field; "polynomial" is RELION's model.
         bfactor_a2: Low-pass filter of the correlation search.
@@ -40,6 +42,7 @@ class Settings:
     pixel_size_angstrom: float
     voltage_kv: float = 300.0
     dose_per_frame_e_per_a2: float = 1.0
+    frame_doses_e_per_a2: tuple[float, ...] | None = None
     patches: tuple[int, int] = (1, 1)
     local_model: Literal["field", "polynomial"] = "field"
     bfactor_a2: float = 150.0
@@ -58,6 +61,9 @@ class Settings:
     spectrum_size: int = 512
 
     def __post_init__(self) -> None:
+        if self.frame_doses_e_per_a2 is not None:
+            object.__setattr__(self, "frame_doses_e_per_a2", tuple(map(float, self.frame_doses_e_per_a2)))
+        doses = self.frame_doses_e_per_a2 or ()
         pixel, dose, size = self.pixel_size_angstrom, self.dose_per_frame_e_per_a2, self.spectrum_size
         voltage_known = MIN_VOLTAGE_KV <= self.voltage_kv <= MAX_VOLTAGE_KV
         checks = [
@@ -70,6 +76,7 @@ class Settings:
                 self.voltage_kv,
             ),
             (0 <= dose < math.inf, "dose per frame (--dose_per_frame)", "0 or more", dose),
+            (all(0 <= each < math.inf for each in doses), "frame doses", "0 or more each", doses),
             (min(self.patches) >= 1, "patches (--patch_x, --patch_y)", "1 or more", self.patches),
             (
                 self.local_model in ("field", "polynomial"),
