@@ -5,7 +5,8 @@ from typing import Literal
 
 from relion_mc.simulate.workloads import WORKLOADS
 
-Program = Literal["relion_mc", "relion", "motioncor3"]
+Program = Literal["relion_mc", "baseline", "relion", "motioncor3"]
+Storage = Literal["", "mrc", "deflate_frames"]
 
 
 @dataclass(frozen=True)
@@ -15,12 +16,14 @@ class Case:
     Attributes:
         workload: The simulated workload.
         movies: Movies in the whole job and, if a second number follows, in the long job for the steady time.
-        program: The corrector.
+        program: The corrector. The baseline is another checkout of relion_mc.
         processes: Processes that share out the movies and the cores.
         cores: Cores that the job may use; 0 is all.
         bin_factor: Binning of the sums.
         flags: More flags for relion_mc or RELION.
         changes: Flags of `relion_mc simulate` that change the workload.
+        stored_as: The simulated movies are rewritten as 16-bit MRC, or as Deflate TIFF with a frame a strip.
+        patches: (x, y) patches, if not the workload's.
         distinct: Movies that are simulated; the others are links to them.
         cold: The movies are copies, dropped from the page cache.
         against: Flags for a second run of the whole job, whose time and output bytes are compared.
@@ -34,22 +37,42 @@ class Case:
     bin_factor: int = 1
     flags: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
-    distinct: int = 2
+    stored_as: Storage = ""
+    patches: tuple[int, int] | None = None
+    distinct: int = 8
     cold: bool = False
     against: tuple[str, ...] = ()
 
 
-_MAIN = {
-    "tutorial": Case("tutorial", (24, 96)),
-    "k3": Case("k3", (16, 48)),
+_TUTORIAL = Case("tutorial", (24, 120), distinct=24)
+
+# The kinds of movie that facilities store.
+COMMON = {
+    "tutorial": _TUTORIAL,
+    "k3": Case("k3", (16, 64)),
+    "eer": Case("eer", (16, 64)),
+    "tilt": Case(
+        "tutorial",
+        (24, 96),
+        flags=("--even_odd_split",),
+        changes=("--encoding", "lzw8", "--frames", "8"),
+        patches=(1, 1),
+        distinct=24,
+    ),
+    "mrc": Case("tutorial", (16, 64), stored_as="mrc"),
+    "epu": Case("tutorial", (12, 36), stored_as="deflate_frames"),
+}
+_MAIN = COMMON | {
     "k3_super": Case("k3_super", (8, 24), bin_factor=2, distinct=1),
-    "eer": Case("eer", (12, 48), distinct=1),
     "small": Case("small", (24, 96)),
 }
 
 
 def _peers(name: str, case: Case) -> dict[str, Case]:
-    cases = {f"{name}_relion": replace(case, program="relion", processes=8, movies=case.movies[:1])}
+    cases = {
+        f"{name}_baseline": replace(case, program="baseline"),
+        f"{name}_relion": replace(case, program="relion", processes=8, movies=case.movies[:1]),
+    }
     movies = (case.movies[0], 2 * case.movies[0])
     for processes in (1, 4, 8):
         peer = replace(case, program="motioncor3", processes=processes, movies=movies)
@@ -66,10 +89,9 @@ def _scaled(pixels: int = 1, frames: int = 1) -> Case:
     return Case("tutorial", (short, 3 * short), changes=tuple(map(str, changes)), distinct=1)
 
 
-_TUTORIAL = _MAIN["tutorial"]
-
 CASES: dict[str, Case] = {
     **_MAIN,
+    "tutorial_ctf": replace(_TUTORIAL, flags=("--ctf",)),
     "tutorial_4_cores": replace(_TUTORIAL, cores=4, movies=(24, 72)),
     "tutorial_j1": replace(_TUTORIAL, flags=("--j", "1")),
     "tutorial_cold": replace(_TUTORIAL, cold=True, movies=(24,)),
@@ -81,4 +103,10 @@ CASES: dict[str, Case] = {
     **{f"scale_pixels_{factor}": _scaled(pixels=factor) for factor in (3, 10)},
     **{f"scale_frames_{factor}": _scaled(frames=factor) for factor in (3, 10)},
     "scale_movies_10": replace(_TUTORIAL, movies=(24, 240)),
+}
+
+# Names that stand for several cases.
+GROUPS = {
+    "common": list(COMMON),
+    "common_baseline": [f"{name}_baseline" for name in COMMON],
 }

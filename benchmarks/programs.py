@@ -1,8 +1,6 @@
 """The command lines of relion_mc, RELION and MotionCor3, and a way to run and measure them."""
 
 import contextlib
-import ctypes
-import functools
 import os
 import subprocess
 import sys
@@ -19,7 +17,6 @@ from relion_mc.simulate.project import Project
 RELION_MC = [sys.executable, "-m", "relion_mc"]
 CHECKOUT = Path(__file__).resolve().parent.parent
 TIME_LIMIT_S = 1800
-SAMPLING_INTERVAL_S = 0.05
 LOG_TAIL_CHARACTERS = 1500
 
 
@@ -30,11 +27,12 @@ class Command:
     words: list[str]
     folder: Path
     micrographs: list[Path]
+    checkout: Path = CHECKOUT
 
 
 @dataclass(frozen=True)
 class Usage:
-    """The wall time of a set of processes, their summed CPU time and peak memory, and their output."""
+    """The wall time of a set of processes, their CPU time and output, and the largest peak memory."""
 
     wall_s: float
     cpu_s: float
@@ -74,7 +72,8 @@ def motioncor3(
         if not (link := folder / f"in_{Path(movie).name}").exists():
             link.hardlink_to(project.folder / movie)
     is_eer = workload.encoding == "eer"
-    words = [program, "-InEer" if is_eer else "-InTiff", "in_", "-InSuffix", Path(movies[0]).suffix]
+    suffix = Path(movies[0]).suffix
+    words = [program, {".eer": "-InEer", ".mrc": "-InMrc"}.get(suffix, "-InTiff"), "in_", "-InSuffix", suffix]
     words += ["-OutMrc", "sum_", "-Serial", 1, "-Gpu", 0, "-Cs", 0, "-SumRange", 0, 0, "-FtBin", bin_factor]
     words += ["-Gain", project.folder / project.gain_name, "-Patch", *workload.patches]
     words += ["-PixSize", workload.pixel_size_angstrom, "-kV", round(workload.voltage_kv)]
@@ -90,10 +89,9 @@ def motioncor3(
 def run(commands: Sequence[Command], cores: Sequence[int] = ()) -> Usage:
     """Run processes side by side, on the given cores if any, and check that they did their work."""
     pinning = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
-    path = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
     start = time.perf_counter()
     with contextlib.ExitStack() as stack:
-        processes = [_start([*pinning, *c.words], c.folder, {"PYTHONPATH": path}, stack) for c in commands]
+        processes = [_start(command, pinning, stack) for command in commands]
         ends = [os.wait4(process.pid, 0) for process, _ in processes]
         wall_s = time.perf_counter() - start
         logs = [log.seek(0) or log.read() for _, log in processes]
@@ -105,55 +103,20 @@ def run(commands: Sequence[Command], cores: Sequence[int] = ()) -> Usage:
                 f"status {code}, {missing} sums missing: {command.words}\n{log[-LOG_TAIL_CHARACTERS:]}"
             )
     cpu_s = sum(usage.ru_utime + usage.ru_stime for *_, usage in ends)
-    return Usage(wall_s, cpu_s, sum(usage.ru_maxrss for *_, usage in ends) * 1024 / 1e9, "".join(logs))
+    return Usage(wall_s, cpu_s, max(usage.ru_maxrss for *_, usage in ends) * 1024 / 1e9, "".join(logs))
 
 
 def _start(
-    words: list[str], folder: Path, variables: dict[str, str], stack: contextlib.ExitStack
+    command: Command, pinning: list[str], stack: contextlib.ExitStack
 ) -> tuple[subprocess.Popen, IO[str]]:
     log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-    process = subprocess.Popen(words, cwd=folder, env=os.environ | variables, stdout=log, stderr=log)
+    path = os.pathsep.join(filter(None, [str(command.checkout), os.environ.get("PYTHONPATH")]))
+    variables = os.environ | {"PYTHONPATH": path}
+    words = [*pinning, *command.words]
+    process = subprocess.Popen(words, cwd=command.folder, env=variables, stdout=log, stderr=log)
     stack.enter_context(process)
     stack.callback(process.kill)
     watchdog = threading.Timer(TIME_LIMIT_S, process.kill)
     watchdog.start()
     stack.callback(watchdog.cancel)
     return process, log
-
-
-class GpuMemory:
-    """Samples the memory in use on the first GPU, CUDA's own included. Without a GPU the peak is 0."""
-
-    def __enter__(self) -> "GpuMemory":
-        self._samples_gb, self._done = [_used_gpu_memory_gb()], threading.Event()
-        self._sampler = threading.Thread(target=self._sample)
-        self._sampler.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._done.set()
-        self._sampler.join()
-
-    @property
-    def peak_gb(self) -> float:
-        return max(self._samples_gb) - self._samples_gb[0]
-
-    def _sample(self) -> None:
-        while not self._done.wait(SAMPLING_INTERVAL_S):
-            self._samples_gb.append(_used_gpu_memory_gb())
-
-
-@functools.cache
-def _nvml() -> ctypes.CDLL | None:
-    try:
-        library = ctypes.CDLL("libnvidia-ml.so.1")
-    except OSError:
-        return None
-    return None if library.nvmlInit_v2() else library
-
-
-def _used_gpu_memory_gb() -> float:
-    device, total_free_used = ctypes.c_void_p(), (ctypes.c_ulonglong * 3)()
-    if (nvml := _nvml()) and not nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(device)):
-        nvml.nvmlDeviceGetMemoryInfo(device, total_free_used)
-    return total_free_used[2] / 1e9

@@ -1,6 +1,7 @@
 """Time whole jobs, ours and the peers': python -m benchmarks.speed CASE [CASE ...]
 
 A case is a name from --list or a wildcard, and may end in its own numbers of movies: tutorial_relion:8
+`common` stands for the six common kinds of movie, and `common_baseline` for the same with --baseline.
 """
 
 import argparse
@@ -17,19 +18,22 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import programs
-from benchmarks.cases import CASES, Case
+from benchmarks.cases import CASES, GROUPS, Case
 from benchmarks.harness import CORES, Results, common_parser
-from benchmarks.programs import RELION_MC, Command, GpuMemory, Usage
+from benchmarks.monitor import Monitor
+from benchmarks.movies import add_movie_flags, movies_of
+from benchmarks.programs import RELION_MC, Command, Usage
 from relion_mc.simulate.project import Project
 
 LINKS, OUTPUT = "Job", "Out"
 WARM_UP_MOVIES = 1
+OURS = ("relion_mc", "baseline")
 
 
 @dataclass(frozen=True)
 class Measurement:
     usage: Usage
-    gpu_gb: float
+    monitor: Monitor
     digest: str
 
 
@@ -40,9 +44,8 @@ def main(words: list[str] | None = None) -> int:
     parser.add_argument("--repeats", type=int, default=1, help="take the median of this many runs (1)")
     parser.add_argument("--no_warm_up", action="store_true", help="the kernel cache is warm already")
     parser.add_argument("--show", action="store_true", help="print the output of each case's last run")
-    parser.add_argument(
-        "--simulate", default="", help="flags that change every workload: --simulate='--frames 8'"
-    )
+    parser.add_argument("--baseline", type=Path, help="another checkout of relion_mc, for the baseline cases")
+    add_movie_flags(parser)
     options = parser.parse_args(words)
     if options.list:
         print(*(f"{name}:{','.join(map(str, case.movies))}" for name, case in CASES.items()), sep="\n")
@@ -62,21 +65,25 @@ def main(words: list[str] | None = None) -> int:
 def _select(patterns: list[str], parser: argparse.ArgumentParser) -> list[tuple[str, Case]]:
     chosen = []
     for pattern, _, numbers in (word.partition(":") for word in patterns):
-        names = fnmatch.filter(CASES, pattern) or parser.error(f"no case matches {pattern}; see --list")
+        names = GROUPS.get(pattern) or fnmatch.filter(CASES, pattern)
+        if not names:
+            parser.error(f"no case matches {pattern}; see --list")
         movies = tuple(map(int, numbers.split(","))) if numbers else ()
         chosen += [(name, replace(CASES[name], movies=movies or CASES[name].movies)) for name in names]
     return chosen
 
 
 def _time_case(case: Case, options: argparse.Namespace) -> dict[str, Any]:
-    project = _project(case, options)
-    if case.program == "relion_mc" and not options.no_warm_up:
-        _measure(replace(case, cold=False), project, WARM_UP_MOVIES, options)
+    project, sources = movies_of(case, options)
+    if case.program in OURS and not options.no_warm_up:
+        _measure(replace(case, cold=False), project, sources, WARM_UP_MOVIES, options)
     jobs = [(case, movies) for movies in case.movies]
     if case.against:
         jobs.append((replace(case, flags=case.flags + case.against), case.movies[0]))
     # The jobs take turns, so that a machine whose speed drifts treats them alike.
-    rounds = [[_measure(job, project, n, options) for job, n in jobs] for _ in range(options.repeats)]
+    rounds = [
+        [_measure(job, project, sources, n, options) for job, n in jobs] for _ in range(options.repeats)
+    ]
     medians = [_median(repeats) for repeats in zip(*rounds, strict=True)]
     runs = medians[: len(case.movies)]
     whole, last = runs[0], runs[-1]
@@ -84,29 +91,17 @@ def _time_case(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     if len(runs) > 1:
         steady_s = (last.usage.wall_s - whole.usage.wall_s) / (case.movies[-1] - case.movies[0])
         figures |= {"long_movies": case.movies[-1], "long_s": last.usage.wall_s, "steady_ms": 1e3 * steady_s}
+        figures["gpu_busy"] = last.monitor.gpu_busy(since_s=whole.usage.wall_s)
     figures["cpu_s"] = whole.usage.cpu_s
-    figures["host_gb"] = max(run.usage.host_gb for run in runs)
-    figures["gpu_gb"] = max(run.gpu_gb for run in runs)
+    figures["host_gb"] = max(run.monitor.host_gb for run in runs)
+    figures["gpu_gb"] = max(run.monitor.gpu_gb for run in runs)
     if case.against:
         last = medians[-1]
         figures |= {"against": " ".join(case.against), "against_s": last.usage.wall_s}
-        figures |= {"against_gpu_gb": last.gpu_gb, "same_bytes": last.digest == whole.digest}
+        figures |= {"against_gpu_gb": last.monitor.gpu_gb, "same_bytes": last.digest == whole.digest}
     if options.show:
         print(last.usage.log)
     return figures
-
-
-def _project(case: Case, options: argparse.Namespace) -> Project:
-    """Simulate in a process of its own: a child's peak memory is never reported below its parent's."""
-    changes = [*case.changes, *shlex.split(options.simulate)]
-    folder = options.work.resolve() / "_".join([case.workload, *(word.lstrip("-") for word in changes)])
-    if len(list(folder.glob("Truth/*.json"))) < case.distinct:
-        options.work.mkdir(parents=True, exist_ok=True)
-        words = ["--o", str(folder), "--workload", case.workload, "--movies", str(case.distinct), *changes]
-        programs.run(
-            [Command([*RELION_MC, "simulate", *words, "--device", options.device], options.work, [])]
-        )
-    return Project.open(folder)
 
 
 def _median(runs: Sequence[Measurement]) -> Measurement:
@@ -114,17 +109,19 @@ def _median(runs: Sequence[Measurement]) -> Measurement:
     return next(run for run in runs if run.usage.wall_s == middle)
 
 
-def _measure(case: Case, project: Project, movies: int, options: argparse.Namespace) -> Measurement:
+def _measure(
+    case: Case, project: Project, sources: list[Path], movies: int, options: argparse.Namespace
+) -> Measurement:
     _clear(project)
     try:
-        names = _place_movies(case, project, movies)
+        names = _place_movies(case, project, sources, movies)
         shares = [names[first :: case.processes] for first in range(min(case.processes, movies))]
         commands = [
             _command(case, project, share, f"{OUTPUT}/{i}", options) for i, share in enumerate(shares)
         ]
-        with GpuMemory() as memory:
+        with Monitor() as monitor:
             usage = programs.run(commands, CORES[: case.cores])
-        return Measurement(usage, memory.peak_gb, _digest(project, case) if case.against else "")
+        return Measurement(usage, monitor, _digest(project, len(sources)) if case.against else "")
     finally:
         _clear(project)
 
@@ -134,8 +131,7 @@ def _clear(project: Project) -> None:
         shutil.rmtree(project.folder / name, ignore_errors=True)
 
 
-def _place_movies(case: Case, project: Project, movies: int) -> list[str]:
-    sources = [project.folder / project.movie_name(seed) for seed in project.seeds()[: case.distinct]]
+def _place_movies(case: Case, project: Project, sources: list[Path], movies: int) -> list[str]:
     names = [f"{LINKS}/movie_{number:04}{sources[0].suffix}" for number in range(movies)]
     (project.folder / LINKS).mkdir()
     for number, name in enumerate(names):
@@ -160,13 +156,14 @@ def _command(
     if case.program == "relion":
         return programs.relion_style([options.relion], project, movies, output, flags)
     flags += ["--device", options.device, *shlex.split(options.flags), *case.flags]
-    return programs.relion_style([*RELION_MC, "motioncorr"], project, movies, output, flags)
+    command = programs.relion_style([*RELION_MC, "motioncorr"], project, movies, output, flags)
+    return replace(command, checkout=options.baseline.resolve()) if case.program == "baseline" else command
 
 
-def _digest(project: Project, case: Case) -> str:
+def _digest(project: Project, distinct: int) -> str:
     """A hash of the images and motion records of the job's distinct movies."""
     folder = project.folder / OUTPUT / "0" / LINKS
-    files = [path for number in range(case.distinct) for path in sorted(folder.glob(f"movie_{number:04}*"))]
+    files = [path for number in range(distinct) for path in sorted(folder.glob(f"movie_{number:04}*"))]
     digest = hashlib.sha1()
     for path in files:
         if path.suffix in (".mrc", ".star"):
@@ -178,8 +175,8 @@ def _add_ratios(cases: dict[str, Case], results: Results) -> None:
     """Each peer's time over ours, like for like: steady against steady, and whole jobs of one length."""
     rows = {row["case"]: row for row in results.rows if "whole_s" in row}
     for name, peer in rows.items():
-        workload = cases[name].workload
-        for own_name in (workload, f"{workload}_cpu"):
+        stem = name.partition(f"_{cases[name].program}")[0]
+        for own_name in (stem, f"{stem}_cpu"):
             if cases[name].program == "relion_mc" or not (own := rows.get(own_name)):
                 continue
             ratios = {"whole": peer["whole_s"] / own["whole_s"]} if peer["movies"] == own["movies"] else {}
