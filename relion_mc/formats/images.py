@@ -62,7 +62,9 @@ def _read_mrc(source: Source) -> ImageFile:
     source.require(header.data_offset + header.section_bytes)
     pixels = np.empty(header.shape[1:], header.dtype)
     mrc.read_section(source, header, 0, pixels)
-    return ImageFile(pixels, header.shape[0] == 1 and header.mode in (0, 1, 2, 6))
+    return ImageFile(
+        pixels, header.shape[0] == 1 and header.mode in (0, 1, 2, 6) and not header.relion_obstacle
+    )
 
 
 def _read_tiff(source: Source, flip_rows: bool) -> ImageFile:

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# SerialEM says so in an MRC title or a TIFF description when each byte holds two pixels.
+PACKED_TITLE = "4 bits packed"
+
 _FLIP_BYTES = 1 << 20
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from pathlib import Path
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 
@@ -50,6 +51,11 @@ class Source:
                 raise self._cut_short(offset + rest.size, os.fstat(self.descriptor).st_size)
             rest, offset = rest[count:], offset + count
 
+    def stream(self) -> BinaryIO:
+        """The file as libraries take it, from its start. Closing the stream leaves this source open."""
+        os.lseek(self.descriptor, 0, os.SEEK_SET)
+        return open(self.descriptor, "rb", closefd=False)
+
     def _cut_short(self, expected: int, found: int) -> InputError:
         return InputError(
             f"{self.path}: the file is cut short or damaged: "
@@ -59,19 +65,22 @@ class Source:
 
 @contextmanager
 def open_source(path: PathName, may_be_empty: bool = False) -> Iterator[Source]:
-    """Open a regular file. Without O_NONBLOCK, opening a named pipe would wait for ever."""
+    """Open a regular file, waiting if a Samba or NFS server must first recall its writer's lease.
+
+    The kind of file is checked beforehand, since opening a named pipe would wait for ever.
+    """
     name = os.fspath(path)
     if "\0" in name:
         raise InputError(f"{name!r}: expected a file name, found a null character in it")
     try:
-        descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK)
+        if not stat.S_ISREG(Path(name).stat().st_mode):
+            raise InputError(f"{name}: expected a file, found a folder or device")
+        descriptor = os.open(name, os.O_RDONLY)
         try:
-            status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode):
-                raise InputError(f"{name}: expected a file, found a folder or device")
-            if status.st_size == 0 and not may_be_empty:
+            size = os.fstat(descriptor).st_size
+            if size == 0 and not may_be_empty:
                 raise InputError(f"{name}: the file is empty")
-            yield Source(name, descriptor, status.st_size)
+            yield Source(name, descriptor, size)
         finally:
             os.close(descriptor)
     except OSError as error:

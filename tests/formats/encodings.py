@@ -17,6 +17,7 @@ from relion_mc.formats.movies.readers import open_movie
 from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 
 EER_GROUPING = 7
+PACKED_TITLE = "SerialEMCCD: Frames . ., 4 bits packed  r/f 0"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Encoding:
     has_layout: bool = True
     relion3_reads: bool = True
     polishable: bool = True
+    even_width: bool = False
 
     @property
     def is_eer(self):
@@ -56,6 +58,16 @@ def mrc(path, counts, dtype="i1", extension=0, stamp=None):
         file.set_extended_header(np.ones(extension, np.uint8))
     if stamp is not None:
         patch(path, 208, stamp)
+
+
+def imod_bytes(path, counts, flags=None, title="", packed=False):
+    """Mode 0 as IMOD and SerialEM write it. Flag 1 means signed, and 16 packed; None is no stamp."""
+    stored = counts[..., 0::2] | counts[..., 1::2] << 4 if packed else counts
+    with mrcfile.new(path, (stored ^ (0x80 if (flags or 0) & 1 else 0)).view("i1"), overwrite=True) as file:
+        file.add_label(title or "frames")
+        file.reset_header_stats()
+    if flags is not None:
+        patch(path, 152, struct.pack("<2i", 1146047817, flags))
 
 
 def compressed_mrc(path, counts, writer=mrc):
@@ -95,6 +107,8 @@ def patch_tag(path, name, value, pages=None):
 
 
 _CPU_ONLY = {"has_layout": False, "relion3_reads": False}
+_NOT_RELION = {"relion3_reads": False, "polishable": False}
+_PACKED = {**_NOT_RELION, "even_width": True}
 _packed_mrc = partial(write_mrc_movie, packed_4bit=True)
 
 ENCODINGS = [
@@ -126,6 +140,11 @@ ENCODINGS = [
     Encoding("mode2_big_endian", ".mrc", partial(mrc, dtype=">f4")),
     Encoding("mode6_extended", ".mrc", partial(mrc, dtype="u2", extension=1001)),
     Encoding("mode12", ".MRC", partial(mrc, dtype="f2"), relion3_reads=False),
+    Encoding("imod_signed", ".mrc", partial(imod_bytes, flags=1), **_NOT_RELION),
+    Encoding("imod_unsigned", ".mrc", partial(imod_bytes, flags=0), polishable=False),
+    Encoding("packed_by_flag", ".mrc", partial(imod_bytes, flags=16, packed=True), **_PACKED),
+    Encoding("packed_and_signed", ".mrc", partial(imod_bytes, flags=17, packed=True), **_PACKED),
+    Encoding("packed_by_title", ".mrc", partial(imod_bytes, title=PACKED_TITLE, packed=True), **_PACKED),
     Encoding("mode101", ".mrc", _packed_mrc),
     Encoding("bz2", ".mrc.bz2", compressed_mrc, **_CPU_ONLY),
     Encoding("xz", ".mrcs.XZ", partial(compressed_mrc, writer=_packed_mrc), **_CPU_ONLY),

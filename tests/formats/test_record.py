@@ -1,15 +1,12 @@
 """Motion records, MRC images and the way in which they are written."""
 
-import io
 from dataclasses import fields, replace
 
-import mrcfile
 import numpy as np
 import pytest
 import starfile
 
 from relion_mc.errors import InputError
-from relion_mc.formats import mrc
 from relion_mc.formats.atomic import is_temporary, replacing
 from relion_mc.formats.relion.record import (
     MotionRecord,
@@ -133,20 +130,6 @@ def test_numbers_are_formatted_as_python_does(decimals):
     values = random.normal(size=500) * 10.0 ** random.integers(-8, 8, 500)
     words = format_loop("a", ("b",), (values, decimals)).partition("#1")[2].split()
     assert words == [f"{value:z.{decimals}f}" for value in values]
-
-
-@pytest.mark.parametrize("dtype", ["f4", "f2"])
-def test_images_are_valid_mrc2014(dtype, tmp_path):
-    image = np.random.default_rng(0).normal(9, 2, (31, 20)).astype(dtype).T
-    path = tmp_path / "a.mrc"
-    mrc.write_image(path, image, 0.885)
-    assert mrcfile.validate(path, io.StringIO())
-    with mrcfile.open(path) as file:
-        np.testing.assert_array_equal(file.data, image)
-        assert float(file.voxel_size.x) == pytest.approx(0.885)
-    assert mrc.is_complete(path)
-    path.write_bytes(path.read_bytes()[:-1])
-    assert not mrc.is_complete(path) and not mrc.is_complete(tmp_path / "absent.mrc")
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(path):

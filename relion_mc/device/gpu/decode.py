@@ -139,9 +139,9 @@ def _decode_strips(
         _decode_deflate(runtime, layout, stored, target, tuning)
     sample_bytes = layout.dtype.itemsize
     swap = layout.big_endian and sample_bytes > 1
-    if swap or layout.predictor or layout.packed_4bit or row_bytes != pitch_bytes:
+    if swap or layout.predictor or layout.packed_4bit or layout.minus_128 or row_bytes != pitch_bytes:
         grid = _ceil_divide(frames * height, _UNPACK_WARPS)
-        arguments = (out, geometry, frames * height, sample_bytes, swap, layout.predictor)
+        arguments = (out, geometry, frames * height, sample_bytes, swap, layout.predictor, layout.minus_128)
         runtime.launch("unpack", "unpack_rows", grid, 32 * _UNPACK_WARPS, *arguments)
 
 

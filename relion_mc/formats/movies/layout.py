@@ -23,6 +23,7 @@ class Strips:
         predictor: Stored samples are differences along the row (TIFF predictor 2).
         packed_4bit: Each stored byte holds two pixels, low nibble first; rows start on a byte.
         flip_rows: The first stored row is the last decoded one.
+        minus_128: Each stored byte is signed, and 128 less than its value.
     """
 
     codec: Codec
@@ -35,6 +36,7 @@ class Strips:
     predictor: bool = False
     packed_4bit: bool = False
     flip_rows: bool = False
+    minus_128: bool = False
 
 
 @dataclass(frozen=True, eq=False)

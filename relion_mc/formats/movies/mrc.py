@@ -27,8 +27,7 @@ class _Sections(Movie):
         check_movie_size(path, header.shape, header.dtype.itemsize)
         super().__init__(path, header.shape, header.dtype)
         self.header = header
-        if header.mode == mrc.PACKED_MODE and header.shape[2] % 2:
-            self.polishing_obstacle = "4-bit MRC of odd width"
+        self.polishing_obstacle = header.relion_obstacle
 
     def _check_length(self, found: int) -> None:
         """A whole frame more than the header counts means a wrong header, or a writer that never finished."""
@@ -70,7 +69,8 @@ class MrcMovie(_Sections):
             frame_shape=self.shape[1:],
             dtype=self.dtype,
             big_endian=header.big_endian,
-            packed_4bit=header.mode == mrc.PACKED_MODE,
+            packed_4bit=header.packed_4bit,
+            minus_128=header.minus_128,
         )
 
 
@@ -101,7 +101,7 @@ class CompressedMrcMovie(_Sections):
     def _open(self, path: str) -> Iterator[BufferedIOBase]:
         codec = importlib.import_module(DECOMPRESSORS[self._suffix])
         own_error = getattr(codec, "LZMAError", None) or getattr(codec, "ZstdError", OSError)
-        with open_source(path) as source, open(source.descriptor, "rb", closefd=False) as file:
+        with open_source(path) as source, source.stream() as file:
             try:
                 with codec.open(file) as stream:
                     yield stream

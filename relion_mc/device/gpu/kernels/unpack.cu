@@ -28,7 +28,8 @@ __device__ __forceinline__ u32 widen_half(u32 half) {
 }
 
 template <class Sample>
-__device__ __forceinline__ void unpack_row(u8* row, const Geometry& g, bool big_endian, bool predictor) {
+__device__ __forceinline__ void unpack_row(u8* row, const Geometry& g, bool big_endian, bool predictor,
+                                           u32 offset = 0) {
     const Sample* stored = (const Sample*)(row + g.pitch_bytes - g.row_bytes);
     u32 count = g.row_bytes / sizeof(Sample), carried = 0;
     bool widen = g.pitch_bytes > g.row_bytes;
@@ -51,7 +52,7 @@ __device__ __forceinline__ void unpack_row(u8* row, const Geometry& g, bool big_
 #pragma unroll
         for (int i = 0; i < SAMPLES_PER_LANE; i++) {
             u32 x = first + i;
-            Sample value = before + values[i];
+            Sample value = before + values[i] + offset;
             if (x >= count) break;
             if (!widen) {
                 ((Sample*)row)[x] = value;
@@ -66,14 +67,14 @@ __device__ __forceinline__ void unpack_row(u8* row, const Geometry& g, bool big_
 }
 
 // A warp turns one row's stored samples into pixels, in place and from left to right: byte order, then
-// the predictor, then the widening of 4-bit or float16 samples.
+// the predictor or the offset of IMOD's signed bytes, then the widening of 4-bit or float16 samples.
 extern "C" __global__ void unpack_rows(u8* out, const Geometry* __restrict__ geometry, int row_count,
-                                       int sample_bytes, int big_endian, int predictor) {
+                                       int sample_bytes, int big_endian, int predictor, int minus_128) {
     u32 row = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
     if (row >= row_count) return;
     const Geometry g = *geometry;
     u8* start = out + u64(row) * g.pitch_bytes;
-    if (sample_bytes == 1) unpack_row<u8>(start, g, false, predictor);
+    if (sample_bytes == 1) unpack_row<u8>(start, g, false, predictor, minus_128 ? 128 : 0);
     if (sample_bytes == 2) unpack_row<u16>(start, g, big_endian, predictor);
     if (sample_bytes == 4) unpack_row<u32>(start, g, big_endian, predictor);
 }

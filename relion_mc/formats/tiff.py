@@ -1,0 +1,97 @@
+"""TIFF files through tifffile, which is imported on first use: tags, single images and unusual layouts."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from relion_mc.errors import InputError
+from relion_mc.formats.limits import MAX_SIDE_PX, check_limit, check_movie_size
+from relion_mc.formats.source import Source
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile, TiffPage
+
+HOW_TO_CONVERT = "convert it to grey LZW TIFF or to MRC, for example with IMOD's tif2mrc"
+MAGIC_NUMBERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+# tifffile logs the odd tags of real files. With no handler, Python would print those lines.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+def read_magic(source: Source) -> bytes:
+    """The four bytes that start a TIFF file."""
+    magic = source.read(0, 4)
+    if magic not in MAGIC_NUMBERS:
+        raise InputError(f"{source.path}: expected a TIFF file, found one that starts with {magic!r}")
+    return magic
+
+
+@contextmanager
+def reporting_damage(path: str, part: str) -> Iterator[None]:
+    """Turn whatever tifffile and its codecs raise on a damaged file into InputError."""
+    try:
+        yield
+    except (InputError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{path}: {part} is cut short or damaged: {error}") from error
+
+
+@contextmanager
+def open_tiff(source: Source) -> Iterator["TiffFile"]:
+    """The file in tifffile's hands. Several threads may decode its pages."""
+    import tifffile
+
+    read_magic(source)
+    with (
+        reporting_damage(source.path, "the file"),
+        source.stream() as stream,
+        tifffile.TiffFile(stream, name=source.path, is_scanimage=False) as file,
+    ):
+        file.filehandle.set_lock(True)
+        yield file
+
+
+def check_page(source: Source, page: "TiffPage") -> np.dtype:
+    """Refuse a page that is no grey image, or whose data are not all there. Returns its pixels' type.
+
+    tifffile itself would give zeros for the strips that are missing.
+    """
+    path, number = source.path, page.index + 1
+    if page.samplesperpixel != 1 or page.imagedepth != 1:
+        raise InputError(
+            f"{path}: expected 1 sample a pixel, found {page.samplesperpixel * page.imagedepth}; "
+            + HOW_TO_CONVERT
+        )
+    if page.dtype is None or page.dtype.kind not in "buif":
+        raise InputError(
+            f"{path}: expected integer or floating-point pixels, found {page.bitspersample} bits "
+            f"of sample format {page.sampleformat}; {HOW_TO_CONVERT}"
+        )
+    check_movie_size(path, (1, page.imagelength, page.imagewidth), page.dtype.itemsize)
+    check_limit(path, "pixels along a tile", max(page.tilelength, page.tilewidth), MAX_SIDE_PX)
+    segments = list(zip(page.dataoffsets, page.databytecounts, strict=True))
+    if len(segments) != np.prod(page.chunked) or any(0 in segment for segment in segments):
+        raise InputError(f"{path}: the file is cut short or damaged: page {number} lacks some of its pixels")
+    source.require(max(offset + length for offset, length in segments))
+    if page.compression == 1 and 8 * sum(page.databytecounts) < page.size * page.bitspersample:
+        raise InputError(f"{path}: the file is cut short or damaged: page {number} has too few bytes")
+    return np.dtype(np.uint8) if page.dtype.kind == "b" else page.dtype
+
+
+def decode_page(source: Source, page: "TiffPage") -> np.ndarray:
+    """A checked page's (y, x) pixels, in stored row order."""
+    dtype = check_page(source, page)
+    with reporting_damage(source.path, f"frame {page.index + 1}"):
+        return page.asarray(maxworkers=1).reshape(page.imagelength, page.imagewidth).view(dtype)
+
+
+def text_tag(page: "TiffPage", code: int) -> str:
+    """A tag that holds text, or nothing."""
+    value = page.tags.valueof(code)
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "replace")
+    return value.replace("\0", "") if isinstance(value, str) else ""
