@@ -1,6 +1,7 @@
 """`relion_mc simulate`: a project of movies with known motion."""
 
 import importlib
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,8 +12,11 @@ from relion_mc.device.resources import cores
 from relion_mc.device.select import select_devices
 from relion_mc.errors import InputError
 from relion_mc.job.settings import DEVICES
+from relion_mc.simulate.detector import build_detector
+from relion_mc.simulate.effects import describe_effects
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.project import MOVIE_LIST, Project
+from relion_mc.simulate.scenes import SCENES
 from relion_mc.simulate.workloads import WORKLOADS, Encoding, Workload
 
 SUMMARY = "Write a RELION project of simulated movies, with their gain and their true motion."
@@ -31,6 +35,9 @@ OVERRIDES = {
 FLAGS = (
     Flag("--o", str, None, "the project's folder", required=True),
     Flag("--workload", str, "small", "the kind of movie", choices=tuple(WORKLOADS)),
+    Flag("--scene", str, None, "a small movie with the faults of real ones, in place of --workload"),
+    Flag("--effects", list, [], "faults to add, each as NAME or NAME=STRENGTH"),
+    Flag("--list", bool, False, "list the scenes and the effects, and write nothing"),
     Flag("--movies", int, 2, "number of movies"),
     Flag("--seed", int, 1, "seed of the first movie; the others count on from it"),
     Flag("--device", str, "auto", "auto takes a GPU if there is one", choices=DEVICES),
@@ -40,6 +47,10 @@ FLAGS = (
 
 
 def main(words: list[str]) -> int:
+    if "--list" in words:
+        print(f"Scenes:\n{textwrap.fill(' '.join(SCENES), 110, initial_indent='  ', subsequent_indent='  ')}")
+        print(f"Effects, at their usual strengths:\n{describe_effects()}")
+        return 0
     args = parse("simulate", SUMMARY, FLAGS, words)
     workload = _workload(args)
     threads = cores() if args.j is None else args.j
@@ -51,12 +62,16 @@ def main(words: list[str]) -> int:
         warn(devices.notice)
     xp = importlib.import_module("cupy" if devices.is_gpu else "numpy")
     size = f"{workload.width} x {workload.height} x {workload.frames}"
-    print(f"Simulating {args.workload} movies of {size} on the {'GPU' if devices.is_gpu else 'CPU'}")
+    kind = args.scene or args.workload
+    print(f"Simulating {kind} movies of {size} on the {'GPU' if devices.is_gpu else 'CPU'}")
 
     project = Project.create(Path(args.o), workload)
     seeds = range(args.seed, args.seed + args.movies)
+    detector = build_detector(workload, xp)
     for seed in seeds:
-        project.add(simulate_movie(workload, seed, xp, threads), threads, with_gain=seed == args.seed)
+        movie = simulate_movie(workload, seed, xp, threads, detector=detector)
+        project.add(movie, threads, with_gain=seed == args.seed)
+        del movie  # The next movie needs its memory.
         print(f"  {project.folder / project.movie_name(seed)}", flush=True)
     project.write_list([project.movie_name(seed) for seed in seeds])
     print(f"To correct them, run this in {project.folder}:")
@@ -65,5 +80,9 @@ def main(words: list[str]) -> int:
 
 
 def _workload(args: SimpleNamespace) -> Workload:
-    given = {field: getattr(args, flag.key) for field, flag in OVERRIDES.items()}
-    return replace(WORKLOADS[args.workload], **{field: v for field, v in given.items() if v is not None})
+    if args.scene is not None and args.scene not in SCENES:
+        raise InputError(f"--scene: expected one of {', '.join(SCENES)}; found {args.scene!r}")
+    base = WORKLOADS[args.workload] if args.scene is None else SCENES[args.scene]
+    values = {field: getattr(args, flag.key) for field, flag in OVERRIDES.items()}
+    given = {field: value for field, value in values.items() if value is not None}
+    return replace(base, effects=base.effects.adding(args.effects), **given)

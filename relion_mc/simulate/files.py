@@ -10,7 +10,7 @@ import numpy as np
 from relion_mc.formats.mrc import write_image
 from relion_mc.simulate.arrays import map_frames, to_host
 from relion_mc.simulate.movie import SimulatedMovie
-from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_tiff_movie
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 
 SUBPIXELS = 4
 EVENT_STREAM = 3
@@ -20,6 +20,8 @@ def write_movie(path: Path, movie: SimulatedMovie, threads: int = 1) -> None:
     workload = movie.workload
     if workload.encoding == "eer":
         write_eer_movie(path, raw_frames(movie, threads), workload.width)
+    elif workload.encoding == "float32":
+        write_mrc_movie(path, to_host(movie.frames))
     else:
         codec = "deflate" if workload.encoding == "deflate16" else "lzw"
         write_tiff_movie(path, map(to_host, movie.frames), codec, workload.rows_per_strip, threads=threads)
@@ -32,6 +34,10 @@ def write_gain(path: Path, movie: SimulatedMovie) -> None:
         write_tiff_movie(path, [gain[::-1]], "raw")
     else:
         write_image(path, gain, movie.workload.pixel_size_angstrom)
+
+
+def write_dark(path: Path, movie: SimulatedMovie) -> None:
+    write_image(path, to_host(movie.detector.dark), movie.workload.pixel_size_angstrom)
 
 
 def raw_frames(movie: SimulatedMovie, threads: int = 1) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from relion_mc.device.runtime import Array
 from relion_mc.simulate.arrays import FourierGrid, Warp, map_frames, to_host
+from relion_mc.simulate.beam import frame_intensities
 from relion_mc.simulate.movie import SimulatedMovie
 from relion_mc.simulate.specimen import fading
 
@@ -20,13 +21,13 @@ class _WeightedFrames:
         self._bad_pixels = movie.xp.asarray(movie.detector.bad_pixels)
         self.grid = FourierGrid(workload.frame_shape, workload.pixel_size_angstrom, movie.xp)
         survival = fading(workload, self.grid.frequency_per_angstrom)
+        intensities = frame_intensities(workload)
         self._weights = survival / np.linalg.norm(survival, axis=0)
+        self._electrons = workload.counts_per_pixel * intensities * (1 - workload.effects.coincidence_loss)
 
     def spectrum(self, frame: int) -> Array:
-        image = self._movie.frames[frame].astype(np.float32)
-        if self._gain is not None:
-            image *= self._gain
-        image -= np.float32(self._movie.workload.counts_per_pixel)
+        image = self._movie.detector.electrons(self._movie.frames[frame], self._gain)
+        image -= self._movie.illumination * np.float32(self._electrons[frame])
         if self._bad_pixels.size:
             image.reshape(-1)[self._bad_pixels] = np.float32(0)
         return self.grid.forward(image) * self.grid.radial(self._weights[frame])

@@ -10,7 +10,8 @@ from relion_mc.errors import InputError
 from relion_mc.formats.atomic import write_text
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, Value, write_star
-from relion_mc.simulate.files import write_gain, write_movie
+from relion_mc.simulate.effects import Effects
+from relion_mc.simulate.files import write_dark, write_gain, write_movie
 from relion_mc.simulate.movie import SimulatedMovie
 from relion_mc.simulate.scores import scoring_points_px
 from relion_mc.simulate.specimen import AMPLITUDE_CONTRAST, SPHERICAL_ABERRATION_MM
@@ -18,6 +19,8 @@ from relion_mc.simulate.workloads import Workload
 
 DESCRIPTION = "simulation.json"
 MOVIE_LIST = "movies.star"
+DARK = "Movies/dark.mrc"
+SUFFIXES = {"eer": "eer", "float32": "mrcs"}
 SPECTRUM_GROUP_FRAMES = 3
 MAX_SPECTRUM_SIZE = 512
 SPECTRUM_PIXEL_ANGSTROM = 1.4
@@ -41,31 +44,34 @@ class Project:
             raise InputError(f"{folder}: expected a new or empty folder, or a simulated project; found files")
         for name in ("Movies", "Truth"):
             (folder / name).mkdir(parents=True, exist_ok=True)
-        write_text(folder / DESCRIPTION, json.dumps(asdict(workload), indent=1) + "\n")
+        write_text(folder / DESCRIPTION, json.dumps(_description(workload), indent=1) + "\n")
         return cls(folder, workload)
 
     @classmethod
     def open(cls, folder: Path) -> "Project":
         fields = json.loads((folder / DESCRIPTION).read_text())
         pairs = {name: tuple(fields[name]) for name in ("patches", "steady_drift_px")}
-        return cls(folder, Workload(**fields | pairs))
+        effects = Effects(**fields.pop("effects", {}))
+        return cls(folder, Workload(**fields | pairs, effects=effects))
 
     @property
     def gain_name(self) -> str:
         return "Movies/gain.gain" if self.workload.encoding == "eer" else "Movies/gain.mrc"
 
     def movie_name(self, seed: int) -> str:
-        return f"Movies/movie_{seed:03}.{'eer' if self.workload.encoding == 'eer' else 'tiff'}"
+        return f"Movies/movie_{seed:03}.{SUFFIXES.get(self.workload.encoding, 'tiff')}"
 
     def seeds(self) -> list[int]:
         """The seeds of the movies that are complete."""
         return sorted(int(path.stem.split("_")[1]) for path in self.folder.glob("Truth/movie_*.json"))
 
     def add(self, movie: SimulatedMovie, threads: int = 1, *, with_gain: bool = True) -> None:
-        """Write a movie, the gain that all movies share, and last the truth."""
+        """Write a movie, the gain and dark references that all movies share, and last the truth."""
         write_movie(self.folder / self.movie_name(movie.seed), movie, threads)
-        if with_gain and self.workload.has_gain:
+        if with_gain and self.workload.needs_gain:
             write_gain(self.folder / self.gain_name, movie)
+        if with_gain and self.workload.effects.dark:
+            write_dark(self.folder / DARK, movie)
         points = scoring_points_px(self.workload.frame_shape)
         truth = {"points_px": points, "shifts_px": movie.motion.shifts_px(points)}
         text = json.dumps({name: values.round(4).tolist() for name, values in truth.items()})
@@ -95,13 +101,24 @@ class Project:
         """Flags that correct the project's movies, for relion_mc and for RELION; all but --i, --o and --j."""
         workload = self.workload
         flags = ["--use_own", "--patch_x", workload.patches[0], "--patch_y", workload.patches[1]]
-        flags += ["--dose_weighting", "--dose_per_frame", workload.dose_per_frame_e_per_a2]
+        if workload.dose_weighting:
+            flags += ["--dose_weighting", "--dose_per_frame", workload.dose_per_frame_e_per_a2]
         flags += ["--grouping_for_ps", SPECTRUM_GROUP_FRAMES]
         crop = min(workload.frame_shape) * min(1, workload.pixel_size_angstrom / SPECTRUM_PIXEL_ANGSTROM)
         if crop < MAX_SPECTRUM_SIZE:
             flags += ["--ps_size", max(2, int(crop) // 2 * 2)]
-        if workload.has_gain:
+        if workload.needs_gain:
             flags += ["--gainref", self.gain_name]
         if workload.encoding == "eer":
             flags += ["--eer_grouping", workload.eer_grouping]
         return [str(flag) for flag in flags]
+
+
+def _description(workload: Workload) -> dict[str, object]:
+    """The workload's fields, without those of the effects that it lacks."""
+    description = asdict(workload) | {"effects": workload.effects.present}
+    if not description["effects"]:
+        del description["effects"]
+    if workload.dose_weighting:
+        del description["dose_weighting"]
+    return description

@@ -6,6 +6,7 @@ import numpy as np
 
 from relion_mc.device.runtime import Array
 from relion_mc.simulate.arrays import FourierGrid
+from relion_mc.simulate.features import brightness_and_contrast, ice_fringes, lattice
 from relion_mc.simulate.noise import white
 from relion_mc.simulate.workloads import Workload
 
@@ -16,7 +17,7 @@ KNEE_ANGSTROM = 60.0
 
 SPHERICAL_ABERRATION_MM = 2.7
 AMPLITUDE_CONTRAST = 0.1
-OBSTACLE_EDGE_ANGSTROM = 4.0
+LATTICE_STREAM, ICE_STREAM = 1, 2
 
 
 def fading(workload: Workload, frequency_per_angstrom: np.ndarray) -> np.ndarray:
@@ -42,6 +43,7 @@ class Specimen:
     def __init__(
         self, workload: Workload, margin_px: int, spline_order: int, key: tuple[int, ...], xp: ModuleType
     ) -> None:
+        self._workload, self._margin_px, self._key, self._xp = workload, margin_px, key, xp
         pixel = workload.pixel_size_angstrom
         self._grid = grid = FourierGrid(
             (workload.height + 2 * margin_px, workload.width + 2 * margin_px), pixel, xp
@@ -51,14 +53,23 @@ class Specimen:
         amplitude = np.sqrt(signal_to_noise / REFERENCE_DOSE_E_PER_A2) / pixel
         texture = grid.forward(white(grid.shape, key, xp))
         self._spectrum = texture * grid.radial(amplitude * contrast_transfer(workload, frequency))
+        if workload.effects.lattice:
+            crystal = lattice(workload, grid.shape, np.random.default_rng((*key, LATTICE_STREAM)))
+            self._spectrum += grid.forward(xp.asarray(crystal))
         self._fading = fading(workload, frequency)
         self._prefilter = grid.spline_prefilter(spline_order)
-        obstacle = _obstacle(workload, grid.shape, margin_px, np.random.default_rng(key))
-        self._brightness, self._contrast = (xp.asarray(np.float32(part)) for part in obstacle)
+        features = brightness_and_contrast(workload, grid.shape, margin_px, np.random.default_rng(key))
+        self._brightness, self._contrast = (xp.asarray(np.float32(part)) for part in features)
 
     def spline_at(self, frame: int) -> Array:
         """B-spline coefficients of the specimen as that frame finds it."""
-        return self._image(self._grid.radial(self._fading[frame]) * self._prefilter)
+        grid = self._grid
+        spline = self._image(grid.radial(self._fading[frame]) * self._prefilter)
+        if self._workload.effects.crystalline_ice:
+            key = (*self._key, ICE_STREAM)
+            fringes = self._xp.asarray(ice_fringes(self._workload, grid.shape, self._margin_px, key, frame))
+            spline += grid.inverse(grid.forward(fringes) * self._prefilter) * self._brightness
+        return spline
 
     def dose_weighted(self) -> Array:
         """What a perfect dose-weighted sum shows, but for its scale."""
@@ -66,27 +77,3 @@ class Specimen:
 
     def _image(self, weights: Array) -> Array:
         return self._grid.inverse(self._spectrum * weights) * self._contrast + self._brightness
-
-
-def _obstacle(
-    workload: Workload, shape: tuple[int, ...], margin_px: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The brightness of each pixel, and the factor on its texture; both broadcast to `shape`."""
-    if workload.obstacle == "none":
-        return np.ones((1, 1)), np.ones((1, 1))
-    y, x = (axis - margin_px for axis in np.ogrid[: shape[0], : shape[1]])
-    width, height = workload.width, workload.height
-    if workload.obstacle == "foil":  # thick and grainy, along the left of the field
-        depth_px, brightness, contrast = np.hypot(x - 2 * width, y - 0.7 * height) - 1.72 * width, 0.7, 2.0
-    elif workload.obstacle == "hole":  # no ice, over the lower right
-        depth_px, brightness, contrast = (
-            0.65 * min(width, height) - np.hypot(x - width, y - height),
-            1.15,
-            0.0,
-        )
-    else:  # a few dark lumps
-        lumps = rng.uniform((0.1, 0.1, 0.04), (0.9, 0.9, 0.12), (5, 3)) * (width, height, min(width, height))
-        depth_px = np.max([radius - np.hypot(x - cx, y - cy) for cx, cy, radius in lumps], axis=0)
-        brightness, contrast = 0.35, 0.2
-    cover = 0.5 + 0.5 * np.tanh(depth_px * workload.pixel_size_angstrom / OBSTACLE_EDGE_ANGSTROM)
-    return 1 + (brightness - 1) * cover, 1 + (contrast - 1) * cover

@@ -28,6 +28,12 @@ WAVES_PER_FIELD = 16
 WAVE_DEGREES_OF_FREEDOM = 7
 # A field has its RMS size over a square of this side, whatever the size of the frame.
 REFERENCE_SIDE_ANGSTROM = 3300.0
+# The time course of doming and of a crack levels off over this dose.
+BENDING_DOSE_E_PER_A2 = 6.0
+CRACK_HARMONICS = 6
+
+# Wave vectors (wave, xy) in radians per A, phases at the centre, and amplitudes (frame, wave, xy) in A.
+Field = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +73,11 @@ class TrueMotion:
             shifts = self.frame_shifts_px(frame, points_px + shifts)
         return shifts
 
+    def hold_still(self, frames: slice) -> None:
+        """Give these frames the shifts of the frame before them."""
+        for values in (self.global_px, self.amplitudes_px, self.offsets_px):
+            values[frames] = values[frames.start - 1]
+
 
 def draw_motion(workload: Workload, rng: np.random.Generator) -> TrueMotion:
     pixel = workload.pixel_size_angstrom
@@ -75,10 +86,17 @@ def draw_motion(workload: Workload, rng: np.random.Generator) -> TrueMotion:
     global_px = _draw_track_angstrom(dose, rng) * (workload.drift / pixel) - steady_px
 
     fields = [_draw_field(length, size, course(dose), rng) for length, size, course in FIELDS]
+    global_px += _disturbances_angstrom(workload, rng) / pixel
+    bending = workload.effects.bending or 1.0
+    fields = [(waves * bending, phases, sizes * workload.local_motion) for waves, phases, sizes in fields]
+    if workload.effects.doming:
+        fields.append(_doming(workload, dose))
+    if workload.effects.crack:
+        fields.append(_crack(workload, dose, rng))
     waves_per_angstrom, phases, amplitudes_angstrom = zip(*fields, strict=True)
     waves_per_px = np.concatenate(waves_per_angstrom) * pixel
     corner_phases = np.concatenate(phases) - waves_per_px @ (np.array(workload.frame_shape[::-1]) / 2)
-    amplitudes_px = np.concatenate(amplitudes_angstrom, axis=1) * (workload.local_motion / pixel)
+    amplitudes_px = np.concatenate(amplitudes_angstrom, axis=1) * (1 / pixel)
     mean_waves = _waves(node_points_px(workload.frame_shape, 17), waves_per_px, corner_phases).mean(axis=0)
     return TrueMotion(
         workload.frame_shape,
@@ -105,8 +123,7 @@ def _draw_track_angstrom(dose: np.ndarray, rng: np.random.Generator) -> np.ndarr
 
 def _draw_field(
     length_angstrom: float, size_angstrom: float, course: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Wave vectors (wave, xy), phases at the image's centre, and amplitudes (frame, wave, xy)."""
+) -> Field:
     spread = rng.chisquare(WAVE_DEGREES_OF_FREEDOM, (WAVES_PER_FIELD, 1)) / WAVE_DEGREES_OF_FREEDOM
     waves = rng.normal(size=(WAVES_PER_FIELD, 2)) / np.sqrt(spread) / length_angstrom
     phases = rng.uniform(0, 2 * np.pi, WAVES_PER_FIELD)
@@ -114,3 +131,42 @@ def _draw_field(
     square = (node_points_px((2, 2), 17) - 0.5) * REFERENCE_SIDE_ANGSTROM
     amplitudes *= size_angstrom / np.sqrt((_waves(square, waves, phases) @ amplitudes).var(axis=0).sum())
     return waves, phases, (course - course[0])[:, None, None] * amplitudes
+
+
+def _direction(rng: np.random.Generator) -> np.ndarray:
+    angle = rng.uniform(0, 2 * np.pi)
+    return np.array([np.cos(angle), np.sin(angle)])
+
+
+def _disturbances_angstrom(workload: Workload, rng: np.random.Generator) -> np.ndarray:
+    """The whole-frame motion that the effects add: (frame, xy)."""
+    effects, frame = workload.effects, np.arange(workload.frames)
+    courses = (
+        effects.stage_drift * frame / max(workload.frames - 1, 1),
+        effects.burst * (1 - np.exp(-frame / 0.7)),
+        effects.jump * (frame > rng.uniform(0.2, 0.8) * workload.frames),
+    )
+    track = sum(np.outer(course, _direction(rng)) for course in courses)
+    track += rng.normal(0, effects.vibration / np.sqrt(2), (workload.frames, 2))
+    return track - track[0]
+
+
+def _bending_course(dose: np.ndarray) -> np.ndarray:
+    return 1 - np.exp(-(dose - dose[0]) / BENDING_DOSE_E_PER_A2)
+
+
+def _doming(workload: Workload, dose: np.ndarray) -> Field:
+    """A contraction towards the centre: along each axis, a sine that reaches 1 radian at the edge."""
+    half_sides_angstrom = np.array([workload.width, workload.height]) * workload.pixel_size_angstrom / 2
+    sizes = workload.effects.doming / np.sin(1) * _bending_course(dose)
+    return np.diag(1 / half_sides_angstrom), np.full(2, -np.pi / 2), sizes[:, None, None] * np.eye(2)
+
+
+def _crack(workload: Workload, dose: np.ndarray, rng: np.random.Generator) -> Field:
+    """A step across a line through the centre: the first harmonics of a square wave, with Lanczos's taper."""
+    diagonal_angstrom = np.hypot(*workload.frame_shape) * workload.pixel_size_angstrom
+    orders = 2 * np.arange(CRACK_HARMONICS) + 1
+    waves = np.outer(orders, _direction(rng)) * (1.5 * np.pi / diagonal_angstrom)
+    sizes = workload.effects.crack * 2 / np.pi / orders * np.sinc(orders / (orders[-1] + 2))
+    amplitudes = _bending_course(dose)[:, None, None] * np.outer(sizes, _direction(rng))
+    return waves, np.full(len(orders), -np.pi / 2), amplitudes

@@ -1,13 +1,14 @@
 """The kinds of movie that can be simulated."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from relion_mc.errors import require
 from relion_mc.motion.settings import Settings
+from relion_mc.simulate.effects import Effects
 
-Encoding = Literal["deflate16", "lzw8", "eer"]
+Encoding = Literal["deflate16", "lzw8", "eer", "float32"]
 Obstacle = Literal["none", "foil", "contamination", "hole"]
 
 MIN_SIDE_PX = 16
@@ -38,6 +39,8 @@ class Workload:
         has_gain: A gain reference comes with the movie. The detector is uneven either way.
         hot_pixels_per_million: Density of hot pixels.
         dead_lines: Number of columns, and of rows, that count nothing. The gain does not mark them.
+        dose_weighting: The movie is meant to be corrected with dose weighting.
+        effects: What else the detector, the beam, the specimen and its motion have.
     """
 
     width: int = 3710
@@ -60,22 +63,25 @@ class Workload:
     has_gain: bool = True
     hot_pixels_per_million: float = 4.5
     dead_lines: int = 0
+    dose_weighting: bool = True
+    effects: Effects = field(default_factory=Effects)
 
     def __post_init__(self) -> None:
         pixel, dose = self.pixel_size_angstrom, self.dose_per_frame_e_per_a2
         size = f"{self.width} x {self.height}"
         checks = [
-            (
-                min(self.frame_shape) >= MIN_SIDE_PX,
-                "size",
-                f"{MIN_SIDE_PX} px or more",
-                size,
-            ),
+            (min(self.frame_shape) >= MIN_SIDE_PX, "size", f"{MIN_SIDE_PX} px or more", size),
             (self.frames >= 1, "frames", "1 or more", self.frames),
             (0 < pixel < math.inf, "pixel size", "more than 0 A", pixel),
             (0 < dose < math.inf, "dose per frame", "more than 0", dose),
             (0 <= self.signal < math.inf, "signal", "0 or more", self.signal),
             (self.encoding != "eer" or self.width == self.height, "EER size", "a square", size),
+            (
+                self.encoding in ("deflate16", "float32") or not self.effects.is_analogue,
+                "encoding",
+                "deflate16 or float32 for frames that hold more than whole electrons",
+                self.encoding,
+            ),
         ]
         require(
             (holds, f"{name} of a simulated movie", expected, found)
@@ -91,14 +97,19 @@ class Workload:
         """The mean of one frame."""
         return self.dose_per_frame_e_per_a2 * self.pixel_size_angstrom**2
 
+    @property
+    def needs_gain(self) -> bool:
+        """A gain reference comes with the movie, and the camera has not applied it."""
+        return self.has_gain and not self.effects.scaled
+
     def settings(self) -> Settings:
-        """Settings that correct such a movie, with dose weighting and without a power spectrum."""
+        """Settings that correct such a movie, without a power spectrum."""
         return Settings(
             pixel_size_angstrom=self.pixel_size_angstrom,
             voltage_kv=self.voltage_kv,
             dose_per_frame_e_per_a2=self.dose_per_frame_e_per_a2,
             patches=self.patches,
-            dose_weighting=True,
+            dose_weighting=self.dose_weighting,
         )
 
 
