@@ -1,6 +1,6 @@
 """The errors that reach users as one clear message. Any other exception is a bug."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class RelionMcError(Exception):
@@ -9,6 +9,20 @@ class RelionMcError(Exception):
 
 class InputError(RelionMcError, ValueError):
     """A bad file or setting. The message names it, what was expected and what was found."""
+
+
+class SettingError(InputError):
+    """A bad value of one setting, under its Python name. The command line renames it to its flag."""
+
+    def __init__(self, setting: str, expected: str, found: object) -> None:
+        super().__init__(setting, expected, found)
+        self.setting, self.expected, self.found = setting, expected, found
+
+    def __str__(self) -> str:
+        return f"{self.setting}: expected {self.expected}, found {self.found}"
+
+    def renamed(self, names: Mapping[str, str]) -> "SettingError":
+        return SettingError(names.get(self.setting, self.setting), self.expected, self.found)
 
 
 class DeviceError(RelionMcError):

@@ -95,7 +95,7 @@ class CpuEngine:
             defects = None if task.defects is None else backend.upload(task.defects.view(np.uint8), np.uint8)
             flat_field = None if task.flat_field is None else backend.upload(task.flat_field)
             frames = whole_frames(data, gain)
-            return correct_frames(backend, frames, defects, task.settings, timer, flat_field)
+            return correct_frames(backend, frames, defects, task.settings, timer, flat_field, task.motion)
 
     def close(self) -> None:
         self._backend.close()

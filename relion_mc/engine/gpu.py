@@ -13,9 +13,12 @@ from cupy.cuda.memory import OutOfMemoryError
 from relion_mc.device.gpu.cuda import CUDA_ERRORS
 from relion_mc.device.gpu.lanes import CONTEXT_BYTES, Gpu, Lane, Maps
 from relion_mc.device.gpu.staging import Staging
+from relion_mc.device.runtime import Array
 from relion_mc.device.select import Devices
+from relion_mc.engine.array_movie import ArrayMovie
 from relion_mc.engine.encoded import EncodedMovie, decode_into, read_encoded
 from relion_mc.engine.interface import Watch
+from relion_mc.engine.resident import ResidentMovie
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import DeviceError, InputError
 from relion_mc.motion.correct import correct_frames
@@ -31,6 +34,8 @@ RETRY_PAUSE_S = 0.5
 # Workspaces grow in such steps, so that movies of slightly different sizes share one.
 WORKSPACE_STEP_BYTES = 32 << 20
 
+Loaded = EncodedMovie | ResidentMovie
+
 
 @dataclass(frozen=True)
 class Fitting:
@@ -41,7 +46,7 @@ class Fitting:
     workspace_bytes: int
 
 
-def fit_movie(encoded: EncodedMovie, room_bytes: int) -> Fitting:
+def fit_movie(encoded: Loaded, room_bytes: int) -> Fitting:
     """The whole movie if it fits, else the longest chunks that do, or at the least single frames."""
     task = encoded.task
     count, frame_bytes = len(task.frames), math.prod(task.movie.shape[1:]) * encoded.dtype.itemsize
@@ -60,22 +65,31 @@ def fit_movie(encoded: EncodedMovie, room_bytes: int) -> Fitting:
     return Fitting(1, True, needed)
 
 
-def _correct(lane: Lane, encoded: EncodedMovie, maps: Maps, fitting: Fitting, timer: Timer) -> Correction:
+def _fill(lane: Lane, loaded: Loaded, frames: slice, out: Array, timer: Timer) -> None:
+    if isinstance(loaded, ResidentMovie):
+        loaded.copy_into(lane.cuda, frames, out, timer)
+    else:
+        decode_into(lane.cuda, loaded, frames, out, timer)
+
+
+def _correct(lane: Lane, encoded: Loaded, maps: Maps, fitting: Fitting, timer: Timer) -> Correction:
     task, frame_shape = encoded.task, encoded.task.movie.shape[1:]
     count, room = len(task.frames), lane.cuda.empty((fitting.chunk_frames, *frame_shape), encoded.dtype)
 
     def chunks() -> Chunks:
         for first in range(0, count, len(room)):
             held = slice(first, min(first + len(room), count))
-            decode_into(lane.cuda, encoded, held, room, timer)
+            _fill(lane, encoded, held, room, timer)
             yield held, room[: held.stop - first]
 
     if fitting.streamed:
         frames = Frames((count, *frame_shape), chunks, maps.gain, streamed=True)
     else:
-        decode_into(lane.cuda, encoded, slice(0, count), room, timer)
+        _fill(lane, encoded, slice(0, count), room, timer)
         frames = whole_frames(room, maps.gain)
-    return correct_frames(lane.backend, frames, maps.defects, task.settings, timer, maps.flat_field)
+    return correct_frames(
+        lane.backend, frames, maps.defects, task.settings, timer, maps.flat_field, task.motion
+    )
 
 
 @contextmanager
@@ -106,12 +120,14 @@ class GpuEngine:
             ) from error
         self.lanes = len(self._gpus)
 
-    def load(self, task: MovieTask, timer: Timer) -> EncodedMovie:
+    def load(self, task: MovieTask, timer: Timer) -> Loaded:
         with _gpu_faults():
             self._gpus[0].bind_thread()
+        if isinstance(task.movie, ArrayMovie) and task.movie.gpu_id is not None:
+            return ResidentMovie(task, task.movie.array[task.frames.start : task.frames.stop])
         return read_encoded(task, self._staging.take, self._reading, self._io_threads, timer)
 
-    def compute(self, lane_index: int, loaded: EncodedMovie, watch: Watch) -> Correction:
+    def compute(self, lane_index: int, loaded: Loaded, watch: Watch) -> Correction:
         gpu, task = self._gpus[lane_index], loaded.task
         host_maps = [task.gain, task.defects, task.flat_field]
         maps_bytes = 4 * math.prod(task.movie.shape[1:])  # Without a gain, the device holds one of ones.

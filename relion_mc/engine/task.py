@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from relion_mc.formats.movies.movie import Movie
+from relion_mc.motion.model import Motion
 from relion_mc.motion.settings import Settings
 
 
@@ -22,6 +23,7 @@ class MovieTask:
         defects: (y, x) bool map of the frame's size, true at known bad pixels; or None.
         flat_field: (y, x) float32 multiplier, on top of the gain, that takes out the detector's remaining
             pattern; or None. Only the alignment sees it: the sums keep the gain alone.
+        motion: The motion of the used frames, to apply in place of estimating it; or None.
     """
 
     movie: Movie
@@ -30,3 +32,4 @@ class MovieTask:
     gain: np.ndarray | None = None
     defects: np.ndarray | None = None
     flat_field: np.ndarray | None = None
+    motion: Motion | None = None

@@ -1,14 +1,18 @@
 """The routine for one movie."""
 
+import math
+
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 from relion_mc.motion.bad_pixels import survey_and_repair
-from relion_mc.motion.estimation.estimate import estimate_motion
+from relion_mc.motion.dose import exposures
+from relion_mc.motion.estimation.estimate import Finding, estimate_motion
 from relion_mc.motion.estimation.verdict import with_repairs
 from relion_mc.motion.frames import Frames, flattened
 from relion_mc.motion.geometry import check_shape, tile_binning
+from relion_mc.motion.model import Motion
 from relion_mc.motion.render import render
-from relion_mc.motion.result import Correction
+from relion_mc.motion.result import Correction, Quality
 from relion_mc.motion.settings import Settings
 from relion_mc.motion.spectrum import amplitude_spectrum
 from relion_mc.timing.interface import Timer
@@ -21,11 +25,12 @@ def correct_frames(
     settings: Settings,
     timer: Timer,
     flat_field: Array | None = None,
+    motion: Motion | None = None,
 ) -> Correction:
     """Correct one movie.
 
     `defects` is a (y, x) uint8 map of the pixels known to be bad. `flat_field` is a (y, x) float32
-    multiplier on top of the gain, which only the alignment sees.
+    multiplier on top of the gain, which only the alignment sees. A `motion` is applied as it is given.
     """
     check_shape(frames.shape, settings)
     binning = tile_binning(frames.shape[1:], settings)
@@ -36,19 +41,25 @@ def correct_frames(
     spectrum = (
         amplitude_spectrum(backend, frames, settings, timer) if settings.spectrum_group_frames > 0 else None
     )
-    finding = estimate_motion(backend, flattened(backend, frames, flat_field), survey, settings, timer)
-    sums, thumbnail = render(backend, frames, finding.motion, settings, timer)
+    if motion is None:
+        finding = estimate_motion(backend, flattened(backend, frames, flat_field), survey, settings, timer)
+    else:
+        finding = Finding(motion, Quality("local" if motion.is_local else "global", math.nan))
+    rendered = render(backend, frames, finding.motion, settings, timer)
     return Correction(
-        micrograph=sums["micrograph"],
-        unweighted=sums.get("unweighted"),
-        even=sums.get("even"),
-        odd=sums.get("odd"),
+        micrograph=rendered.sums["micrograph"],
+        unweighted=rendered.sums.get("unweighted"),
+        even=rendered.sums.get("even"),
+        odd=rendered.sums.get("odd"),
         spectrum=spectrum,
-        thumbnail=thumbnail,
+        thumbnail=rendered.thumbnail,
         motion=finding.motion,
         quality=with_repairs(finding.quality, len(survey.hot_pixels) / frames.gain.size),
         hot_pixels=survey.hot_pixels,
         patch_shifts=finding.patch_shifts,
         sum_mean=survey.mean,
         sum_standard_deviation=survey.standard_deviation,
+        partial_sums=rendered.partial_sums,
+        stack=rendered.stack,
+        exposure_e_per_a2=exposures(frames.shape[0], settings),
     )

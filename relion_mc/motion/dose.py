@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from relion_mc.errors import InputError
+from relion_mc.errors import SettingError
 from relion_mc.motion.settings import Settings
 
 # The first point only continues the line below 100 kV.
@@ -21,8 +21,13 @@ def frame_doses(frames: int, settings: Settings) -> np.ndarray:
     if doses is None:
         return np.full(frames, settings.dose_per_frame_e_per_a2, float)
     if len(doses) != frames:
-        raise InputError(f"frame doses: expected one for each of the {frames} frames, found {len(doses)}")
+        raise SettingError("frame_doses_e_per_a2", f"one for each of the {frames} frames", len(doses))
     return np.array(doses)
+
+
+def exposures(frames: int, settings: Settings) -> np.ndarray:
+    """(frame,) exposure of the specimen at the end of each frame, pre-exposure included."""
+    return settings.pre_exposure_e_per_a2 + np.cumsum(frame_doses(frames, settings))
 
 
 def fading(frames: int, frequency_per_angstrom: np.ndarray, settings: Settings) -> np.ndarray:

@@ -28,7 +28,7 @@ def working_bytes(shape: tuple[int, int, int], settings: Settings, streamed: boo
     """The largest stage's need, for a (frame, y, x) movie."""
     frames, pixels = shape[0], shape[1] * shape[2]
     canvas = canvas_for(shape[1:], settings)
-    images = min(STREAMED_IMAGES if streamed else MAX_IMAGES, frame_factors(frames, settings)[0].shape[1])
+    images = min(STREAMED_IMAGES if streamed else MAX_IMAGES, frame_factors(frames, settings).shape[1])
     stages = [5 * pixels, (images + 2) * math.prod(canvas.shape) + 2 * math.prod(canvas.binned) + pixels // 4]
     if settings.max_iterations > 0 and min(shape[1:]) >= MIN_ALIGNED_SIDE_PX:
         tiling = fine_tiling(shape[1:], settings)

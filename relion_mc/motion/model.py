@@ -8,6 +8,10 @@ specimen's motion: aligned(x) = frame(x - shift(x)). Shifts are zero at the firs
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
+
+from relion_mc.conversion import short_repr
+from relion_mc.errors import InputError
 
 POLYNOMIAL_TERMS = 18
 
@@ -38,6 +42,16 @@ def polynomial_time(times: np.ndarray) -> np.ndarray:
     return np.asarray(times, float)[:, None] ** np.arange(1, 4)
 
 
+def _as_points(points_px: npt.ArrayLike) -> np.ndarray:
+    try:
+        points = np.asarray(points_px, float)
+        if points.ndim == 1 or points.shape[-1:] == (2,):
+            return points.reshape(-1, 2)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"points_px: expected numbers of shape (point, xy), found {short_repr(points_px)}")
+
+
 @dataclass(frozen=True, eq=False)
 class Motion:
     """The shifts that align the used frames of a movie.
@@ -56,10 +70,24 @@ class Motion:
     field_px: np.ndarray | None = None
     polynomial: np.ndarray | None = None
 
-    def local_shifts_px(self, points_px: np.ndarray) -> np.ndarray:
+    @property
+    def is_local(self) -> bool:
+        return self.field_px is not None or self.polynomial is not None
+
+    def __repr__(self) -> str:
+        local = "no local motion" if self.polynomial is None else "polynomial"
+        if self.field_px is not None:
+            local = f"field of {self.field_px.shape[2]} x {self.field_px.shape[1]} nodes"
+        path_px = np.linalg.norm(np.diff(self.global_px, axis=0), axis=1).sum()
+        return f"<Motion of {len(self.global_px)} frames, path {path_px:.2f} px, {local}>"
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        """The whole-frame shifts."""
+        return np.array(self.global_px, dtype, copy=copy)
+
+    def local_shifts_px(self, points_px: npt.ArrayLike) -> np.ndarray:
         """The local part of the shifts at (point, xy) positions: (frame, point, xy)."""
-        points = np.asarray(points_px, float).reshape(-1, 2)
-        frames = len(self.global_px)
+        points, frames = _as_points(points_px), len(self.global_px)
         if self.field_px is not None:
             design = spline_design(points, self.frame_shape, self.field_px.shape[1:3])
             return design @ self.field_px.reshape(frames, -1, 2)
@@ -68,6 +96,6 @@ class Motion:
             return polynomial_space(points, self.frame_shape) @ by_frame.transpose(2, 1, 0)
         return np.zeros((frames, len(points), 2))
 
-    def shifts_px(self, points_px: np.ndarray) -> np.ndarray:
+    def shifts_px(self, points_px: npt.ArrayLike) -> np.ndarray:
         """The whole shifts at (point, xy) positions: (frame, point, xy)."""
         return self.global_px[:, None, :] + self.local_shifts_px(points_px)

@@ -10,15 +10,15 @@ from relion_mc.motion.model import POLYNOMIAL_TERMS, Motion, polynomial_space, p
 SAMPLES_ACROSS = 12
 
 
-def sample_points(shape: Shape) -> np.ndarray:
+def sample_points(shape: Shape, across: int = SAMPLES_ACROSS) -> np.ndarray:
     """(point, xy) centres of an even grid over the frame."""
-    fractions = (np.arange(SAMPLES_ACROSS) + 0.5) / SAMPLES_ACROSS
+    fractions = (np.arange(across) + 0.5) / across
     return np.stack(np.meshgrid(fractions * shape[1], fractions * shape[0]), axis=-1).reshape(-1, 2)
 
 
 @lru_cache(maxsize=16)
 def _time_solver(times: tuple[float, ...], free_origin: bool) -> np.ndarray:
-    """The (time, 3) matrix that takes a course to its three coefficients."""
+    """The (time, 3) matrix that takes a track to its three coefficients."""
     span = max(times[-1], 1.0)
     terms = polynomial_time(np.array(times) / span)
     return np.linalg.pinv(terms - free_origin * terms.mean(axis=0), 1e-6).T / span ** np.arange(1, 4)

@@ -10,14 +10,15 @@ import numpy as np
 from relion_mc.device.backend import Backend
 from relion_mc.device.resampling import MAX_IMAGES
 from relion_mc.device.runtime import Array
+from relion_mc.errors import SettingError
 from relion_mc.motion.dose import separated_weights
-from relion_mc.motion.frames import Frames
+from relion_mc.motion.frames import Frames, groups_in_chunks
 from relion_mc.motion.geometry import Shape, binned_shape, fast_size
 from relion_mc.motion.images import empty_spectrum, fetch_image, fourier_crop
 from relion_mc.motion.model import Motion
-from relion_mc.motion.polynomial import as_field
 from relion_mc.motion.result import Image
 from relion_mc.motion.settings import Settings
+from relion_mc.motion.warp import Warp, plan_warp
 from relion_mc.timing.interface import Timer
 
 MARGIN_PX = 24
@@ -54,25 +55,61 @@ def canvas_for(shape: Shape, settings: Settings) -> Canvas:
     )
 
 
-def frame_factors(frames: int, settings: Settings) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """(frame, image) factors of the images to sum, the filters of the leading ones, and the others' names."""
-    odd = np.arange(frames) % 2
-    plain: dict[str, np.ndarray] = {}
-    if settings.keep_unweighted or not settings.dose_weighting:
-        plain["unweighted" if settings.dose_weighting else "micrograph"] = np.ones(frames)
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How one sum is made.
+
+    Attributes:
+        name: Its field in `Correction`.
+        factors: (frame, image) factors of the frames in the images that are summed in real space.
+        filters: (image, sample) radial filters under which those images are added; None for a single image.
+    """
+
+    name: str
+    factors: np.ndarray
+    filters: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Rendered:
+    """The images that the settings ask for. `Correction` documents them."""
+
+    sums: dict[str, Image]
+    partial_sums: tuple[Image, ...]
+    stack: np.ndarray | None
+    thumbnail: np.ndarray
+
+
+def _membership(frames: int, members: range) -> np.ndarray:
+    """(frame, 1) factors that are one for the members."""
+    if members and not (0 <= members[0] < frames and 0 <= members[-1] < frames):
+        raise SettingError("partial_sums", f"ranges within the frames 0 to {frames - 1}", members)
+    return np.isin(np.arange(frames), members)[:, None].astype(float)
+
+
+def recipes(frames: int, settings: Settings) -> list[Recipe]:
+    plain = np.ones((frames, 1))
+    factors, filters = separated_weights(frames, settings) if settings.dose_weighting else (plain, None)
+    wanted = [Recipe("micrograph", factors, filters)]
+    if settings.dose_weighting and settings.keep_unweighted:
+        wanted.append(Recipe("unweighted", plain))
     if settings.even_odd:
-        plain |= {"even": 1 - odd, "odd": odd}
-    weighted, filters = np.empty((frames, 0)), np.empty((0, 0))
-    if settings.dose_weighting:
-        weighted, filters = separated_weights(frames, settings)
-    return np.column_stack([weighted, *plain.values()]), filters, list(plain)
+        wanted.append(Recipe("even", _membership(frames, range(0, frames, 2))))
+        wanted.append(Recipe("odd", _membership(frames, range(1, frames, 2))))
+    for members in settings.partial_sums:
+        wanted.append(Recipe("partial_sums", factors * _membership(frames, members), filters))
+    return wanted
+
+
+def frame_factors(frames: int, settings: Settings) -> np.ndarray:
+    """(frame, image) factors of all the images that are summed in real space."""
+    return np.hstack([recipe.factors for recipe in recipes(frames, settings)])
 
 
 def _warped_sums(
-    backend: Backend, frames: Frames, motion: Motion, factors: np.ndarray, canvas: Canvas, timer: Timer
+    backend: Backend, frames: Frames, warp: Warp, factors: np.ndarray, canvas: Canvas, timer: Timer
 ) -> Iterator[Array]:
     """One image for each column of factors, made a few at a time. Each is valid until the next."""
-    field = as_field(motion)
     at_once = min(STREAMED_IMAGES if frames.streamed else MAX_IMAGES, factors.shape[1])
     room = backend.empty((at_once, *canvas.shape))
     for first in range(0, factors.shape[1], at_once):
@@ -80,7 +117,7 @@ def _warped_sums(
         sums = room[: columns.shape[1]]
         with timer.stage("real space interpolation"):
             for held, chunk in frames.chunks():
-                shifts = motion.global_px[held], field[held]
+                shifts = warp.global_px[held], warp.field_px[held]
                 backend.warp(chunk, frames.gain, *shifts, columns[held], canvas.margin, sums, held.start > 0)
         yield from (sums[index] for index in range(len(sums)))
 
@@ -99,26 +136,63 @@ def _dose_weighted(
         return backend.irfft2(total, canvas.binned)
 
 
-def render(
-    backend: Backend, frames: Frames, motion: Motion, settings: Settings, timer: Timer
-) -> tuple[dict[str, Image], np.ndarray]:
-    """The sums that the settings ask for, by their names in `Correction`, and the thumbnail."""
-    canvas = canvas_for(frames.shape[1:], settings)
-    factors, filters, plain_names = frame_factors(frames.shape[0], settings)
-    sums = _warped_sums(backend, frames, motion, factors, canvas, timer)
-    dtype = np.float16 if settings.float16 else np.float32
+def _binned(backend: Backend, image: Array, canvas: Canvas, timer: Timer) -> Array:
+    if image.shape == canvas.binned:
+        return image
+    with timer.stage("binning"):
+        return fourier_crop(backend, image, canvas.binned)
+
+
+def _downloaded(backend: Backend, image: Array, canvas: Canvas, settings: Settings, timer: Timer) -> Image:
+    dtype = np.dtype(np.float16 if settings.float16 else np.float32)
     pixel_size = settings.pixel_size_angstrom * settings.bin_factor
-    images = {}
-    for name in ["micrograph"] * settings.dose_weighting + plain_names:
-        if name not in plain_names:
-            image = _dose_weighted(backend, sums, filters, canvas, timer)
-        elif (image := next(sums)).shape != canvas.binned:
-            with timer.stage("binning"):
-                image = fourier_crop(backend, image, canvas.binned)
-        with timer.stage("download", math.prod(canvas.result) * np.dtype(dtype).itemsize):
-            images[name] = fetch_image(backend, image, canvas.binned_margin, canvas.result, dtype, pixel_size)
-            if name == "micrograph":
-                factor = min(-(-max(canvas.result) // THUMBNAIL_PX), *canvas.result)
-                shape = binned_shape(canvas.result, factor)
-                thumbnail = backend.download(backend.shrink(image, canvas.binned_margin, shape, factor))
-    return images, thumbnail
+    with timer.stage("download", math.prod(canvas.result) * dtype.itemsize):
+        return fetch_image(backend, image, canvas.binned_margin, canvas.result, dtype, pixel_size)
+
+
+def _thumbnail(backend: Backend, image: Array, canvas: Canvas, timer: Timer) -> np.ndarray:
+    factor = min(math.ceil(max(canvas.result) / THUMBNAIL_PX), *canvas.result)
+    shape = binned_shape(canvas.result, factor)
+    with timer.stage("download"):
+        return backend.download(backend.shrink(image, canvas.binned_margin, shape, factor))
+
+
+def _aligned_stack(
+    backend: Backend, frames: Frames, warp: Warp, canvas: Canvas, settings: Settings, timer: Timer
+) -> np.ndarray:
+    """(section, y, x) sums of consecutive aligned frames. The last section holds the frames left over."""
+    count = frames.shape[0]
+    starts = [*range(0, count, settings.stack_group_frames), count]
+    stack = np.empty((len(starts) - 1, *canvas.result), np.float16 if settings.float16 else np.float32)
+    section, done = backend.empty((1, *canvas.shape)), 0
+    for index, part, opens, closes in groups_in_chunks(frames, starts):
+        held, done = slice(done, done + len(part)), done + len(part)
+        shifts, ones = (warp.global_px[held], warp.field_px[held]), np.ones((len(part), 1))
+        with timer.stage("real space interpolation"):
+            backend.warp(part, frames.gain, *shifts, ones, canvas.margin, section, not opens)
+        if closes:
+            image = _binned(backend, section[0], canvas, timer)
+            stack[index] = _downloaded(backend, image, canvas, settings, timer).data
+    return stack
+
+
+def render(backend: Backend, frames: Frames, motion: Motion, settings: Settings, timer: Timer) -> Rendered:
+    count, canvas, warp = frames.shape[0], canvas_for(frames.shape[1:], settings), plan_warp(motion, settings)
+    stack = None
+    if settings.stack_group_frames > 0:
+        stack = _aligned_stack(backend, frames, warp, canvas, settings, timer)
+    warped = _warped_sums(backend, frames, warp, frame_factors(count, settings), canvas, timer)
+    sums, partial_sums = {}, []
+    for recipe in recipes(count, settings):
+        if recipe.filters is None:
+            image = _binned(backend, next(warped), canvas, timer)
+        else:
+            image = _dose_weighted(backend, warped, recipe.filters, canvas, timer)
+        if recipe.name == "partial_sums":
+            partial_sums.append(_downloaded(backend, image, canvas, settings, timer))
+        else:
+            sums[recipe.name] = _downloaded(backend, image, canvas, settings, timer)
+        if recipe.name == "micrograph":
+            thumbnail = _thumbnail(backend, image, canvas, timer)
+        del image  # Its memory serves the next sum.
+    return Rendered(sums, tuple(partial_sums), stack, thumbnail)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import numpy.typing as npt
 
 from relion_mc.motion.model import Motion
 
@@ -21,6 +22,16 @@ class Image:
     maximum: float
     mean: float
     standard_deviation: float
+
+    def __repr__(self) -> str:
+        height, width = self.data.shape
+        return (
+            f"<Image {width} x {height} {self.data.dtype}, {self.pixel_size_angstrom:g} A a pixel, "
+            f"mean {self.mean:.4g}>"
+        )
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.data, dtype, copy=copy)
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,9 @@ class Correction:
             x and y, and local shift x and y, patch by patch; empty without local motion.
         sum_mean: Mean of the unaligned, gain-corrected sum.
         sum_standard_deviation: Its standard deviation.
+        partial_sums: The sums over the ranges of frames that were asked for.
+        stack: (section, y, x) aligned frames or groups of them, gain-corrected and unweighted, if asked for.
+        exposure_e_per_a2: (frame,) dose that the specimen had at the end of each frame, with pre-exposure.
     """
 
     micrograph: Image
@@ -80,3 +94,18 @@ class Correction:
     patch_shifts: np.ndarray
     sum_mean: float
     sum_standard_deviation: float
+    partial_sums: tuple[Image, ...] = ()
+    stack: np.ndarray | None = None
+    exposure_e_per_a2: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        (height, width), quality = self.micrograph.data.shape, self.quality
+        doubt = f", flagged: {quality.reason}" if quality.flagged else ""
+        return (
+            f"<Correction of {len(self.motion.global_px)} frames to {width} x {height}, "
+            f"model {quality.model}, score {quality.score:.3g}{doubt}>"
+        )
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        """The micrograph."""
+        return np.array(self.micrograph.data, dtype, copy=copy)

@@ -2,13 +2,30 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
-from relion_mc.errors import require
+from relion_mc.conversion import changed_fields_repr, convert_fields, short_repr
+from relion_mc.errors import SettingError
 
 MIN_PATCHES = 3
 MIN_VOLTAGE_KV = 78.0
 MAX_VOLTAGE_KV = 302.0
+# The resampling kernels follow a shift that changes this fast from pixel to pixel.
+MAX_MAGNIFICATION_ERROR = 0.05
+NO_MAGNIFICATION = (1.0, 1.0, 0.0)
+_FLAGS = {
+    "pixel_size_angstrom": "pixel size (--angpix)",
+    "voltage_kv": "voltage (--voltage)",
+    "dose_per_frame_e_per_a2": "dose per frame (--dose_per_frame)",
+    "patches": "patches (--patch_x, --patch_y)",
+    "bfactor_a2": "B-factor (--bfactor)",
+    "group_frames": "frame grouping (--group_frames)",
+    "max_iterations": "iterations (--max_iter)",
+    "ccf_downsample": "map size (--ccf_downsample)",
+    "bin_factor": "binning (--bin_factor)",
+    "spectrum_size": "spectrum size (--ps_size)",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +38,9 @@ class Settings:
         dose_per_frame_e_per_a2: Exposure of each frame.
         frame_doses_e_per_a2: Where frames differ in exposure, that of every frame that is corrected, in
             order. Dose weighting then uses these in place of `dose_per_frame_e_per_a2`.
-        patches: Patches along (x, y). Local motion is estimated when both are 3 or more.
+        pre_exposure_e_per_a2: Exposure before the first frame. It fades all frames alike, so as in RELION
+            the sums do not depend on it; `Correction.exposure_e_per_a2` counts from it.
+        patches: Patches along (x, y), or one number for both. Local motion needs 3 or more of each.
         local_model: "field" is a smooth field; "polynomial" is RELION's model.
         bfactor_a2: Low-pass filter of the correlation search.
         group_frames: Frames summed in the patch search.
@@ -30,10 +49,15 @@ class Settings:
         ccf_downsample: Size of the correlation map over that of the image; 0 is automatic.
         repair_defects: Replace hot, dead and listed pixels.
         bin_factor: Fourier binning of the sums; may be fractional.
+        magnification: Corrects anisotropic magnification: the scale along the major axis, that along the
+            minor axis, and the major axis's angle in degrees from x towards -y, as MotionCor2's -Mag has it.
+        reference_frame: The frame that stays in its place in the sums, counted from 0.
         early_binning: Take the power spectrum on the binned grid.
         dose_weighting: Weight the main sum by dose.
         keep_unweighted: With dose weighting, also return the unweighted sum.
         even_odd: Also return unweighted sums of the even and the odd frames.
+        partial_sums: Also return a sum over each of these ranges of frames, weighted as in the main sum.
+        stack_group_frames: Frames per section of the stack of aligned frames; 0 gives no stack.
         float16: Return sums as float16.
         spectrum_group_frames: Frames per group of the power spectrum; 0 gives no spectrum.
         spectrum_size: Side of the power spectrum, even.
@@ -43,6 +67,7 @@ class Settings:
     voltage_kv: float = 300.0
     dose_per_frame_e_per_a2: float = 1.0
     frame_doses_e_per_a2: tuple[float, ...] | None = None
+    pre_exposure_e_per_a2: float = 0.0
     patches: tuple[int, int] = (1, 1)
     local_model: Literal["field", "polynomial"] = "field"
     bfactor_a2: float = 150.0
@@ -52,46 +77,57 @@ class Settings:
     ccf_downsample: float = 0.0
     repair_defects: bool = True
     bin_factor: float = 1.0
+    magnification: tuple[float, float, float] = NO_MAGNIFICATION
+    reference_frame: int = 0
     early_binning: bool = True
     dose_weighting: bool = False
     keep_unweighted: bool = False
     even_odd: bool = False
+    partial_sums: tuple[range, ...] = ()
+    stack_group_frames: int = 0
     float16: bool = False
     spectrum_group_frames: int = 0
     spectrum_size: int = 512
 
     def __post_init__(self) -> None:
-        if self.frame_doses_e_per_a2 is not None:
-            object.__setattr__(self, "frame_doses_e_per_a2", tuple(map(float, self.frame_doses_e_per_a2)))
-        doses = self.frame_doses_e_per_a2 or ()
-        pixel, dose, size = self.pixel_size_angstrom, self.dose_per_frame_e_per_a2, self.spectrum_size
+        if isinstance(self.patches, Real):
+            object.__setattr__(self, "patches", (self.patches, self.patches))
+        convert_fields(self)
+        for name, holds, expected in self._limits():
+            if not holds:
+                raise SettingError(name, expected, short_repr(getattr(self, name))).renamed(_FLAGS)
+
+    def _limits(self) -> list[tuple[str, bool, str]]:
+        """(setting, whether it is within its limits, those limits) for each that has any."""
         voltage_known = MIN_VOLTAGE_KV <= self.voltage_kv <= MAX_VOLTAGE_KV
-        checks = [
-            (0.01 <= pixel <= 1000, "pixel size (--angpix)", "0.01 to 1000 A", pixel),
-            (0 < self.voltage_kv < math.inf, "voltage (--voltage)", "more than 0 kV", self.voltage_kv),
+        doses, (*scales, angle) = self.frame_doses_e_per_a2 or (), self.magnification
+        scales_near_one = all(abs(scale - 1) <= MAX_MAGNIFICATION_ERROR + 1e-9 for scale in scales)
+        size = self.spectrum_size
+        return [
+            ("pixel_size_angstrom", 0.01 <= self.pixel_size_angstrom <= 1000, "0.01 to 1000 A"),
+            ("voltage_kv", 0 < self.voltage_kv < math.inf, "more than 0 kV"),
+            ("voltage_kv", voltage_known or not self.dose_weighting, "80 to 300 kV for dose weighting"),
+            ("dose_per_frame_e_per_a2", 0 <= self.dose_per_frame_e_per_a2 < math.inf, "0 or more"),
+            ("frame_doses_e_per_a2", all(0 <= dose < math.inf for dose in doses), "0 or more for each frame"),
+            ("pre_exposure_e_per_a2", 0 <= self.pre_exposure_e_per_a2 < math.inf, "0 or more"),
+            ("patches", min(self.patches) >= 1, "1 or more"),
+            ("bfactor_a2", 0 <= self.bfactor_a2 < math.inf, "0 or more"),
+            ("group_frames", self.group_frames >= 1, "1 or more"),
+            ("max_iterations", self.max_iterations >= 0, "0 or more"),
+            ("ccf_downsample", self.ccf_downsample <= 1, "at most 1"),
+            ("bin_factor", 1 <= self.bin_factor < math.inf, "1 or more"),
             (
-                voltage_known or not self.dose_weighting,
-                "voltage (--voltage)",
-                "80 to 300 kV for dose weighting",
-                self.voltage_kv,
+                "magnification",
+                scales_near_one and math.isfinite(angle),
+                "two scales of 0.95 to 1.05 and an angle",
             ),
-            (0 <= dose < math.inf, "dose per frame (--dose_per_frame)", "0 or more", dose),
-            (all(0 <= each < math.inf for each in doses), "frame doses", "0 or more each", doses),
-            (min(self.patches) >= 1, "patches (--patch_x, --patch_y)", "1 or more", self.patches),
-            (
-                self.local_model in ("field", "polynomial"),
-                "local model (--local_model)",
-                "field or polynomial",
-                self.local_model,
-            ),
-            (0 <= self.bfactor_a2 < math.inf, "B-factor (--bfactor)", "0 or more", self.bfactor_a2),
-            (self.group_frames >= 1, "frame grouping (--group_frames)", "1 or more", self.group_frames),
-            (self.max_iterations >= 0, "iterations (--max_iter)", "0 or more", self.max_iterations),
-            (self.ccf_downsample <= 1, "map size (--ccf_downsample)", "at most 1", self.ccf_downsample),
-            (1 <= self.bin_factor < math.inf, "binning (--bin_factor)", "1 or more", self.bin_factor),
-            (size > 0 and size % 2 == 0, "spectrum size (--ps_size)", "a positive even number", size),
+            ("reference_frame", self.reference_frame >= 0, "0 or more"),
+            ("stack_group_frames", self.stack_group_frames >= 0, "0 or more"),
+            ("spectrum_size", size > 0 and size % 2 == 0, "a positive even number"),
         ]
-        require(checks)
+
+    def __repr__(self) -> str:
+        return changed_fields_repr(self)
 
     @property
     def wants_local_motion(self) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from relion_mc.device.cpu.backend import CpuBackend
-from relion_mc.device.resampling import TAPS, tap_table
+from relion_mc.device.resampling import CELL_ROWS, TAPS, tap_table
 from relion_mc.motion.dose import fading, separated_weights
 from relion_mc.motion.frames import whole_frames
 from relion_mc.motion.geometry import spectrum_grid
@@ -12,15 +12,14 @@ from relion_mc.motion.model import Motion
 from relion_mc.motion.render import render
 from relion_mc.motion.settings import Settings
 from relion_mc.timing.interface import NoTimer
-from tests.motion.scenes import correct
+from tests.motion.scenes import correct, steady, texture_movie
 from tests.support import correlation
 
 
 def rendered(frames, motion, **settings):
     held = whole_frames(np.asarray(frames, np.float32), np.ones(motion.frame_shape, np.float32))
-    return render(CpuBackend(), held, motion, Settings(pixel_size_angstrom=1, **settings), NoTimer())[0][
-        "micrograph"
-    ].data
+    result = render(CpuBackend(), held, motion, Settings(pixel_size_angstrom=1, **settings), NoTimer())
+    return result.sums["micrograph"].data
 
 
 def test_the_kernel_keeps_the_amplitude_at_every_phase():
@@ -97,3 +96,51 @@ def test_the_spectrum_is_cut_at_1_4_angstrom_pixels():
 def test_the_critical_exposure_is_linear_in_the_voltage(voltage_kv, scale):
     faded = fading(2, np.array([0.25]), Settings(pixel_size_angstrom=1, voltage_kv=voltage_kv))[1, 0]
     assert faded == pytest.approx(np.exp(-1 / (2 * 5.274 * scale)), rel=1e-4)
+
+
+@pytest.mark.parametrize("angle", [0, 30, 90, 125])
+def test_magnification_stretches_the_aligned_image_along_the_major_axis(angle):
+    rng, shape = np.random.default_rng(0), (200, 300)
+    motion = Motion(shape, np.array([[3.3, -5.6]]), rng.normal(0, 0.7, (1, 5, 6, 2)))
+    points = np.stack(np.meshgrid(np.arange(300.0), np.arange(200.0)), axis=-1).reshape(-1, 2)
+    major = np.array([np.cos(np.radians(angle)), -np.sin(np.radians(angle))])
+    minor = np.array([-major[1], major[0]])
+    unstretch = np.outer(major, major) / 1.03 + np.outer(minor, minor) / 0.98
+    aligned = (points - [150, 100]) @ unstretch + [150, 100]
+
+    def wave(at):
+        return np.cos(at @ [0.7, 0.4]).reshape(shape)
+
+    found = rendered([wave(points)], motion, magnification=(1.03, 0.98, angle))
+    error = found - wave(aligned - motion.shifts_px(aligned)[0])
+    # The rows of a cell share one shift, which adds to the kernel's own error.
+    within_cell = (CELL_ROWS - 1) / 2 * 0.03 * np.hypot(0.7, 0.4)
+    assert np.abs(error[16:-16, 16:-16]).max() < 0.06 + within_cell
+
+
+def test_the_reference_frame_stays_in_its_place():
+    frames = np.zeros((3, 64, 64))
+    frames[[0, 1, 2], [30, 32, 34], [20, 23, 26]] = 1
+    motion = Motion((64, 64), np.array([[0.0, 0], [-3, -2], [-6, -4]]))
+    assert rendered(frames, motion)[30, 20] == pytest.approx(3)
+    assert rendered(frames, motion, reference_frame=2)[34, 26] == pytest.approx(3)
+
+
+@pytest.mark.parametrize(("group", "bin_factor"), [(1, 1), (2, 2), (9, 1.5)])
+def test_the_aligned_stack_adds_up_to_the_unweighted_sum(group, bin_factor):
+    frames, _ = texture_movie(steady(5, 2, -1), (96, 128))
+    result = correct(
+        frames, stack_group_frames=group, bin_factor=bin_factor, dose_weighting=True, keep_unweighted=True
+    )
+    assert len(result.stack) == -(-5 // group)
+    np.testing.assert_allclose(result.stack.sum(axis=0), result.unweighted.data, atol=2e-3)
+    assert result.stack[0].mean() == pytest.approx(frames[:group].sum(axis=0).mean(), rel=0.02)
+
+
+def test_partial_sums_keep_the_weights_of_the_main_sum():
+    frames, _ = texture_movie(steady(6, 1, 1), (96, 128))
+    result = correct(frames, dose_weighting=True, partial_sums=[range(2), range(2, 6), range(0)])
+    early, late, empty = map(np.asarray, result.partial_sums)
+    np.testing.assert_allclose(early + late, result.micrograph, atol=1e-3)
+    assert early.mean() == pytest.approx(result.micrograph.mean / 3, rel=0.02)
+    assert not empty.any()
