@@ -7,17 +7,17 @@ from pathlib import PurePath
 import numpy as np
 
 from relion_mc.errors import InputError
-from relion_mc.formats import mrc
+from relion_mc.formats import mrc, tiff
 from relion_mc.formats.dm import read_dm_image
 from relion_mc.formats.limits import check_movie_size
 from relion_mc.formats.movies.readers import MRC_SUFFIXES, TIFF_SUFFIXES
-from relion_mc.formats.movies.tiff import MOVIE_TYPES, describe_pages
 from relion_mc.formats.source import PathName, Source, open_source
-from relion_mc.formats.tiff_directory import Directories, Tag
 
 FALCON_SUFFIX = ".gain"
 DM_SUFFIXES = (".dm4", ".dm3")
 IMAGE_SUFFIXES = (*MRC_SUFFIXES, *TIFF_SUFFIXES, FALCON_SUFFIX, *DM_SUFFIXES)
+
+_FALCON_DEFECTS_TAG = 65100
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +68,10 @@ def _read_mrc(source: Source) -> ImageFile:
 
 
 def _read_tiff(source: Source, flip_rows: bool) -> ImageFile:
-    directories = Directories(source)
-    page = describe_pages(directories, range(1))
-    pixels = page.decode(source, 0)
-    plain = len(directories.pages) == 1 and page.dtype in MOVIE_TYPES and not page.polishing_obstacle
-    if flip_rows:
-        return ImageFile(pixels[::-1], plain)
-    return ImageFile(pixels, plain, directories.text(Tag.GAIN_DEFECTS))
+    with tiff.open_tiff(source) as file:
+        page = file.pages.first
+        pixels = tiff.decode_page(source, page, threads=None)
+        plain = len(file.pages) == 1 and not tiff.relion_obstacle(page)
+        if flip_rows:
+            return ImageFile(pixels[::-1], plain)
+        return ImageFile(pixels, plain, tiff.text_tag(page, _FALCON_DEFECTS_TAG))

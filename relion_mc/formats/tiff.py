@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 HOW_TO_CONVERT = "convert it to grey LZW TIFF or to MRC, for example with IMOD's tif2mrc"
 MAGIC_NUMBERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
+_LOSSLESS_COMPRESSIONS = (1, 5, 8, 32946, 32773, 34925, 50000)
+_EER_COMPRESSIONS = (65000, 65001, 65002)
+_RELION_TYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2", "f4")))
+
 # tifffile logs the odd tags of real files. With no handler, Python would print those lines.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
@@ -63,7 +67,7 @@ def check_page(source: Source, page: "TiffPage") -> np.dtype:
     path, number = source.path, page.index + 1
     if page.samplesperpixel != 1 or page.imagedepth != 1:
         raise InputError(
-            f"{path}: expected 1 sample a pixel, found {page.samplesperpixel * page.imagedepth}; "
+            f"{path}: expected samples per pixel 1, found {page.samplesperpixel * page.imagedepth}; "
             + HOW_TO_CONVERT
         )
     if page.dtype is None or page.dtype.kind not in "buif":
@@ -71,22 +75,43 @@ def check_page(source: Source, page: "TiffPage") -> np.dtype:
             f"{path}: expected integer or floating-point pixels, found {page.bitspersample} bits "
             f"of sample format {page.sampleformat}; {HOW_TO_CONVERT}"
         )
+    if page.compression in _EER_COMPRESSIONS:
+        raise InputError(f"{path}: expected images, found EER frames; name it .eer")
+    if page.compression not in _LOSSLESS_COMPRESSIONS:
+        raise InputError(
+            f"{path}: expected plain, LZW, Deflate, PackBits, LZMA or Zstandard TIFF, "
+            f"found compression {int(page.compression)}; {HOW_TO_CONVERT}"
+        )
     check_movie_size(path, (1, page.imagelength, page.imagewidth), page.dtype.itemsize)
     check_limit(path, "pixels along a tile", max(page.tilelength, page.tilewidth), MAX_SIDE_PX)
     segments = list(zip(page.dataoffsets, page.databytecounts, strict=True))
     if len(segments) != np.prod(page.chunked) or any(0 in segment for segment in segments):
-        raise InputError(f"{path}: the file is cut short or damaged: page {number} lacks some of its pixels")
-    source.require(max(offset + length for offset, length in segments))
+        raise InputError(f"{path}: the file is cut short or damaged: frame {number} lacks some of its pixels")
+    source.require(data_end(page))
     if page.compression == 1 and 8 * sum(page.databytecounts) < page.size * page.bitspersample:
-        raise InputError(f"{path}: the file is cut short or damaged: page {number} has too few bytes")
+        raise InputError(f"{path}: the file is cut short or damaged: frame {number} has too few bytes")
     return np.dtype(np.uint8) if page.dtype.kind == "b" else page.dtype
 
 
-def decode_page(source: Source, page: "TiffPage") -> np.ndarray:
-    """A checked page's (y, x) pixels, in stored row order."""
+def data_end(page: "TiffPage") -> int:
+    """The position after a page's furthest strip or tile."""
+    return max(offset + length for offset, length in zip(page.dataoffsets, page.databytecounts, strict=True))
+
+
+def relion_obstacle(page: "TiffPage") -> str:
+    """Why RELION could not read a page; else empty."""
+    if page.is_tiled:
+        return "tiled TIFF"
+    if page.bitspersample not in (8, 16, 32, 64):
+        return f"TIFF of {page.bitspersample} bits per sample"
+    return "" if page.dtype in _RELION_TYPES else f"{page.dtype} TIFF"
+
+
+def decode_page(source: Source, page: "TiffPage", threads: int | None = 1) -> np.ndarray:
+    """A page's checked (y, x) pixels, in stored row order. With None, tifffile picks the threads."""
     dtype = check_page(source, page)
     with reporting_damage(source.path, f"frame {page.index + 1}"):
-        return page.asarray(maxworkers=1).reshape(page.imagelength, page.imagewidth).view(dtype)
+        return page.asarray(maxworkers=threads).reshape(page.imagelength, page.imagewidth).view(dtype)
 
 
 def text_tag(page: "TiffPage", code: int) -> str:

@@ -1,6 +1,6 @@
 """Writers of movies, for simulated data. Frames come in MRC row order, as the readers give them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import chain, pairwise
 
 import numpy as np
@@ -8,14 +8,14 @@ import numpy as np
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import replacing
 from relion_mc.formats.movies.eer import CODES
-from relion_mc.formats.movies.tiff import image_tags
-from relion_mc.formats.pixels import pack_4bit
-from relion_mc.formats.source import PathName, for_each
-from relion_mc.formats.tiff_directory import Tag, format_directory, format_file_header
+from relion_mc.formats.movies.strips import COMPRESSION_TAGS
+from relion_mc.formats.movies.tiff_directory import Tag, format_directory, format_file_header
+from relion_mc.formats.source import PathName
 
-_TIFF_COMPRESSIONS = {"raw": 1, "lzw": 5, "deflate": 8}
+_PACKED_DESCRIPTION = "Simulated frames, 4 bits packed"
+_EER_ITEMS_TAG = 65001
 
-_Page = tuple[dict[Tag, int | np.ndarray], Sequence[bytes]]
+_Page = tuple[dict[int, int | np.ndarray], bytes]
 
 
 def write_tiff_movie(
@@ -28,55 +28,29 @@ def write_tiff_movie(
     packed_4bit: bool = False,
     threads: int = 1,
 ) -> None:
-    """Write (y, x) frames as BigTIFF. `codec` is "raw", "lzw" or "deflate"; strips default to whole frames.
+    """Write (y, x) frames as "raw", "lzw" or "deflate" BigTIFF. A strip is a frame by default."""
+    import tifffile
 
-    Packed 4-bit frames are recognised as such only at the super-resolution sizes of K2 and K3 cameras.
-    """
-    compress = _compressor(codec)
-    predictor = predictor and codec != "raw"
-
-    def page(frame: np.ndarray) -> _Page:
-        stored = pack_4bit(frame[::-1]) if packed_4bit else frame[::-1]
-        rows = min(rows_per_strip or len(stored), len(stored))
-        tags = image_tags(stored.shape, stored.dtype, _TIFF_COMPRESSIONS[codec], 2 if predictor else 1)
-        if predictor:
-            words = stored.view(f"u{stored.itemsize}")
-            stored = np.diff(words, axis=1, prepend=np.zeros_like(words[:, :1]))
-
-        def compress_share(share: int) -> list[bytes]:
-            return [compress(stored[row : row + rows].tobytes()) for row in shares[share]]
-
-        shares = np.array_split(np.arange(0, len(stored), rows), max(threads, 1))
-        return tags | {Tag.ROWS_PER_STRIP: rows}, list(chain(*for_each(compress_share, len(shares), threads)))
-
-    _write_pages(path, map(page, frames))
+    with replacing(path) as file, tifffile.TiffWriter(file, bigtiff=True) as writer:
+        for frame in frames:
+            writer.write(
+                _pack_4bit(frame[::-1]) if packed_4bit else frame[::-1],
+                photometric="minisblack",
+                compression=COMPRESSION_TAGS[codec],
+                predictor=2 if predictor and codec != "raw" else None,
+                rowsperstrip=rows_per_strip or len(frame),
+                description=_PACKED_DESCRIPTION if packed_4bit else None,
+                metadata=None,
+                software=False,
+                maxworkers=threads,
+            )
 
 
-def _compressor(codec: str) -> Callable[[bytes], bytes]:
-    import imagecodecs
-
-    if codec == "lzw":
-        return lambda data: bytes(imagecodecs.lzw_encode(data))
-    if codec == "deflate":
-        return lambda data: bytes(imagecodecs.deflate_encode(data, level=6))
-    return bytes
-
-
-def _write_pages(path: PathName, pages: Iterator[_Page]) -> None:
-    """Write each page's directory, then its strips."""
-    with replacing(path) as file:
-        file.write(format_file_header(16))
-        for page, following in pairwise(chain(pages, [None])):
-            assert page is not None
-            tags, strips = page
-            lengths = np.array([len(strip) for strip in strips])
-            tags = tags | {Tag.STRIP_OFFSETS: lengths, Tag.STRIP_LENGTHS: lengths}
-            start = file.tell() + len(format_directory(tags, 0, 0))
-            tags[Tag.STRIP_OFFSETS] = start + np.cumsum(lengths) - lengths
-            padding = bytes(int(lengths.sum()) % 2)
-            next_directory = start + int(lengths.sum()) + len(padding) if following else 0
-            file.write(format_directory(tags, file.tell(), next_directory))
-            file.writelines([*strips, padding])
+def _pack_4bit(pixels: np.ndarray) -> np.ndarray:
+    """Two values of 0 to 15 a byte, along the last axis, low nibble first."""
+    packed = pixels[..., 0::2].astype(np.uint8)
+    packed[..., : pixels.shape[-1] // 2] |= pixels[..., 1::2].astype(np.uint8) << 4
+    return packed
 
 
 def write_mrc_movie(
@@ -93,7 +67,7 @@ def write_mrc_movie(
         for frame in frames:
             if frame.dtype == np.uint8 and frame.max() > 127:
                 raise ValueError(f"MRC bytes: expected at most 127, found {frame.max()}")
-            file.write((pack_4bit(frame) if packed_4bit else frame).tobytes())
+            file.write((_pack_4bit(frame) if packed_4bit else frame).tobytes())
             count += 1
         mode = mrc.PACKED_MODE if packed_4bit else 0 if frame.dtype == np.uint8 else mrc.mode_of(frame.dtype)
         file.seek(0)
@@ -131,21 +105,42 @@ def write_eer_movie(
     compression: int = 65001,
     *,
     summed_page: np.ndarray | None = None,
+    summed_last: bool = False,
     orientation: int = 1,
+    items: Mapping[str, object] | None = None,
 ) -> None:
-    """Write raw frames from `encode_eer_frame`, after a (y, x) summed image if one is given."""
-    tags: dict[Tag, int | np.ndarray] = {
-        Tag.WIDTH: side,
-        Tag.HEIGHT: side,
-        Tag.COMPRESSION: compression,
-        Tag.PHOTOMETRIC: 1,
-        Tag.ORIENTATION: orientation,
-        Tag.ROWS_PER_STRIP: side,
-    }
+    """Write raw frames from `encode_eer_frame`, with a (y, x) uint16 summed image if one is given.
+
+    `items` are the acquisition's metadata, such as {"totalDose": 6.4}. tifffile cannot write EER.
+    """
+    size: dict[int, int | np.ndarray] = {Tag.WIDTH: side, Tag.HEIGHT: side, Tag.ROWS_PER_STRIP: side}
+    tags = size | {Tag.COMPRESSION: compression, Tag.PHOTOMETRIC: 1, Tag.ORIENTATION: orientation}
     if compression == 65002:
         run_bits, subpixel_bits = CODES[compression]
         tags |= {Tag.EER_RUN_BITS: run_bits, Tag.EER_X_BITS: subpixel_bits, Tag.EER_Y_BITS: subpixel_bits}
-    first: list[_Page] = []
+    pages: Iterable[_Page] = ((tags, stream) for stream in streams)
     if summed_page is not None:
-        first.append((image_tags(summed_page.shape, summed_page.dtype, 1), [summed_page.tobytes()]))
-    _write_pages(path, chain(first, ((tags, [stream]) for stream in streams)))
+        summed = [(size | {Tag.PHOTOMETRIC: 1, Tag.BITS_PER_SAMPLE: 16}, summed_page.astype("<u2").tobytes())]
+        pages = chain(pages, summed) if summed_last else chain(summed, pages)
+    first_tags: dict[int, int | np.ndarray] = {}
+    if items:
+        xml = "".join(f'<item name="{name}">{value}</item>' for name, value in items.items())
+        first_tags[_EER_ITEMS_TAG] = np.frombuffer(f"<metadata>{xml}</metadata>".encode(), np.uint8)
+    _write_pages(path, pages, first_tags)
+
+
+def _write_pages(path: PathName, pages: Iterable[_Page], first_tags: dict[int, int | np.ndarray]) -> None:
+    """Write each page's directory, then its one strip. The first page also gets `first_tags`."""
+    with replacing(path) as file:
+        file.write(format_file_header(16))
+        for index, (page, following) in enumerate(pairwise(chain(pages, [None]))):
+            assert page is not None
+            tags, strip = page
+            tags = tags | {Tag.STRIP_OFFSETS: np.array([0]), Tag.STRIP_LENGTHS: np.array([len(strip)])}
+            if index == 0:
+                tags |= first_tags
+            start = file.tell() + len(format_directory(tags, 0))
+            tags[Tag.STRIP_OFFSETS] = np.array([start])
+            padded = strip + bytes(len(strip) % 2)
+            file.write(format_directory(tags, file.tell(), start + len(padded) if following else 0))
+            file.write(padded)

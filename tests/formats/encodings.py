@@ -53,6 +53,25 @@ def tiff(path, counts, dtype="u1", **options):
     tifffile.imwrite(path, counts[:, ::-1].astype(dtype), photometric="minisblack", metadata=None, **options)
 
 
+def tiff_with_thumbnail(path, counts, first=False):
+    thumbnail = np.zeros((counts.shape[1] // 2, counts.shape[2] // 2, 3), np.uint8)
+    with tifffile.TiffWriter(path) as writer:
+        if first:
+            writer.write(thumbnail, metadata=None)
+        for frame in counts:
+            writer.write(frame[::-1], compression="lzw", metadata=None)
+        if not first:
+            writer.write(thumbnail, metadata=None)
+
+
+def tiff_of_unlike_pages(path, counts):
+    """A single frame has no other to differ from, so the first is in PackBits, which has no layout."""
+    with tifffile.TiffWriter(path) as writer:
+        for index, frame in enumerate(counts):
+            compression = ["packbits", "lzw", None][index % 3]
+            writer.write(frame[::-1], compression=compression, rowsperstrip=3 + index, metadata=None)
+
+
 def mrc(path, counts, dtype="i1", extension=0, stamp=None):
     with mrcfile.new(path, counts.astype(dtype), overwrite=True) as file:
         file.set_extended_header(np.ones(extension, np.uint8))
@@ -86,10 +105,10 @@ def eer_streams(counts, compression=65001, grouping=EER_GROUPING):
             yield encode_eer_frame(4 * x + cell_x, 4 * y + cell_y, len(frame), compression)
 
 
-def eer(path, counts, compression=65001, summed=False, orientation=1):
+def eer(path, counts, compression=65001, summed=False, **options):
     page = counts.sum(axis=0, dtype=np.uint16) if summed else None
     streams = eer_streams(counts, compression)
-    write_eer_movie(path, streams, counts.shape[1], compression, summed_page=page, orientation=orientation)
+    write_eer_movie(path, streams, counts.shape[1], compression, summed_page=page, **options)
 
 
 def patch(path, offset, data):
@@ -134,6 +153,10 @@ ENCODINGS = [
     Encoding("lzma", ".tif", partial(tiff, compression="lzma"), **_CPU_ONLY),
     Encoding("tiled", ".tif", partial(tiff, compression="lzw", tile=(16, 32)), polishable=False, **_CPU_ONLY),
     Encoding("four_bits", ".tif", partial(tiff, bitspersample=4), polishable=False, **_CPU_ONLY),
+    Encoding("thumbnail_last", ".tif", tiff_with_thumbnail, **_NOT_RELION),
+    Encoding("thumbnail_first", ".tif", partial(tiff_with_thumbnail, first=True), **_NOT_RELION),
+    Encoding("unlike_pages", ".tif", tiff_of_unlike_pages, has_layout=False),
+    Encoding("packed_by_description", ".tif", partial(write_tiff_movie, packed_4bit=True), **_PACKED),
     Encoding("mode0", ".mrc", mrc),
     Encoding("mode1_no_stamp", ".mrcs", partial(mrc, dtype="i2", stamp=bytes(8))),
     Encoding("mode2_reversed_stamp", ".mrc", partial(mrc, dtype="f4", stamp=b"MAP \0\0DD")),
@@ -152,7 +175,8 @@ ENCODINGS = [
     Encoding("eer65000", ".eer", partial(eer, compression=65000), relion3_reads=False),
     Encoding("eer65001", ".eer", partial(eer, orientation=5), relion3_reads=False),
     Encoding("eer65002", ".EER", partial(eer, compression=65002), relion3_reads=False),
-    Encoding("eer_summed", ".eer", partial(eer, summed=True), relion3_reads=False, polishable=False),
+    Encoding("eer_summed", ".eer", partial(eer, summed=True), **_NOT_RELION),
+    Encoding("eer_summed_last", ".eer", partial(eer, summed=True, summed_last=True), **_NOT_RELION),
 ]
 BY_NAME = {encoding.name: encoding for encoding in ENCODINGS}
 

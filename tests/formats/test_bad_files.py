@@ -2,6 +2,8 @@
 
 import os
 import struct
+import subprocess
+import sys
 import tracemalloc
 from contextlib import suppress
 
@@ -59,6 +61,31 @@ def test_things_that_are_not_files(tmp_path):
         refuses(tmp_path / name, cause)
 
 
+LEASE_HOLDER = """
+import fcntl, os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+file = os.open(sys.argv[1], os.O_RDWR)
+fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print("held", flush=True)
+signal.sigtimedwait([signal.SIGIO], 20)
+"""
+
+
+def test_a_movie_under_a_write_lease_is_waited_for(tmp_path):
+    path = BY_NAME["plain"].write(tmp_path, COUNTS)
+    with subprocess.Popen([sys.executable, "-c", LEASE_HOLDER, path], stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("this file system grants no leases")
+        np.testing.assert_array_equal(open_movie(path).read(range(3)), COUNTS)
+
+
+def test_a_strip_that_is_missing_is_not_read_as_zeros(tmp_path):
+    for name, tag in [("packbits", "StripOffsets"), ("zstd", "StripByteCounts"), ("tiled", "TileByteCounts")]:
+        path = BY_NAME[name].write(tmp_path, COUNTS)
+        patch_tag(path, tag, 0, pages=[1])
+        refuses(path, "frame 2 lacks some of its pixels")
+
+
 def test_tiff_that_is_no_movie(tmp_path):
     path = tmp_path / "a.tif"
     tifffile.imwrite(path, np.zeros((8, 8, 3), np.uint8), photometric="rgb")
@@ -112,7 +139,7 @@ def test_no_damage_to_deflate_data_gives_wrong_pixels(name, tmp_path):
 
 @pytest.mark.parametrize("rows", [1, 7, 96])
 def test_sound_deflate_strips_are_inflated_once(rows, tmp_path, monkeypatch):
-    monkeypatch.delattr("relion_mc.formats.movies.tiff.inflate_each")
+    monkeypatch.delattr("relion_mc.formats.movies.strips._inflate_each")
     tiff(tmp_path / "a.tif", COUNTS * 999.0, "u2", compression="zlib", rowsperstrip=rows)
     open_movie(tmp_path / "a.tif").read(range(3))
 

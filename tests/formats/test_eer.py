@@ -1,5 +1,7 @@
 """EER's codes, grids and damaged raw frames."""
 
+import re
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -84,6 +86,56 @@ def test_bad_raw_frames_add_nothing_up_to_one_in_a_hundred(damage, tmp_path):
     streams[7] = damage(stream)
     with pytest.raises(InputError, match="at most 1 % of the 200 raw frames"):
         render(tmp_path, streams, grouping=50)
+
+
+def test_a_short_tilt_may_lose_one_raw_frame(tmp_path):
+    stream = encode_eer_frame([20], [8], SIDE)
+    movie, fractions = render(tmp_path, [stream] * 71 + [stream[:9]], grouping=18)
+    assert fractions[:, 2, 5].tolist() == [18, 18, 18, 17]
+    assert movie.warnings == ["dropped 1 of 72 raw frames as damaged (72)"]
+    with pytest.raises(InputError, match="of the 2 raw frames"):
+        render(tmp_path, [stream, stream[:9]])
+
+
+@pytest.mark.parametrize(
+    ("raw_frames", "grouping", "advice"),
+    [
+        (127, 32, "last 31 of the 127 .* 24% .* --eer_grouping 31 would leave out 3; .* by 31/32"),
+        (72, 40, "last 32 of the 72 .* 44% .* --eer_grouping 36 would leave out 0"),
+        (128, 32, None),
+        (1113, 32, None),
+    ],
+)
+def test_many_leftover_raw_frames_are_named_with_a_better_grouping(raw_frames, grouping, advice, tmp_path):
+    write_eer_movie(tmp_path / "a.eer", [encode_eer_frame([20], [8], SIDE)] * raw_frames, SIDE)
+    cautions = list(open_movie(tmp_path / "a.eer", grouping).cautions(has_gain=False).values())
+    assert len(cautions) == bool(advice) and all(re.search(advice, caution) for caution in cautions)
+
+
+@pytest.mark.parametrize(
+    ("compression", "upsampling", "has_gain", "obstacle"),
+    [
+        (65001, 2, True, ""),
+        (65001, 3, False, ""),
+        (65001, 3, True, "a gain at --eer_upsampling 3"),
+        (65001, -1, True, "a gain at --eer_upsampling -1"),
+        (65002, 2, True, ""),
+        (65002, -1, False, "one sub-pixel bit at --eer_upsampling -1"),
+    ],
+)
+def test_what_polishing_cannot_read_is_said(compression, upsampling, has_gain, obstacle, tmp_path):
+    write_eer_movie(tmp_path / "a.eer", [encode_eer_frame([], [], SIDE, compression)], SIDE, compression)
+    caution = open_movie(tmp_path / "a.eer", 1, upsampling).cautions(has_gain).get("polishing", "")
+    assert caution.endswith(obstacle) and bool(caution) == bool(obstacle)
+
+
+def test_code_65002_with_two_sub_pixel_bits_is_read_but_not_by_polishing(tmp_path):
+    write_eer_movie(tmp_path / "a.eer", [encode_eer_frame([21], [10], SIDE, 65001)], SIDE, 65002)
+    for tag in (65008, 65009):
+        patch_tag(tmp_path / "a.eer", tag, 2)
+    movie = open_movie(tmp_path / "a.eer", 1, 3)
+    assert np.argwhere(movie.read(range(1))[0]).tolist() == [[10, 21]]
+    assert movie.polishing_obstacle == "EER code 65002 with two sub-pixel bits"
 
 
 @pytest.mark.parametrize("adjacent", [True, False])

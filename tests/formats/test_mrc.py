@@ -15,6 +15,7 @@ from relion_mc.formats import mrc
 from relion_mc.formats.images import read_image_file
 from relion_mc.formats.metadata import read_metadata
 from relion_mc.formats.movies.readers import open_movie
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie
 from tests.formats.encodings import BY_NAME, imod_bytes, patch, random_counts
 from tests.support import REAL
 
@@ -89,14 +90,11 @@ def test_a_defect_map_in_imods_signed_bytes_marks_only_its_defects(tmp_path):
 def test_titles_and_eer_items(tmp_path):
     titles = read_metadata(BY_NAME["packed_by_title"].write(tmp_path, random_counts((1, 4, 4)))).titles
     assert titles[1].endswith("r/f 0")
-    items = b'<metadata><item name="totalDose" unit="e/pixel">6.38</item></metadata>'
-    tags = [(65001, 7, len(items), items, True)]
     description = "SerialEMCCD: r/f 7\n  gain.dm4\n  defects.txt"
-    options = {"bigtiff": True, "description": description, "metadata": None, "extratags": tags}
-    tifffile.imwrite(tmp_path / "a.eer", EVERY_BYTE[0], **options)
-    found = read_metadata(tmp_path / "a.eer")
-    assert found.titles == ["SerialEMCCD: r/f 7", "gain.dm4", "defects.txt"]
-    assert found.eer == {"totalDose": 6.38, "totalDose.unit": "e/pixel"}
+    tifffile.imwrite(tmp_path / "a.tif", EVERY_BYTE[0], description=description, metadata=None)
+    assert read_metadata(tmp_path / "a.tif").titles == ["SerialEMCCD: r/f 7", "gain.dm4", "defects.txt"]
+    write_eer_movie(tmp_path / "a.eer", [encode_eer_frame([], [], 16)], 16, items={"totalDose": 6.38})
+    assert read_metadata(tmp_path / "a.eer").eer == {"totalDose": 6.38}
 
 
 @pytest.mark.real

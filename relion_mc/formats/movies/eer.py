@@ -1,5 +1,6 @@
 """EER movies (Guo et al. 2020): a TIFF container with one stream of electron events a page."""
 
+import math
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,15 +11,16 @@ from relion_mc.errors import InputError
 from relion_mc.formats.limits import check_movie_size
 from relion_mc.formats.movies.layout import EventStreams
 from relion_mc.formats.movies.movie import Movie
-from relion_mc.formats.movies.tiff import orientation_notes
+from relion_mc.formats.movies.tiff_directory import Directories, Tag, orientation_notes
 from relion_mc.formats.source import Source, for_each, open_source
-from relion_mc.formats.tiff_directory import Directories, Tag
 
 # By compression tag: bits of a run, and of each sub-pixel field. 65002 has tags that override them.
 CODES = {65000: (8, 2), 65001: (7, 2), 65002: (7, 1)}
-MAX_DROPPED_SHARE = 0.01
+MAX_DROPPED_PERCENT = 1
+MAX_QUIET_LEFTOVER_SHARE = 0.05
 MAX_GROUPING = 10_000
 
+_MAX_IMAGE_PAGES = 2  # At either end of the file: a sum and a thumbnail.
 # Rendered pixels along two detector pixels, by --eer_upsampling.
 _PIXELS_PER_PAIR = {-1: 1, 1: 2, 2: 4, 3: 8}
 
@@ -28,9 +30,12 @@ class EerMovie(Movie):
 
     Attributes:
         side: Pixels along the detector's edge.
+        raw_frames: How many the file holds.
         grouping: Raw frames in a fraction. Leftover raw frames are not used.
         upsampling: RELION's --eer_upsampling.
     """
+
+    is_eer = True
 
     def __init__(self, path: str, grouping: int, upsampling: int) -> None:
         _check_settings(grouping, upsampling)
@@ -38,12 +43,14 @@ class EerMovie(Movie):
         with open_source(path) as source:
             directories = Directories(source)
             pages = _event_pages(directories)
-            self._run_bits, self._subpixel_bits = _code(directories, pages)
+            compression = directories.shared(Tag.COMPRESSION, pages)
+            self._run_bits, self._subpixel_bits = _code(directories, pages, compression)
             self.side, self._offsets, self._lengths = _streams(directories, pages)
             notes = orientation_notes(directories, pages.start)
         if len(pages) < grouping:
             raise InputError(
-                f"{path}: expected at least {grouping} raw frames (--eer_grouping), found {len(pages)}"
+                f"{path}: expected at least {grouping} raw frames (--eer_grouping), found {len(pages)}; "
+                f"--eer_grouping {max(len(pages) // 4, 1)} or less would give fractions to align"
             )
         if upsampling == 3 and self._subpixel_bits < 2:
             raise InputError(
@@ -54,13 +61,32 @@ class EerMovie(Movie):
         dtype = np.dtype(np.uint8 if most_counts <= 255 else np.uint16)
         super().__init__(path, (len(pages) // grouping, rendered, rendered), dtype)
         check_movie_size(path, self.shape, dtype.itemsize)
-        self.is_eer = True
+        self.raw_frames = len(pages)
         self.notes = [f"{len(pages)} raw frames give {self.shape[0]} fractions of {grouping}.", *notes]
-        if pages.start:
-            self.notes.append("The first page is a summed image; it is not used.")
-            self.polishing_obstacle = "EER with a leading summed page"
+        if pages != directories.pages:
+            self.notes.append("A summed image is stored beside the raw frames; it is not used.")
+            self.polishing_obstacle = "EER with a summed page"
+        elif compression == 65002 and self._subpixel_bits == 2:
+            self.polishing_obstacle = "EER code 65002 with two sub-pixel bits"
+        elif upsampling == -1 and self._subpixel_bits == 1:
+            self.polishing_obstacle = "EER with one sub-pixel bit at --eer_upsampling -1"
         self._dropped: set[int] = set()
         self._lock = threading.Lock()
+
+    def cautions(self, has_gain: bool) -> dict[str, str]:
+        cautions, leftover = super().cautions(has_gain), self.raw_frames % self.grouping
+        if leftover > MAX_QUIET_LEFTOVER_SHARE * self.raw_frames:
+            better = _better_grouping(self.raw_frames, self.grouping)
+            cautions["eer leftover"] = (
+                f"--eer_grouping {self.grouping} leaves out the last {leftover} of the {self.raw_frames} raw "
+                f"frames of {self.path}, which is {leftover / self.raw_frames:.0%} of its electrons. "
+                f"--eer_grouping {better} would leave out {self.raw_frames % better}; "
+                f"multiply the dose per fraction by {better}/{self.grouping} with it"
+            )
+        return cautions
+
+    def _obstacle_with_gain(self) -> str:
+        return f"EER with a gain at --eer_upsampling {self.upsampling}" if self.upsampling in (-1, 3) else ""
 
     def read(self, frames: range, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
         pixels = self._output(frames, out)
@@ -105,17 +131,18 @@ class EerMovie(Movie):
     def drop_raw_frames(self, raw_frames: Iterable[int]) -> None:
         """Note raw frames, counted from the movie's first, that a decoder found bad and left out.
 
-        They become one warning, however often they are reported. Past 1 % of the movie it is refused.
+        They become one warning, however often they are reported. The movie is refused past 1 % of its
+        raw frames, rounded up; one of under ten raw frames may lose none.
         """
         with self._lock:
             self._dropped.update(map(int, raw_frames))
             if not self._dropped:
                 return
-            count, total = len(self._dropped), len(self._offsets)
+            count, total = len(self._dropped), self.raw_frames
             listed = ", ".join(str(raw + 1) for raw in sorted(self._dropped)[:10]) + ", ..." * (count > 10)
-            if count > MAX_DROPPED_SHARE * total:
+            if count > min(math.ceil(total * MAX_DROPPED_PERCENT / 100), total // 10):
                 raise InputError(
-                    f"{self.path}: expected at most {100 * MAX_DROPPED_SHARE:g} % of the {total} raw frames "
+                    f"{self.path}: expected at most {MAX_DROPPED_PERCENT} % of the {total} raw frames "
                     f"to be damaged, found {count} ({listed})"
                 )
             self.warnings[:] = [f"dropped {count} of {total} raw frames as damaged ({listed})"]
@@ -145,19 +172,30 @@ def _check_settings(grouping: int, upsampling: int) -> None:
         raise InputError(f"--eer_upsampling: expected -1, 1, 2 or 3, found {upsampling}")
 
 
+def _better_grouping(raw_frames: int, grouping: int) -> int:
+    """The nearest grouping that leaves out at most half the share that draws a warning."""
+    most_left = MAX_QUIET_LEFTOVER_SHARE / 2 * raw_frames
+    candidates = [size for size in range(1, raw_frames // 2 + 2) if raw_frames % size <= most_left]
+    return min(candidates, key=lambda size: abs(size - grouping))
+
+
 def _event_pages(directories: Directories) -> range:
-    """The pages of raw frames: all but a leading summed image."""
-    compressions = directories.per_page(Tag.COMPRESSION, directories.pages[:2], 1).tolist()
-    if compressions[-1] not in CODES:
+    """The pages of raw frames: all but ordinary images at either end."""
+    compressions = directories.per_page(Tag.COMPRESSION, directories.pages, 1)
+    events = np.flatnonzero(np.isin(compressions, list(CODES)))
+    if not len(events):
         raise InputError(
             f"{directories.path}: expected EER compression 65000, 65001 or 65002, found {compressions[-1]}; "
             "an ordinary TIFF movie must be named .tif"
         )
-    return directories.pages[0 if compressions[0] in CODES else 1 :]
+    pages = range(events[0], events[-1] + 1)
+    if (images := max(pages.start, len(directories.pages) - pages.stop)) > _MAX_IMAGE_PAGES:
+        raise directories.damaged("EER frames, with a summed image at most", f"{images} images beside them")
+    return pages
 
 
-def _code(directories: Directories, pages: range) -> tuple[int, int]:
-    compression = directories.shared(Tag.COMPRESSION, pages)
+def _code(directories: Directories, pages: range, compression: int) -> tuple[int, int]:
+    """The bits of a run, and of each sub-pixel field."""
     run_bits, x_bits = CODES[compression]
     if compression == 65002:
         run_bits = directories.shared(Tag.EER_RUN_BITS, pages, run_bits)
@@ -179,7 +217,7 @@ def _streams(directories: Directories, pages: range) -> tuple[int, np.ndarray, n
         raise InputError(f"{directories.path}: expected a square EER detector, found {width} x {side}")
     # The strips are only pieces of one stream, so the rows that they claim do not matter.
     offsets, lengths = directories.segments(pages, max(directories.count(Tag.STRIP_OFFSETS, pages.start), 1))
-    directories.check_nothing_unlisted(lengths)
+    directories.check_nothing_unlisted(pages, int((offsets + lengths).max()), int(lengths.sum()))
     # Even an empty frame takes a code, and so 7 bits or more, for every 255 pixels.
     if 8 * int(lengths.max()) * lengths.shape[1] < side * side // 255 * 7:
         raise directories.damaged(f"event streams that cover {side} x {side} pixels", "only shorter ones")

@@ -38,6 +38,12 @@ class Strips:
     flip_rows: bool = False
     minus_128: bool = False
 
+    @property
+    def row_bytes(self) -> int:
+        """Of a stored row, before compression."""
+        width = self.frame_shape[1]
+        return (width + 1) // 2 if self.packed_4bit else width * self.dtype.itemsize
+
 
 @dataclass(frozen=True, eq=False)
 class EventStreams:

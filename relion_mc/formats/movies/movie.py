@@ -16,16 +16,19 @@ class Movie(ABC):
         shape: (frame, y, x) of the whole movie; for EER, fractions on the rendered grid.
         dtype: Native type of a pixel: uint8, int8, uint16, int16, float16 or float32.
         is_eer: The file holds electron events.
+        rows_flipped: The file's first row is the last row of a frame.
         notes: Facts for the movie's log, such as an orientation tag that is not applied.
         warnings: Faults that were tolerated. Reading frames may add to them.
-        polishing_obstacle: Why RELION's polishing could not read this file; else empty.
+        polishing_obstacle: Why RELION's polishing would refuse or misread this file; else empty.
     """
+
+    is_eer = False
+    rows_flipped = False
 
     def __init__(self, path: str, shape: tuple[int, int, int], dtype: np.dtype) -> None:
         self.path = path
         self.shape = shape
         self.dtype = dtype
-        self.is_eer = False
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.polishing_obstacle = ""
@@ -41,6 +44,17 @@ class Movie(ABC):
     def layout(self, frames: range) -> Layout | None:
         """Where those frames lie in the file, all inside it, or None if only `read` can decode them."""
         return None
+
+    def cautions(self, has_gain: bool) -> dict[str, str]:
+        """What a job should say once for all movies like this one, by subject."""
+        obstacle = self.polishing_obstacle or (self._obstacle_with_gain() if has_gain else "")
+        if not obstacle:
+            return {}
+        start = f"RELION's polishing will not be able to read {self.path} and movies like it"
+        return {"polishing": f"{start}: {obstacle}"}
+
+    def _obstacle_with_gain(self) -> str:
+        return ""
 
     def _check_range(self, frames: range) -> None:
         if frames.step != 1 or not 0 <= frames.start < frames.stop <= self.shape[0]:

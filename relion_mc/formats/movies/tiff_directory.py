@@ -1,7 +1,8 @@
-"""The directories of a TIFF or BigTIFF file, with all pages' tags in one array.
+"""The directories of a TIFF or BigTIFF movie, with all pages' tags in one array.
 
 A movie has up to thousands of pages and a hundred thousand strips, so tags are looked up for all
-pages at once. Every position is checked against the file's size before it is used.
+pages at once. Every position is checked against the file's size before it is used, so a cut file
+is refused where tifffile would read a shorter movie.
 """
 
 import os
@@ -12,21 +13,15 @@ from enum import IntEnum
 import numpy as np
 
 from relion_mc.errors import InputError
-from relion_mc.formats.limits import (
-    MAX_TEXT_BYTES,
-    MAX_TIFF_PAGES,
-    MAX_TIFF_STRIPS,
-    MAX_TIFF_TAGS,
-    check_limit,
-)
+from relion_mc.formats.limits import MAX_TIFF_PAGES, MAX_TIFF_STRIPS, MAX_TIFF_TAGS, check_limit
 from relion_mc.formats.source import Source
-
-MAGIC_NUMBERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+from relion_mc.formats.tiff import read_magic
 
 # Bytes of one value of each field type; the last entry stands for all unknown types.
 _TYPE_BYTES = np.array([0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8, 0])
 _INTEGER_TYPES = {1: "u1", 3: "u2", 4: "u4", 8: "u2", 9: "u4", 16: "u8", 17: "u8"}
 _SMALL_INTEGERS = {3: "H", 4: "I"}
+_TYPE_OF_SIZE = {1: 7, 2: 3, 4: 4, 8: 16}
 _READ_AHEAD_BYTES = 1024
 _MIN_UNLISTED_BYTES = 4096
 _BEYOND_ANY_FILE = 1 << 48
@@ -39,7 +34,6 @@ class Tag(IntEnum):
     COMPRESSION = 259
     PHOTOMETRIC = 262
     FILL_ORDER = 266
-    DESCRIPTION = 270
     STRIP_OFFSETS = 273
     ORIENTATION = 274
     SAMPLES_PER_PIXEL = 277
@@ -47,14 +41,12 @@ class Tag(IntEnum):
     STRIP_LENGTHS = 279
     PREDICTOR = 317
     TILE_WIDTH = 322
-    TILE_HEIGHT = 323
     TILE_OFFSETS = 324
     TILE_LENGTHS = 325
     SAMPLE_FORMAT = 339
     EER_RUN_BITS = 65007
     EER_X_BITS = 65008
     EER_Y_BITS = 65009
-    GAIN_DEFECTS = 65100
 
     @property
     def words(self) -> str:
@@ -67,9 +59,7 @@ class Directories:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.path = source.path
-        magic = source.read(0, 4)
-        if magic not in MAGIC_NUMBERS:
-            raise InputError(f"{self.path}: expected a TIFF file, found one that starts with {magic!r}")
+        magic = read_magic(source)
         self.order = "<" if magic[0] == ord("I") else ">"
         self._word = 8 if b"+" in magic else 4
         pointer = f"{self.order}u{self._word}"
@@ -178,32 +168,27 @@ class Directories:
             values[rows] = self._integers(tag, entries, 1)[:, 0]
         return values
 
-    def shared(self, tag: Tag, pages: range, default: int = 0) -> int:
-        """A tag of one integer that the pages must agree on."""
+    def common(self, tag: Tag, pages: range, default: int) -> int | None:
+        """A tag of one integer, or None if the pages differ in it."""
         if tag in self._constants or tag not in self._present:
             return self._constants.get(tag, default)
         values = self.per_page(tag, pages, default)
+        return int(values[0]) if (values == values[0]).all() else None
+
+    def shared(self, tag: Tag, pages: range, default: int = 0) -> int:
+        """A tag of one integer that the pages must agree on."""
+        if (value := self.common(tag, pages, default)) is not None:
+            return value
+        values = self.per_page(tag, pages, default)
         odd = int(np.argmax(values != values[0]))
-        if odd:
-            raise InputError(
-                f"{self.path}: expected all frames alike, found {tag.words} {values[0]} "
-                f"on page {pages[0] + 1} and {values[odd]} on page {pages[odd] + 1}"
-            )
-        return int(values[0])
+        raise InputError(
+            f"{self.path}: expected all frames alike, found {tag.words} {values[0]} "
+            f"on page {pages[0] + 1} and {values[odd]} on page {pages[odd] + 1}"
+        )
 
     def count(self, tag: Tag, page: int) -> int:
         """How many values a tag has on one page."""
         return int(self._find(tag, range(page, page + 1))[0]["count"].max(initial=0))
-
-    def text(self, tag: Tag) -> str:
-        """A text tag of the first page, or nothing."""
-        entries, _ = self._find(tag, range(1))
-        if not len(entries) or entries["type"][0] not in (1, 2, 7):
-            return ""
-        length, offset = int(entries["count"][0]), int(entries["value"][0])
-        check_limit(self.path, f"bytes of {tag.words}", length, MAX_TEXT_BYTES)
-        data = self._source.read(offset, length) if length > self._word else entries["value"].tobytes()
-        return data[:length].decode("utf-8", "replace").replace("\0", "")
 
     def segments(self, pages: range, count: int, tiled: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The positions and lengths of each page's `count` strips or tiles, both (page, count) int64."""
@@ -215,20 +200,31 @@ class Directories:
                 raise self.damaged(f"{tag.words} once on each of {len(pages)} pages", len(rows))
             tables.append(self._integers(tag, entries, count))
         offsets, lengths = tables
-        self._end = max(self._end, int((offsets + lengths).max()))
-        self._source.require(self._end)
+        self._source.require(int((offsets + lengths).max()))
         if lengths.sum(dtype=float) > self._source.size:
             raise self.damaged("strips side by side", "that they overlap")
         return offsets, lengths
 
-    def check_nothing_unlisted(self, lengths: np.ndarray) -> None:
+    def check_nothing_unlisted(self, frames: range, data_end: int, stored_bytes: int) -> None:
         """Refuse a file that goes on with a frame which no page lists, as when its writer was stopped.
 
-        `lengths` are the `segments` of all frames.
+        The pages of `frames` hold `stored_bytes` of pixels, the last of them before `data_end`.
         """
-        unlisted = self._source.size - self._end
-        if unlisted > max(_MIN_UNLISTED_BYTES, int(lengths.sum()) // len(lengths) // 2):
+        end = max(self._end, data_end)
+        for page in [*self.pages[: frames.start], *self.pages[frames.stop :]]:
+            tiles = self.count(Tag.TILE_OFFSETS, page)
+            count = tiles or max(self.count(Tag.STRIP_OFFSETS, page), 1)
+            offsets, lengths = self.segments(range(page, page + 1), count, tiled=tiles > 0)
+            end = max(end, int((offsets + lengths).max()))
+        unlisted = self._source.size - end
+        if unlisted > max(_MIN_UNLISTED_BYTES, stored_bytes // len(frames) // 2):
             raise self.damaged(f"the file to end after page {len(self.pages)}", f"{unlisted:,} more bytes")
+
+
+def orientation_notes(directories: Directories, page: int) -> list[str]:
+    """What a file says about its orientation. RELION's polishing ignores it, so it is never applied."""
+    orientation = directories.shared(Tag.ORIENTATION, range(page, page + 1), 1)
+    return [] if orientation == 1 else [f"The orientation tag is {orientation}; it is not applied."]
 
 
 def _bound(values: np.ndarray) -> np.ndarray:
@@ -238,22 +234,22 @@ def _bound(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def format_file_header(first_directory: int, order: str = "<") -> bytes:
-    """The 16 bytes that start a BigTIFF file."""
-    return struct.pack(order + "2s3HQ", b"II" if order == "<" else b"MM", 43, 8, 0, first_directory)
+def format_file_header(first_directory: int) -> bytes:
+    """The 16 bytes that start a little-endian BigTIFF file."""
+    return struct.pack("<2s3HQ", b"II", 43, 8, 0, first_directory)
 
 
-def format_directory(
-    tags: Mapping[Tag, int | np.ndarray], offset: int, next_directory: int, order: str = "<"
-) -> bytes:
-    """A BigTIFF directory that will stand at `offset`, then its arrays."""
-    entries, arrays = [struct.pack(order + "Q", len(tags))], b""
+def format_directory(tags: Mapping[int, int | np.ndarray], offset: int, next_directory: int = 0) -> bytes:
+    """A directory of that file that will stand at `offset`, then its arrays. Bytes are stored as they are."""
+    entries, arrays = [struct.pack("<Q", len(tags))], b""
     start = offset + 16 + 20 * len(tags)
     for tag, value in sorted(tags.items()):
-        kind = 16 if isinstance(value, np.ndarray) else 3 if value < 1 << 16 else 4
-        values = np.asarray(value, order + _INTEGER_TYPES[kind])
+        if isinstance(value, np.ndarray):
+            values = value
+        else:
+            values = np.array(value, np.uint16 if value < 1 << 16 else np.uint32)
         data = values.tobytes()
         if len(data) > 8:
-            data, arrays = struct.pack(order + "Q", start + len(arrays)), arrays + data
-        entries.append(struct.pack(order + "HHQ8s", tag, kind, values.size, data))
-    return b"".join(entries) + struct.pack(order + "Q", next_directory) + arrays
+            data, arrays = struct.pack("<Q", start + len(arrays)), arrays + data + bytes(len(data) % 2)
+        entries.append(struct.pack("<HHQ8s", tag, _TYPE_OF_SIZE[values.itemsize], values.size, data))
+    return b"".join(entries) + struct.pack("<Q", next_directory) + arrays
