@@ -7,7 +7,7 @@ Tile spectra are float32 (frame, tile, 2, coefficient): real parts, then imagina
 refer to the detector's origin, so that a pattern fixed to the detector is the same in every frame.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -155,11 +155,12 @@ class ImageOperations(Protocol):
         `radial` samples the filter evenly from 0 to sqrt(1/2) cycles per source pixel.
         """
 
-    def add_amplitudes(self, spectrum: Array, out: Array, scale: float) -> None:
-        """Add the scaled amplitudes of the frequencies that fit the half-plane `out`."""
+    def summed_amplitudes(self, groups: Iterable[Array], gain: Array, shape: tuple[int, int]) -> Array:
+        """Sum each (frame, y, x) group, apply the gain, transform, and add up the amplitudes of all groups.
 
-    def centre_amplitudes(self, half: Array, width: int) -> Array:
-        """The whole plane of amplitudes, with zero frequency at the centre."""
+        Returns the frequencies that fit an image of `shape`, with zero at its centre. The transforms are
+        divided by their number of pixels.
+        """
 
     def warp(
         self, frames: Array, gain: Array, global_px: np.ndarray, field_px: np.ndarray,

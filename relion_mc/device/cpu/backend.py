@@ -1,10 +1,9 @@
 """The CPU back end."""
 
 from relion_mc.device.cpu.image_operations import CpuImageOperations
-from relion_mc.device.cpu.pixel_operations import CpuPixelOperations
 from relion_mc.device.cpu.search_operations import CpuSearchOperations
 from relion_mc.device.cpu.tile_operations import CpuTileOperations
 
 
-class CpuBackend(CpuPixelOperations, CpuTileOperations, CpuSearchOperations, CpuImageOperations):
+class CpuBackend(CpuTileOperations, CpuSearchOperations, CpuImageOperations):
     """Implements `Backend` with Numba kernels on a pool of threads."""

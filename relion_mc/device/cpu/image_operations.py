@@ -1,11 +1,14 @@
 """`ImageOperations` on the CPU. The protocol documents the methods."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import numpy.typing as npt
 
-from relion_mc.device.cpu.base import BATCH_PIXELS, CpuBase
+from relion_mc.device.cpu.base import BATCH_PIXELS
 from relion_mc.device.cpu.kernels import fourier, images
 from relion_mc.device.cpu.kernels.vectors import LANES
+from relion_mc.device.cpu.pixel_operations import CpuPixelOperations
 from relion_mc.device.resampling import CELL_ROWS, tap_table
 
 FLOAT16_MAX = 65504
@@ -15,7 +18,7 @@ def _signed_rows(rows: int) -> np.ndarray:
     return np.fft.ifftshift(np.arange(rows) - rows // 2)
 
 
-class CpuImageOperations(CpuBase):
+class CpuImageOperations(CpuPixelOperations):
     def _transform_columns(self, spectrum: np.ndarray, inverse: bool) -> None:
         strips, plan = -(-spectrum.shape[1] // LANES), fourier.plan(len(spectrum))
         self._share(fourier.transform_columns, strips, spectrum, plan, inverse)
@@ -47,10 +50,18 @@ class CpuImageOperations(CpuBase):
             images.crop_spectrum, shape[0], spectrum, source_shape[1], shape[1], rows, table, add, out
         )
 
-    def add_amplitudes(self, spectrum: np.ndarray, out: np.ndarray, scale: float) -> None:
-        self._share(images.add_amplitudes, len(out), spectrum, _signed_rows(len(out)), np.float32(scale), out)
+    def summed_amplitudes(
+        self, groups: Iterable[np.ndarray], gain: np.ndarray, shape: tuple[int, int]
+    ) -> np.ndarray:
+        total, half = self.empty(gain.shape), self.zeros((shape[0], shape[1] // 2 + 1))
+        rows, scale = _signed_rows(shape[0]), np.float32(1 / gain.size)
+        for group in groups:
+            self.sum_frames(group, total, gain=gain)
+            self._share(images.add_amplitudes, shape[0], self.rfft2(total), rows, scale, half)
+        del total
+        return self._centred(half, shape[1])
 
-    def centre_amplitudes(self, half: np.ndarray, width: int) -> np.ndarray:
+    def _centred(self, half: np.ndarray, width: int) -> np.ndarray:
         ky = np.arange(len(half)) - len(half) // 2
         out = self.empty((len(half), width))
 

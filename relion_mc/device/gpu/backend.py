@@ -1,10 +1,10 @@
 """The GPU back end."""
 
 from relion_mc.device.gpu.image_operations import GpuImageOperations
-from relion_mc.device.gpu.pixel_operations import GpuPixelOperations
 from relion_mc.device.gpu.search_operations import GpuSearchOperations
+from relion_mc.device.gpu.spectrum_operations import GpuSpectrumOperations
 from relion_mc.device.gpu.tile_operations import GpuTileOperations
 
 
-class GpuBackend(GpuPixelOperations, GpuTileOperations, GpuSearchOperations, GpuImageOperations):
+class GpuBackend(GpuSpectrumOperations, GpuTileOperations, GpuSearchOperations, GpuImageOperations):
     """Implements `Backend` with the CUDA kernels in kernels/, and cuFFT."""

@@ -26,25 +26,6 @@ class GpuImageOperations(GpuBase):
             spectrum, *source_shape, shape[1], self.upload(radial), len(radial), add, out,
         )  # fmt: skip
 
-    def add_amplitudes(self, spectrum: Array, out: Array, scale: float) -> None:
-        rows, half = out.shape
-        self._launch(
-            "images",
-            "add_amplitudes",
-            (blocks(half), rows),
-            THREADS,
-            spectrum,
-            *spectrum.shape,
-            half,
-            scale,
-            out,
-        )
-
-    def centre_amplitudes(self, half: Array, width: int) -> Array:
-        out = self.empty((len(half), width))
-        self._launch("images", "centre_amplitudes", (blocks(width), len(half)), THREADS, half, width, out)
-        return out
-
     def warp(
         self, frames: Array, gain: Array, global_px: np.ndarray, field_px: np.ndarray,
         factors: np.ndarray, margin: tuple[int, int], out: Array, add: bool,

@@ -1,5 +1,5 @@
 // Forward Fourier transforms of a block's lines in shared memory, by Stockham's method. The length is known
-// when compiling, and is a product of 2s, 3s and 5s.
+// when compiling, and has no prime factor above LARGEST_RADIX.
 
 #pragma once
 #include "motion.cuh"
@@ -28,10 +28,50 @@ template <int N> __device__ __forceinline__ float2 rotated(float2 value, int k) 
     return multiply(value, make_float2(roots.real[k], roots.imaginary[k]));
 }
 
+// For a length p that is odd, inputs j and p - j enter as their sum and their difference. Outputs k and p - k
+// then share the sum of the cosine terms and that of the sine terms.
+struct OutputPair {
+    float2 cosines, sines;
+
+    __device__ __forceinline__ void add(float2 sum, float2 difference, float root_real, float root_imaginary) {
+        cosines = make_float2(cosines.x + root_real * sum.x, cosines.y + root_real * sum.y);
+        sines = make_float2(sines.x + root_imaginary * difference.x, sines.y + root_imaginary * difference.y);
+    }
+    __device__ __forceinline__ float2 low() const { return make_float2(cosines.x - sines.y, cosines.y + sines.x); }
+    __device__ __forceinline__ float2 high() const { return make_float2(cosines.x + sines.y, cosines.y - sines.x); }
+};
+
+__device__ __forceinline__ void to_sum_and_difference(float2& first, float2& second) {
+    float2 a = first, b = second;
+    first = make_float2(a.x + b.x, a.y + b.y);
+    second = make_float2(a.x - b.x, a.y - b.y);
+}
+
+template <int N> __device__ __forceinline__ void odd_butterfly(float2 (&values)[N]) {
+    constexpr Roots<N> roots;
+    OutputPair pairs[N / 2 + 1];
+#pragma unroll
+    for (int k = 0; k <= N / 2; k++) pairs[k] = {values[0], make_float2(0, 0)};
+#pragma unroll
+    for (int j = 1; j <= N / 2; j++) {
+        to_sum_and_difference(values[j], values[N - j]);
+#pragma unroll
+        for (int k = 0; k <= N / 2; k++)
+            pairs[k].add(values[j], values[N - j], roots.real[j * k % N], roots.imaginary[j * k % N]);
+    }
+    values[0] = pairs[0].cosines;
+#pragma unroll
+    for (int k = 1; k <= N / 2; k++) values[k] = pairs[k].low(), values[N - k] = pairs[k].high();
+}
+
+__device__ constexpr int least_factor(int number, int factor = 2) {
+    return number % factor == 0 ? factor : least_factor(number, factor + 1);
+}
+
 // A short transform, in one thread's registers.
 template <int N> __device__ __forceinline__ void butterfly(float2 (&values)[N]) {
-    constexpr int PRIME = N % 2 == 0 ? 2 : N % 3 == 0 ? 3 : 5, REST = N / PRIME;
-    static_assert(N % PRIME == 0, "the length has a larger prime factor");
+    constexpr int PRIME = least_factor(N), REST = N / PRIME;
+    if constexpr (PRIME == N && N > 2) return odd_butterfly(values);
     float2 parts[PRIME][REST];
 #pragma unroll
     for (int p = 0; p < PRIME; p++) {

@@ -25,21 +25,23 @@ extern "C" __global__ void crop_spectrum(const float2* __restrict__ spectrum, in
     out[at] = make_float2(before.x + filter * value.x, before.y + filter * value.y);
 }
 
+// `out` is (ky, kx), and holds the frequencies that fit it.
 extern "C" __global__ void add_amplitudes(const float2* __restrict__ spectrum, int source_rows, int source_half,
                                           int half, float scale, float* __restrict__ out) {
     int kx = thread_index();
     if (kx >= half) return;
     float2 value = spectrum[(Index)wrapped(signed_index(blockIdx.y, gridDim.y), source_rows) * source_half + kx];
-    value = make_float2(scale * value.x, scale * value.y);
-    out[(Index)blockIdx.y * half + kx] += sqrtf(value.x * value.x + value.y * value.y);
+    out[(Index)blockIdx.y * half + kx] += amplitude(value, scale);
 }
 
-extern "C" __global__ void centre_amplitudes(const float* __restrict__ half, int columns, float* __restrict__ out) {
-    int x = thread_index(), rows = gridDim.y;
-    if (x >= columns) return;
-    int kx = x - columns / 2, ky = (int)blockIdx.y - rows / 2;
-    out[(Index)blockIdx.y * columns + x] =
-        half[(Index)wrapped(kx < 0 ? -ky : ky, rows) * (columns / 2 + 1) + (kx < 0 ? -kx : kx)];
+// The whole plane from a half-plane, whose steps along ky and kx are given. The block is two-dimensional, so that
+// it reads whole sectors whichever step is 1.
+extern "C" __global__ void centre_amplitudes(const float* __restrict__ half, int step_y, int step_x, int rows,
+                                             int columns, float* __restrict__ out) {
+    int x = thread_index(), y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= columns || y >= rows) return;
+    int kx = x - columns / 2, ky = y - rows / 2;
+    out[(Index)y * columns + x] = half[wrapped(kx < 0 ? -ky : ky, rows) * step_y + (kx < 0 ? -kx : kx) * step_x];
 }
 
 // Rounds `value` to the nearest float16, saturating, and returns that number's bits.

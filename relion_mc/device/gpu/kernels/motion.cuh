@@ -39,6 +39,12 @@ __device__ inline float2 multiply(float2 a, float2 b) {
     return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
 }
 
+// Scaled first, since the square of a large sum would overflow.
+__device__ inline float amplitude(float2 value, float scale) {
+    value = make_float2(scale * value.x, scale * value.y);
+    return sqrtf(value.x * value.x + value.y * value.y);
+}
+
 // exp(-2 pi i cycles)
 __device__ inline float2 turn(float cycles) {
     float2 result;
