@@ -59,9 +59,9 @@ CASES = {
 LZW_SWEEP = {"lzw_threads": (128, 512), "lzw_window_bytes": (4096, 16384)}
 SWEEPS = {
     "tutorial": {
-        "deflate_threads": (16,),
-        "deflate_short_match": (12, 48),
-        "deflate_scratch_bytes": (200_000_000, 460_000_000, 1_400_000_000),
+        "deflate_threads": (64,),
+        "deflate_runs": (1, 4),
+        "deflate_scratch_bytes": (200_000_000, 800_000_000),
     },
     "k3": LZW_SWEEP,
     "k3_super": LZW_SWEEP,
@@ -126,15 +126,16 @@ def time_gpu(runtime, layout, data, out, expected, tuning):
         runtime.clear(out)
         runtime.stream.synchronize()
         runtime.kernel_events.clear()
-        start, began_s = runtime.stream.record(), time.perf_counter()
+        start = runtime.stream.record()
         status = decode(runtime, layout, data, out, tuning)
-        host_ms, end = 1e3 * (time.perf_counter() - began_s), runtime.stream.record()
-        faults = np.count_nonzero(runtime.download(status))
+        end = runtime.stream.record()
+        faults = np.count_nonzero(status)
+        end.synchronize()
         kernels_ms = collections.Counter()
         for kernel, *events in runtime.kernel_events:
             kernels_ms[kernel] += cupy.cuda.get_elapsed_time(*events)
         kernels = ", ".join(f"{kernel} {ms:.2f}" for kernel, ms in kernels_ms.items())
-        runs.append((cupy.cuda.get_elapsed_time(start, end), f"{kernels}; host {host_ms:.2f}"))
+        runs.append((cupy.cuda.get_elapsed_time(start, end), kernels))
     wrong = sum(not (frame == expected).all() for frame in out)
     verdict = f"  WRONG: {wrong} frames differ, {faults} faults" if wrong or faults else ""
     return "{:7.2f} ms ({}){}".format(*min(runs), verdict), not verdict

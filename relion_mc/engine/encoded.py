@@ -119,7 +119,7 @@ def decode_into(
             runtime.copy_in(host, data)
         runtime.take_floor()
         with timer.stage("decode movie", len(host) + target.nbytes):
-            status = runtime.download(decode(runtime, layout, data, target))
+            status = decode(runtime, layout, data, target)
         del data
         if status.any():
             _settle_faults(runtime, encoded, batch.start, status, target)

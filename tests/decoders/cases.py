@@ -53,7 +53,7 @@ def run(runtime, layout, data, tuning=MANY_STRIPS):
     dtype = np.float32 if layout.dtype == np.float16 else layout.dtype
     out = runtime.empty((len(layout.offsets), *layout.frame_shape), dtype)
     status = decode(runtime, layout, runtime.upload(data), out, tuning)
-    return runtime.download(out), runtime.download(status)
+    return runtime.download(out), status
 
 
 def run_strips(runtime, codec, pieces, size, tuning=MANY_STRIPS):

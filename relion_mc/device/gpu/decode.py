@@ -1,6 +1,6 @@
 """Decodes a movie's stored bytes on the GPU. The kernels' headers say how."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,8 @@ _MIN_DEFLATE_BATCH = 256
 _SHORT_DEFLATE_BYTES = 8192
 
 _DEFLATE_SLIDING_WINDOW_BYTES = 46 << 10
+_TOO_MANY_TOKENS = 7  # As in kernels/decoding.cuh.
+_MOST_TOKENS_PER_BYTE = 8
 _COPY_THREADS = 256
 _UNPACK_WARPS = 4
 _LOG_SCALES = {-1: -1, 1: 0, 2: 1, 3: 2}
@@ -32,7 +34,8 @@ class Tuning:
     lzw_window_bytes: int = 8192
     lzw_few_strips: int = 256  # Fewer than this leave the GPU idle, so each gets the largest block.
     deflate_threads: int = 32
-    deflate_short_match: int = 24
+    deflate_runs: int = 2
+    deflate_tokens_per_byte: float = 1.1  # Of a stored strip. Counting movies have 0.4 to 1.
     deflate_scratch_bytes: int = 400_000_000
     eer_chunk_words: int = 16
     eer_index_threads: int = 64
@@ -45,8 +48,8 @@ DEFAULT_TUNING = Tuning()
 
 def decode(
     runtime: Runtime, layout: Layout, data: Array, out: Array, tuning: Tuning = DEFAULT_TUNING
-) -> Array:
-    """Queue the decoding of `data` into (frame, y, x) `out`.
+) -> np.ndarray:
+    """Decode `data` into (frame, y, x) `out`.
 
     `data` holds the bytes that the layout's offsets count, starts on a 16-byte boundary, and goes on for
     64 bytes after the last strip. `out` has the layout's type, but float32 for float16.
@@ -63,7 +66,10 @@ def decode(
         _decode_events(runtime, layout, (data, offsets, lengths), out, status, tuning)
     else:
         _decode_strips(runtime, layout, (data, offsets, lengths), out, status, tuning)
-    return status
+    faults = runtime.download(status)
+    if (faults == _TOO_MANY_TOKENS).any() and tuning.deflate_tokens_per_byte < _MOST_TOKENS_PER_BYTE:
+        return decode(runtime, layout, data, out, replace(tuning, deflate_tokens_per_byte=_MOST_TOKENS_PER_BYTE))
+    return faults
 
 
 def suits_gpu(layout: Layout) -> bool:
@@ -77,12 +83,12 @@ def suits_gpu(layout: Layout) -> bool:
 
 
 def scratch_bytes(layout: Layout) -> int:
-    """A bound on the workspace that `decode` takes, besides `data` and `out`."""
+    """The workspace that `decode` usually takes, besides `data` and `out`."""
     tables = 32 * layout.offsets.size + 4096
     if isinstance(layout, EventStreams):
         return tables + 4 * int(_chunk_counts(layout, DEFAULT_TUNING).sum())
     if layout.codec == "deflate":
-        return tables + 4 * _token_capacity(layout) * _deflate_batch(layout, DEFAULT_TUNING)
+        return tables + 4 * _token_capacity(layout, DEFAULT_TUNING) * _deflate_batch(layout, DEFAULT_TUNING)
     return tables
 
 
@@ -155,20 +161,21 @@ def _decode_lzw(
     runtime.launch("lzw", "decode_lzw", strips, threads, *stored, *target, defines=defines)
 
 
-def _token_capacity(layout: Strips) -> int:
-    return 4 * _ceil_divide(_strip_bytes(layout) // 2 + 2, 4)
+def _token_capacity(layout: Strips, tuning: Tuning) -> int:
+    by_stored_bytes = int(tuning.deflate_tokens_per_byte * layout.lengths.max())
+    return 4 * _ceil_divide(min(_strip_bytes(layout) // 2, by_stored_bytes) + 2, 4)
 
 
 def _deflate_batch(layout: Strips, tuning: Tuning) -> int:
     """Strips in each of the fewest equal batches whose tokens fit the scratch."""
-    most = max(tuning.deflate_scratch_bytes // (4 * _token_capacity(layout)), 1)
+    most = max(tuning.deflate_scratch_bytes // (4 * _token_capacity(layout, tuning)), 1)
     return _ceil_divide(layout.offsets.size, _ceil_divide(layout.offsets.size, most))
 
 
 def _decode_deflate(
     runtime: Runtime, layout: Strips, stored: tuple[Array, ...], target: tuple[Array, ...], tuning: Tuning
 ) -> None:
-    batch, capacity = _deflate_batch(layout, tuning), _token_capacity(layout)
+    batch, capacity = _deflate_batch(layout, tuning), _token_capacity(layout, tuning)
     lists = (capacity, runtime.empty((batch, capacity), np.uint32), runtime.empty((batch, 3), np.uint32))
     threads = tuning.deflate_threads
     defines = _defines(
@@ -176,7 +183,7 @@ def _decode_deflate(
         DEFLATE_WINDOW_BYTES=min(
             8192 * _ceil_divide(_strip_bytes(layout), 8192), _DEFLATE_SLIDING_WINDOW_BYTES
         ),
-        DEFLATE_SHORT_MATCH=tuning.deflate_short_match,
+        DEFLATE_RUNS=tuning.deflate_runs,
     )
     for first in range(0, layout.offsets.size, batch):
         count = min(batch, layout.offsets.size - first)

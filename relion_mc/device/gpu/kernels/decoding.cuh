@@ -9,7 +9,8 @@ using i64 = long long;
 
 constexpr u32 ALL_LANES = 0xffffffffu;
 
-enum Fault { GOOD, TOO_SHORT, TOO_LONG, BAD_HEADER, BAD_CODE, BAD_DISTANCE, BAD_CHECKSUM };
+// TOO_MANY_TOKENS is no damage: a Deflate strip needs more scratch than it was given.
+enum Fault { GOOD, TOO_SHORT, TOO_LONG, BAD_HEADER, BAD_CODE, BAD_DISTANCE, BAD_CHECKSUM, TOO_MANY_TOKENS };
 
 // The sum of `value` over this lane and those before it, right for the first LANES lanes.
 template <int LANES = 32> __device__ __forceinline__ u32 warp_prefix(u32 value) {

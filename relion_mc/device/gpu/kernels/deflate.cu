@@ -7,12 +7,12 @@
 #ifndef DEFLATE_WINDOW_BYTES
 #define DEFLATE_WINDOW_BYTES 8192
 #endif
-// A lane copies a match up to this length alone.
-#ifndef DEFLATE_SHORT_MATCH
-#define DEFLATE_SHORT_MATCH 24
+// Runs of 32 bytes whose sources a warp traces together.
+#ifndef DEFLATE_RUNS
+#define DEFLATE_RUNS 2
 #endif
 
-constexpr u32 HISTORY_BYTES = 32768, ADLER_MODULUS = 65521;
+constexpr u32 HISTORY_BYTES = 32768, ADLER_MODULUS = 65521, LONGEST_MATCH = 258;
 
 struct Summary {
     u32 tokens, bytes, checksum;
@@ -29,14 +29,28 @@ extern "C" __global__ void __launch_bounds__(DEFLATE_THREADS)
     u32 slot = blockIdx.x * DEFLATE_THREADS + threadIdx.x, strip = first_strip + slot;
     if (slot >= strip_count) return;
     const StripRows rows(*geometry, strip, out);
-    TokenWriter writer{(uint4*)(tokens + u64(slot) * capacity), make_uint4(0, 0, 0, 0), 1};
-    Inflater inflater{{buffer, data, offsets[strip], lengths[strip]}, writer, {literal_columns},
-                      {distance_columns}, rows.padded_bytes, 0, GOOD};
+    TokenWriter writer{(uint4*)(tokens + u64(slot) * capacity), make_uint4(0, 0, 0, 0), 1, u32(capacity)};
+    u16 rare_literals[LiteralColumns::SYMBOLS - LiteralColumns::COMMON];
+    Inflater inflater{{buffer, data, offsets[strip], lengths[strip]}, writer, {literal_columns, rare_literals},
+                      {distance_columns, nullptr}, rows.padded_bytes, 0, GOOD};
     u8 code_lengths[288 + 32];
     u32 checksum = inflater.read_stream(code_lengths);
     inflater.writer.finish();
     summaries[slot] = {inflater.writer.count, inflater.produced, checksum};
-    status[strip] = !inflater.fault && inflater.produced < rows.bytes ? TOO_SHORT : inflater.fault;
+    status[strip] = inflater.fault                          ? inflater.fault
+                    : inflater.produced < rows.bytes        ? TOO_SHORT
+                    : inflater.writer.count > u32(capacity) ? TOO_MANY_TOKENS
+                                                            : GOOD;
+}
+
+// `sum` plus the products of the four pairs of bytes. The P100 has no instruction for it.
+__device__ __forceinline__ u32 byte_dot(u32 a, u32 b, u32 sum) {
+#if __CUDA_ARCH__ >= 610
+    return __dp4a(a, b, sum);
+#else
+    for (int bit = 0; bit < 32; bit += 8) sum += (a >> bit & 255) * (b >> bit & 255);
+    return sum;
+#endif
 }
 
 // One lane's share of the sums of Adler-32: of the bytes, and of each times its distance from the end.
@@ -49,10 +63,10 @@ struct Adler {
 #pragma unroll 2
         for (u32 i = 4 * threadIdx.x; i < count; i += 4 * 32) {
             u32 word = words[i / 4] & 0xffffffffu >> 8 * (4 - min(count - i, 4u));
-            u32 bytes = __dp4a(word, 0x01010101u, 0u);
+            u32 bytes = byte_dot(word, 0x01010101u, 0u);
             sum += bytes;
             weighted += u64(remaining - i) * bytes;
-            within = __dp4a(word, 0x03020100u, within);
+            within = byte_dot(word, 0x03020100u, within);
         }
         plain += sum;
         weighted = (weighted - within) % ADLER_MODULUS;
@@ -70,33 +84,41 @@ __device__ __forceinline__ void put_bytes(u8* to, u32 word, u32 count) {
         if (i < count) to[i] = word >> 8 * i;
 }
 
-// Each lane has a token, whose bytes go to `to` of the window. All before `settled` is written already.
-__device__ __forceinline__ void expand(u32 token, u32 length, u32 to, u32 settled, u8* window) {
-    u32 from = to - (token >> 9 & 0xffff);
-    bool is_match = token >= MATCH;
-    bool alone = is_match && length <= DEFLATE_SHORT_MATCH && from + length + 8 <= settled;
-    if (!is_match) put_bytes(window + to, token, length);
-    if (alone) {
-        const u32* source = (const u32*)window + from / 4;
-        u32 low = *source;
-#pragma unroll 1
-        for (u32 done = 0; done < length; done += 4) {
-            u32 high = *++source;
-            put_bytes(window + to + done, __funnelshift_r(low, high, 8 * from), length - done);
-            low = high;
+// Each lane has a token, whose bytes go to `start` of `out`; the 32 tokens make `total` bytes. Literals are written
+// at once. The bytes of matches are then copied in runs of 32, a lane a byte. `marks` has a bit for each byte that
+// starts a token, and is zero between calls.
+__device__ __forceinline__ void expand(u32 token, u32 length, u32 start, u32 total, u8* out, u32* marks) {
+    const int lane = threadIdx.x, distance = token >= MATCH ? token >> 9 & 0xffff : 0;
+    if (!distance) put_bytes(out + start, token, length);
+    if (length) atomicOr(marks + start / 32, 1u << start % 32);
+    __syncwarp();
+    int earlier_tokens = 0;
+    for (u32 first_run = 0; 32 * first_run < total; first_run += DEFLATE_RUNS) {
+        int sources[DEFLATE_RUNS];  // Counted from the run's first byte. A literal is its own source.
+#pragma unroll
+        for (int i = 0; i < DEFLATE_RUNS; i++) {
+            u32 starts = marks[first_run + i];
+            sources[i] = lane - __shfl_sync(ALL_LANES, distance, earlier_tokens + __popc(starts << (31 - lane)) - 1);
+            earlier_tokens += __popc(starts);
+        }
+        // A source within the run is not written yet, so its own source is taken, until none changes.
+        for (bool changed = true; changed; changed = __any_sync(ALL_LANES, changed)) {
+            changed = false;
+#pragma unroll
+            for (int i = 0; i < DEFLATE_RUNS; i++) {
+                int further = __shfl_sync(ALL_LANES, sources[i], sources[i] < 0 ? lane : sources[i]);
+                changed |= further >= 0 && further != sources[i];
+                sources[i] = further;
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < DEFLATE_RUNS; i++) {
+            u8* run = out + 32 * (first_run + i);
+            if (32 * (first_run + i) + lane < total && sources[i] != lane) run[lane] = run[sources[i]];
+            __syncwarp();
         }
     }
-    // The warp copies together, in order, the matches that are long or may depend on these tokens.
-    for (u32 waiting = __ballot_sync(ALL_LANES, is_match && !alone); waiting; waiting &= waiting - 1) {
-        int lane = __ffs(waiting) - 1;
-        u32 match = __shfl_sync(ALL_LANES, token, lane), distance = match >> 9 & 0xffff;
-        u8* target = window + __shfl_sync(ALL_LANES, to, lane);
-        const u8* source = target - distance;
-        __syncwarp();
-#pragma unroll 1
-        for (u32 i = threadIdx.x; i < (match & 511); i += 32)
-            target[i] = source[i < distance ? i : i % distance];
-    }
+    if (length) marks[start / 32] = 0;
     __syncwarp();
 }
 
@@ -106,6 +128,8 @@ extern "C" __global__ void __launch_bounds__(32)
                   int first_strip, int capacity, const u32* __restrict__ tokens,
                   const Summary* __restrict__ summaries) {
     __shared__ uint4 window[DEFLATE_WINDOW_BYTES / 16 + 1];
+    __shared__ uint4 marks[(LONGEST_MATCH + DEFLATE_RUNS + 3) / 4];
+    clear_shared<32>(marks);
     u32 strip = first_strip + blockIdx.x;
     if (status[strip]) return;
     const StripRows rows(*geometry, strip, out);
@@ -124,6 +148,7 @@ extern "C" __global__ void __launch_bounds__(32)
     };
 
     u32 next = load(0);
+    __syncwarp();
     for (u32 first = 0; first < summary.tokens; first += 32) {
         u32 token = next, length = token >= MATCH ? token & 511 : token >> 24;
         next = load(first + 32);
@@ -138,7 +163,7 @@ extern "C" __global__ void __launch_bounds__(32)
             }
             __syncwarp();
         }
-        expand(token, length, filled + through - length, filled, (u8*)window);
+        expand(token, length, through - length, total, (u8*)window + filled, (u32*)marks);
         filled += total;
     }
     store(filled);

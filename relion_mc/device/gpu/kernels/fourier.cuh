@@ -68,10 +68,10 @@ __device__ constexpr int least_factor(int number, int factor = 2) {
     return number % factor == 0 ? factor : least_factor(number, factor + 1);
 }
 
-// A short transform, in one thread's registers.
-template <int N> __device__ __forceinline__ void butterfly(float2 (&values)[N]) {
+template <int N> __device__ __forceinline__ void butterfly(float2 (&values)[N]);
+
+template <int N> __device__ __forceinline__ void factored_butterfly(float2 (&values)[N]) {
     constexpr int PRIME = least_factor(N), REST = N / PRIME;
-    if constexpr (PRIME == N && N > 2) return odd_butterfly(values);
     float2 parts[PRIME][REST];
 #pragma unroll
     for (int p = 0; p < PRIME; p++) {
@@ -90,6 +90,12 @@ template <int N> __device__ __forceinline__ void butterfly(float2 (&values)[N]) 
             values[k] = make_float2(values[k].x + term.x, values[k].y + term.y);
         }
     }
+}
+
+// A short transform, in one thread's registers.
+template <int N> __device__ __forceinline__ void butterfly(float2 (&values)[N]) {
+    if constexpr (N > 2 && least_factor(N) == N) odd_butterfly(values);
+    else factored_butterfly(values);
 }
 
 __device__ constexpr int radix_of(int length, int radix = LARGEST_RADIX) {

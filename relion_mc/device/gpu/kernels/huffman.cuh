@@ -2,7 +2,7 @@
 #pragma once
 #include "decoding.cuh"
 
-constexpr u32 BUFFER_WORDS = 32;
+constexpr u32 BUFFER_WORDS = 16;
 
 // Reads least significant bit first from the thread's column of a buffer in shared memory, because a warp
 // that reads global memory waits at every symbol for some lane's cache miss. Past the stream's end the bits
@@ -17,7 +17,7 @@ template <int THREADS> struct BitReader {
         : buffer(buffer), quads((const uint4*)data + (offset >> 4)), end_bit(8 * ((offset & 15) + length)),
           origin(0), bit(8 * (offset & 15)) {}
 
-    // Buffers at least the next 800 bits.
+    // Buffers at least the next 384 bits.
     __device__ __forceinline__ void refill() {
         origin += bit - bit % 128;
         bit %= 128;
@@ -52,9 +52,11 @@ constexpr u32 MAX_CODE_BITS = 15;
 constexpr u32 NO_SYMBOL = 0xffff;
 
 // The shared memory of one code for each of THREADS threads. A thread has a column, so banks rarely clash.
-template <class Symbol, int SYMBOLS, int THREADS> struct CodeColumns {
-    static constexpr u32 LAST = SYMBOLS - 1;
-    Symbol sorted[SYMBOLS][THREADS];         // By code length, then by value.
+// It holds the COMMON symbols with the shortest codes. Counting movies use no more, and shared memory limits how
+// many threads run at once.
+template <class Symbol, int ALL_SYMBOLS, int COMMON_SYMBOLS, int THREADS> struct CodeColumns {
+    static constexpr u32 SYMBOLS = ALL_SYMBOLS, COMMON = COMMON_SYMBOLS;
+    Symbol sorted[COMMON][THREADS];          // By code length, then by value.
     u16 shifts[MAX_CODE_BITS + 1][THREADS];  // By code length: a code's place in `sorted`, less the code.
 };
 
@@ -62,7 +64,19 @@ template <class Symbol, int SYMBOLS, int THREADS> struct CodeColumns {
 // below a limit, so the number of limits that the next 15 bits reach gives the length.
 template <class Columns> struct HuffmanCode {
     Columns& columns;
+    u16* rare;      // The rest of `sorted`, in the thread's local memory.
     u32 limits[8];  // Two to a register, for lengths 0 to 15.
+
+    __device__ __forceinline__ void put(u32 place, u32 symbol) {
+        if (Columns::COMMON == Columns::SYMBOLS || place < Columns::COMMON) columns.sorted[place][threadIdx.x] = symbol;
+        else rare[place - Columns::COMMON] = symbol;
+    }
+
+    __device__ __forceinline__ u32 symbol_at(u32 place) const {
+        u32 symbol = columns.sorted[min(place, Columns::COMMON - 1)][threadIdx.x];
+        if (Columns::COMMON <= place && place < Columns::SYMBOLS) symbol = rare[place - Columns::COMMON];
+        return symbol;
+    }
 
     // Returns false if there are more codes than their lengths allow.
     __device__ __forceinline__ bool build(const u8* lengths, u32 count) {
@@ -82,7 +96,7 @@ template <class Columns> struct HuffmanCode {
         }
 #pragma unroll 2
         for (u32 symbol = 0; symbol < count; symbol++)
-            if (u32 length = lengths[symbol]) columns.sorted[tally(length)++][threadIdx.x] = symbol;
+            if (u32 length = lengths[symbol]) put(tally(length)++, symbol);
 #pragma unroll
         for (u32 length = 1; length <= MAX_CODE_BITS; length++)
             tally(length) -= u16(limits[length / 2] >> 16 * (length % 2)) >> (MAX_CODE_BITS - length);
@@ -97,7 +111,7 @@ template <class Columns> struct HuffmanCode {
         for (int i = 0; i < 8; i++) reached |= ((twice - limits[i]) & 0x80008000) >> i;
         length = __popc(reached & ~0x01000000);  // The last limit does not add a bit: it ends the codes.
         u16 place = (code >> (MAX_CODE_BITS - length)) + columns.shifts[length][threadIdx.x];
-        u32 symbol = columns.sorted[min(u32(place), Columns::LAST)][threadIdx.x];
+        u32 symbol = symbol_at(place);
         return reached & 0x01000000 ? NO_SYMBOL : symbol;
     }
 };

@@ -12,14 +12,14 @@ constexpr u32 END_OF_BLOCK = 256, LENGTH_SYMBOLS = 29, DISTANCE_SYMBOLS = 30;
 // bytes has at most n / 2 + 2 tokens.
 constexpr u32 MATCH = 1u << 31, ONE_LITERAL = 1u << 24;
 
-// Stores tokens four at a time.
+// Stores tokens four at a time. Those beyond the capacity are counted and dropped.
 struct TokenWriter {
     uint4* quads;
     uint4 recent;
-    u32 count;
+    u32 count, capacity;
 
     __device__ __forceinline__ void push(u32 token) {
-        if (count % 4 == 0) quads[count / 4 - 1] = recent;
+        if (count % 4 == 0 && count <= capacity) quads[count / 4 - 1] = recent;
         recent = make_uint4(recent.y, recent.z, recent.w, token);
         count++;
     }
@@ -33,12 +33,12 @@ struct TokenWriter {
 
     __device__ __forceinline__ void finish() {
         while (count % 4) push(0);
-        quads[count / 4 - 1] = recent;
+        if (count <= capacity) quads[count / 4 - 1] = recent;
     }
 };
 
-using LiteralColumns = CodeColumns<u16, 288, DEFLATE_THREADS>;
-using DistanceColumns = CodeColumns<u8, 32, DEFLATE_THREADS>;
+using LiteralColumns = CodeColumns<u16, 288, 48, DEFLATE_THREADS>;
+using DistanceColumns = CodeColumns<u8, 32, 32, DEFLATE_THREADS>;
 
 __constant__ u8 LENGTH_CODE_ORDER[19] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
 
