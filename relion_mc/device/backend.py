@@ -191,6 +191,3 @@ class Backend(PixelOperations, TileOperations, SearchOperations, ImageOperations
         """The array on the device, not to be written to."""
 
     def download(self, array: Array) -> np.ndarray: ...
-
-    def give_way(self) -> None:
-        """Mostly short steps follow, so another movie may start on the device."""

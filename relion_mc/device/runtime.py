@@ -49,12 +49,6 @@ class FourierRuntime(Runtime, Protocol):
     def keep(self, host: np.ndarray) -> Array:
         """Upload an array that outlives a movie, and so lies outside the workspace."""
 
-    def take_floor(self) -> None:
-        """Wait until no other lane of this GPU is in its long run of kernels."""
-
-    def give_way(self) -> None:
-        """End the long run. The short steps that follow overtake other lanes' work."""
-
     def copy_in(self, host: np.ndarray, array: Array) -> None:
         """Queue a copy to the start of a device array. Pinned memory must stay as it is until a download."""
 

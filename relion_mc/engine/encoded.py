@@ -1,12 +1,13 @@
 """A movie's stored bytes: read into host memory on one thread, then decoded on the GPU on another."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from relion_mc.device.gpu.decode import decode, scratch_bytes, suits_gpu
+from relion_mc.device.gpu.decode import decode, scratch_bytes, strip_bytes, suits_gpu
 from relion_mc.device.runtime import Array, FourierRuntime
 from relion_mc.engine.task import MovieTask
 from relion_mc.formats.movies.eer import EerMovie
@@ -14,9 +15,10 @@ from relion_mc.formats.movies.layout import Layout, Strips
 from relion_mc.formats.source import open_source
 from relion_mc.timing.interface import Timer
 
-PIECE_BYTES = 24 << 20
+PIECE_BYTES = 8 << 20
 # The most that is uploaded at once. Decoders like many strips in flight, so most movies go whole.
 BATCH_BYTES = 768 << 20
+RAW_BATCH_BYTES = 256 << 20
 TAIL_BYTES = 64
 
 
@@ -42,7 +44,10 @@ class EncodedMovie:
         return layout, self.data[start:stop]
 
     def batches(self, frames: slice) -> list[slice]:
-        step = max(1, BATCH_BYTES * len(self.layout.offsets) // len(self.data))
+        is_raw = isinstance(self.layout, Strips) and self.layout.codec == "raw"
+        step = max(
+            1, (RAW_BATCH_BYTES if is_raw else BATCH_BYTES) * len(self.layout.offsets) // len(self.data)
+        )
         return [
             slice(first, min(first + step, frames.stop)) for first in range(frames.start, frames.stop, step)
         ]
@@ -70,6 +75,35 @@ def _decoded_on_cpu(task: MovieTask, take: Callable[[int], np.ndarray], threads:
     )
 
 
+def _finish(pieces: list[Future]) -> None:
+    """Wait for all, so that none still writes to its buffer, and raise the first one's error."""
+    wait(pieces)
+    for piece in pieces:
+        piece.result()
+
+
+def _inflated_on_cpu(
+    task: MovieTask, layout: Strips, take: Callable[[int], np.ndarray], pool: Executor
+) -> EncodedMovie:
+    """Long Deflate strips as raw ones, which the GPU flips and unpacks. A damaged strip gets length 0."""
+    import imagecodecs
+
+    size = strip_bytes(layout)
+    data = take(layout.offsets.size * size)
+    strips, lengths = data.reshape(*layout.offsets.shape, size), np.zeros_like(layout.lengths)
+
+    def inflate(frame: int) -> None:
+        for strip, out in enumerate(strips[frame]):
+            stored = source.read(int(layout.offsets[frame, strip]), int(layout.lengths[frame, strip]))
+            with suppress(imagecodecs.DeflateError):
+                lengths[frame, strip] = len(imagecodecs.deflate_decode(stored, out=out))
+
+    with open_source(task.movie.path) as source:
+        _finish([pool.submit(inflate, frame) for frame in range(len(strips))])
+    offsets = size * np.arange(lengths.size).reshape(lengths.shape)
+    return EncodedMovie(task, replace(layout, codec="raw", offsets=offsets, lengths=lengths), data)
+
+
 def read_encoded(
     task: MovieTask, take: Callable[[int], np.ndarray], pool: Executor, threads: int, timer: Timer
 ) -> EncodedMovie:
@@ -77,17 +111,18 @@ def read_encoded(
     layout = task.movie.layout(task.frames)
     if layout is None or not suits_gpu(layout):
         with timer.stage("decode movie"):
+            if (
+                isinstance(layout, Strips)
+                and layout.codec == "deflate"
+                and suits_gpu(replace(layout, codec="raw"))
+            ):
+                return _inflated_on_cpu(task, layout, take, pool)
             return _decoded_on_cpu(task, take, threads)
     layout, start, stop = _rebased(layout)
     data = take(max(stop - start, 1))
     with timer.stage("read movie", len(data)), open_source(task.movie.path) as source:
-        pieces = [
-            pool.submit(source.read_into, start + at, data[at : at + PIECE_BYTES])
-            for at in range(0, len(data), PIECE_BYTES)
-        ]
-        wait(pieces)
-        for piece in pieces:
-            piece.result()
+        places = range(0, len(data), PIECE_BYTES)
+        _finish([pool.submit(source.read_into, start + at, data[at : at + PIECE_BYTES]) for at in places])
     return EncodedMovie(task, layout, data)
 
 
@@ -117,7 +152,6 @@ def decode_into(
         with timer.stage("upload", len(host)):
             data = runtime.empty(len(host) + TAIL_BYTES, np.uint8)
             runtime.copy_in(host, data)
-        runtime.take_floor()
         with timer.stage("decode movie", len(host) + target.nbytes):
             status = decode(runtime, layout, data, target)
         del data

@@ -11,11 +11,6 @@ from tests.emulator import EmulatedRuntime
 class EmulatedFourierRuntime(EmulatedRuntime):
     keep = EmulatedRuntime.upload
 
-    def take_floor(self):
-        pass
-
-    give_way = take_floor
-
     def copy_in(self, host, array):
         array.reshape(-1).view(np.uint8)[: host.nbytes] = host.reshape(-1).view(np.uint8)
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from relion_mc.device.gpu.decode import suits_gpu
 from relion_mc.engine import encoded as stored_module
 from relion_mc.engine.cpu import _read_narrow
 from relion_mc.engine.encoded import decode_into, read_encoded
@@ -31,6 +32,7 @@ def load(kind, movie, frames):
 @every_encoding
 def test_every_encoding_reaches_the_gpu_whole(kind, encoding, tmp_path, monkeypatch):
     monkeypatch.setattr(stored_module, "BATCH_BYTES", 10_000)
+    monkeypatch.setattr(stored_module, "RAW_BATCH_BYTES", 10_000)
     counts = random_counts((5, 64, 64))
     np.testing.assert_array_equal(load(kind, encoding.open(tmp_path, counts), range(1, 5)), counts[1:])
 
@@ -43,6 +45,19 @@ def test_a_damaged_strip_is_named(kind, tmp_path):
     patch(tmp_path / movie.path, int(layout.offsets[1, 0] + layout.lengths[1, 0]) - 2, b"\xff\x00")
     with pytest.raises(InputError, match="frame 2"):
         load(kind, movie, range(3))
+
+
+@every_gpu
+@pytest.mark.parametrize("rows_per_strip", [None, 150])
+def test_long_deflate_strips_are_inflated_on_the_cpu_and_checked(kind, rows_per_strip, tmp_path):
+    counts, path = np.random.default_rng(0).integers(-9, 99, (3, 200, 131), np.int16), tmp_path / "a.tif"
+    write_tiff_movie(path, counts, "deflate", rows_per_strip, predictor=True)
+    layout = open_movie(path).layout(range(3))
+    assert not suits_gpu(layout)
+    np.testing.assert_array_equal(load(kind, open_movie(path), range(1, 3)), counts[1:])
+    patch(path, int(layout.offsets[2, -1] + layout.lengths[2, -1]) - 2, b"\xff\x00")
+    with pytest.raises(InputError, match="frame 3"):
+        load(kind, open_movie(path), range(3))
 
 
 @pytest.mark.parametrize("bright_frame", [None, 0, 3])

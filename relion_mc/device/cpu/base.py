@@ -65,6 +65,3 @@ class CpuBase:
 
     def download(self, array: np.ndarray) -> np.ndarray:
         return array
-
-    def give_way(self) -> None:
-        """Nothing waits: the CPU corrects one movie at a time."""

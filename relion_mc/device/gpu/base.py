@@ -49,6 +49,3 @@ class GpuBase:
 
     def download(self, array: Array) -> np.ndarray:
         return self.runtime.download(array)
-
-    def give_way(self) -> None:
-        self.runtime.give_way()

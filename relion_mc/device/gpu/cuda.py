@@ -1,10 +1,8 @@
 """One lane of a GPU: a stream, a workspace and FFT plans, by way of CuPy."""
 
 import math
-import threading
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import cupy
 import numpy as np
@@ -16,8 +14,8 @@ from relion_mc.device.gpu.modules import load_kernel
 from relion_mc.device.gpu.staging import Staging
 from relion_mc.device.runtime import Array
 
-# Copies up to this size pass through a lane's pinned mailbox: one from or to ordinary memory would hold
-# the driver, and so the other lanes, until its stream caught up. Larger ones have buffers of their own.
+# Copies up to this size pass through the lane's pinned mailbox, since one from ordinary memory waits for the
+# stream. Larger ones have buffers of their own.
 STAGED_BYTES = 4 << 20
 MAILBOX_BYTES = 8 << 20
 # Smaller arrays come from a pool of their own, since they would cut the workspace into useless pieces.
@@ -38,21 +36,13 @@ def _address(host: np.ndarray) -> int:
 class Cuda:
     """Implements `FourierRuntime`, which documents the methods, and the timers' clock.
 
-    Lanes that share a `floor` do their long runs of kernels one at a time. A thread calls `activate`
-    before it uses a lane that another thread has used.
+    A thread calls `activate` before it uses a lane that another thread has used.
     """
 
-    def __init__(
-        self,
-        gpu_id: int,
-        staging: Staging | None = None,
-        name: str = "GPU",
-        floor: "threading.Lock | None" = None,
-    ) -> None:
+    def __init__(self, gpu_id: int, staging: Staging | None = None, name: str = "GPU") -> None:
         self.gpu_id, self.name = gpu_id, name
         runtime.setDevice(gpu_id)
-        self._bulk, self._urgent = (cupy.cuda.Stream(non_blocking=True, priority=level) for level in (0, -1))
-        self.stream, self._floor, self._has_floor = self._bulk, floor or threading.Lock(), False
+        self.stream = cupy.cuda.Stream(non_blocking=True)
         self.workspace_bytes, self.has_unmarked_work = 0, False
         self._workspace, self._small = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._staging = staging or Staging()
@@ -66,26 +56,12 @@ class Cuda:
 
     def activate(self) -> None:
         runtime.setDevice(self.gpu_id)
-        self._bulk.use()  # The memory pools keep one arena a stream, so this stays the current one.
+        self.stream.use()  # The memory pools keep one arena a stream, so this stays the current one.
 
-    def take_floor(self) -> None:
-        if not self._has_floor:
-            self._has_floor = self._floor.acquire()
-
-    def give_way(self) -> None:
-        self._switch(self._urgent)
-
-    def rest(self) -> None:
-        """End a movie: wait for its work, and be ready for the next one's."""
+    def finish_movie(self) -> None:
+        """Wait for a movie's work, and forget its timers' marks."""
         self._forget_marks()
-        self._switch(self._bulk)
-
-    def _switch(self, stream: Any) -> None:
-        if self._has_floor:
-            self._has_floor = False
-            self._floor.release()
         self._wait()
-        self.stream = stream
 
     def reserve(self, nbytes: int) -> None:
         """Make the workspace one block of this size, which `empty` cuts up. It grows if that is too small."""

@@ -68,7 +68,9 @@ def decode(
         _decode_strips(runtime, layout, (data, offsets, lengths), out, status, tuning)
     faults = runtime.download(status)
     if (faults == _TOO_MANY_TOKENS).any() and tuning.deflate_tokens_per_byte < _MOST_TOKENS_PER_BYTE:
-        return decode(runtime, layout, data, out, replace(tuning, deflate_tokens_per_byte=_MOST_TOKENS_PER_BYTE))
+        return decode(
+            runtime, layout, data, out, replace(tuning, deflate_tokens_per_byte=_MOST_TOKENS_PER_BYTE)
+        )
     return faults
 
 
@@ -101,9 +103,9 @@ def _within_limits(layout: Layout) -> bool:
             and len(layout.offsets) <= _MAX_GRID_ROWS
         )
     elif layout.codec == "raw":
-        return _strip_bytes(layout) <= _MAX_DECODED_BYTES
+        return strip_bytes(layout) <= _MAX_DECODED_BYTES
     else:
-        fits = _strip_bytes(layout) <= _MAX_DECODED_BYTES
+        fits = strip_bytes(layout) <= _MAX_DECODED_BYTES
     return fits and int(layout.lengths.max()) <= _MAX_STORED_BYTES
 
 
@@ -124,7 +126,8 @@ def _strip_rows(layout: Strips) -> int:
     return min(layout.rows_per_strip, layout.frame_shape[0])
 
 
-def _strip_bytes(layout: Strips) -> int:
+def strip_bytes(layout: Strips) -> int:
+    """Of a whole strip, before compression."""
     return int(_strip_rows(layout) * _row_bytes(layout))
 
 
@@ -163,7 +166,7 @@ def _decode_lzw(
 
 def _token_capacity(layout: Strips, tuning: Tuning) -> int:
     by_stored_bytes = int(tuning.deflate_tokens_per_byte * layout.lengths.max())
-    return 4 * _ceil_divide(min(_strip_bytes(layout) // 2, by_stored_bytes) + 2, 4)
+    return 4 * _ceil_divide(min(strip_bytes(layout) // 2, by_stored_bytes) + 2, 4)
 
 
 def _deflate_batch(layout: Strips, tuning: Tuning) -> int:
@@ -181,7 +184,7 @@ def _decode_deflate(
     defines = _defines(
         DEFLATE_THREADS=threads,
         DEFLATE_WINDOW_BYTES=min(
-            8192 * _ceil_divide(_strip_bytes(layout), 8192), _DEFLATE_SLIDING_WINDOW_BYTES
+            8192 * _ceil_divide(strip_bytes(layout), 8192), _DEFLATE_SLIDING_WINDOW_BYTES
         ),
         DEFLATE_RUNS=tuning.deflate_runs,
     )

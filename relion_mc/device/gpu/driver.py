@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 
 LIBRARY = "libcuda.so.1"
+MANAGEMENT_LIBRARY = "libnvidia-ml.so.1"
 NO_DEVICE = 100
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 _lock = threading.Lock()
 
 
@@ -17,11 +19,13 @@ class Driver:
     Attributes:
         cuda_major: The newest CUDA release that it runs.
         gpu_names: The visible GPUs.
+        oldest_capability: The lowest compute capability among them, as 10 * major + minor.
         fault: Why it does not start; else empty.
     """
 
     cuda_major: int = 0
     gpu_names: tuple[str, ...] = ()
+    oldest_capability: int = 0
     fault: str = ""
 
 
@@ -52,12 +56,35 @@ def _ask() -> Driver:
     names = [ctypes.create_string_buffer(256) for _ in range(count.value)]
     for index, name in enumerate(names):
         library.cuDeviceGetName(name, len(name), index)
-    return Driver(version.value // 1000, tuple(name.value.decode() for name in names))
+    oldest = min((_capability(library, index) for index in range(count.value)), default=0)
+    return Driver(version.value // 1000, tuple(name.value.decode() for name in names), oldest)
+
+
+def _capability(library: ctypes.CDLL, gpu_id: int) -> int:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    library.cuDeviceGetAttribute(ctypes.byref(major), CAPABILITY_MAJOR, gpu_id)
+    library.cuDeviceGetAttribute(ctypes.byref(minor), CAPABILITY_MINOR, gpu_id)
+    return 10 * major.value + minor.value
 
 
 def find_driver() -> Driver:
     with _lock:
         return _ask()
+
+
+def free_bytes(gpu_id: int) -> int:
+    """A GPU's free memory, asked without making a context. It is 0 where NVML cannot tell, as under MIG."""
+    find_driver()
+    bus, device, total_free_used = ctypes.create_string_buffer(32), ctypes.c_void_p(), (ctypes.c_uint64 * 3)()
+    try:
+        ctypes.CDLL(LIBRARY).cuDeviceGetPCIBusId(bus, len(bus), gpu_id)
+        nvml = ctypes.CDLL(MANAGEMENT_LIBRARY)
+    except OSError:
+        return 0
+    if nvml.nvmlInit_v2() or nvml.nvmlDeviceGetHandleByPciBusId_v2(bus, ctypes.byref(device)):
+        return 0
+    nvml.nvmlDeviceGetMemoryInfo(device, total_free_used)
+    return total_free_used[1]
 
 
 def start_context(gpu_id: int) -> None:

@@ -1,0 +1,77 @@
+"""Fits movies into a GPU's memory. It needs neither CuPy nor a CUDA context."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from relion_mc.device.gpu import driver
+from relion_mc.device.gpu.budget import CONTEXT_BYTES, USABLE_FRACTION
+from relion_mc.engine.encoded import BATCH_BYTES
+from relion_mc.engine.task import MovieTask
+from relion_mc.motion.memory import working_bytes
+
+# Workspaces grow in such steps, so that movies of slightly different sizes share one.
+WORKSPACE_STEP_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How many frames are held at once, and the workspace that this takes."""
+
+    chunk_frames: int
+    streamed: bool
+    workspace_bytes: int
+
+
+def maps_bytes(task: MovieTask) -> int:
+    """What the gain, the defect map and the flat field take. Without a gain, the device holds one of ones."""
+    others = sum(host.nbytes for host in (task.defects, task.flat_field) if host is not None)
+    return 4 * math.prod(task.movie.shape[1:]) + others
+
+
+def _frame_bytes(task: MovieTask) -> int:
+    """Frames keep their stored type on the device, but float16 becomes float32."""
+    dtype = task.movie.dtype
+    return math.prod(task.movie.shape[1:]) * (4 if dtype == np.float16 else dtype.itemsize)
+
+
+def _whole_bytes(task: MovieTask, decoding_bytes: int) -> int:
+    shape = (len(task.frames), *task.movie.shape[1:])
+    nbytes = shape[0] * _frame_bytes(task) + max(working_bytes(shape, task.settings, False), decoding_bytes)
+    return math.ceil(nbytes / WORKSPACE_STEP_BYTES) * WORKSPACE_STEP_BYTES
+
+
+def fit_movie(task: MovieTask, decoding_bytes: Callable[[int], int], room_bytes: int) -> Fitting:
+    """The whole movie if it fits, else the longest chunks that do, or at the least single frames.
+
+    `decoding_bytes` gives the scratch that bringing a number of frames to the device takes.
+    """
+    count = len(task.frames)
+    whole = _whole_bytes(task, decoding_bytes(count))
+    if whole <= room_bytes:
+        return Fitting(count, False, whole)
+    working = working_bytes((count, *task.movie.shape[1:]), task.settings, True)
+    for frames in range(count, 0, -1):
+        needed = working + frames * _frame_bytes(task) + decoding_bytes(frames)
+        if needed <= room_bytes:
+            return Fitting(frames, True, room_bytes)
+    return Fitting(1, True, needed)
+
+
+def lane_bytes(task: MovieTask) -> int:
+    """About what a process takes to correct such a movie whole, its CUDA context included."""
+    uploaded_bytes = min(len(task.frames) * _frame_bytes(task), BATCH_BYTES)
+    return CONTEXT_BYTES + maps_bytes(task) + _whole_bytes(task, uploaded_bytes)
+
+
+def lanes_that_fit(gpu_id: int, task: MovieTask, ranks_on_gpu: int = 1, cap_gb: float | None = None) -> int:
+    """How many processes of one rank can each hold such a movie whole, in the memory that is free now.
+
+    It is at least 1. `cap_gb` limits them together.
+    """
+    room_bytes = USABLE_FRACTION * driver.free_bytes(gpu_id) / ranks_on_gpu
+    if cap_gb is not None:
+        room_bytes = min(room_bytes, cap_gb * 1e9)
+    return max(1, int(room_bytes // lane_bytes(task)))
