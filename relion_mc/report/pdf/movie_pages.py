@@ -57,7 +57,7 @@ def draw_movies(sheet: Sheet, movies: Sequence[tuple[int, MovieRow, MovieDetail 
         _draw_micrograph(sheet, Box(LEFT, y, MICROGRAPH_WIDTH, PANEL), number, detail, preview)
         _draw_track(sheet, Box(RIGHT - 2 * PANEL - 10, y, PANEL, PANEL), detail)
         if preview and preview.spectrum_size:
-            _draw_spectrum(sheet, Box(RIGHT - PANEL, y, PANEL, PANEL), number, preview)
+            _draw_spectrum(sheet, Box(RIGHT - PANEL, y, PANEL, PANEL), number, detail.preview or b"", preview)
 
 
 def _draw_caption(sheet: Sheet, top: float, number: int, row: MovieRow) -> None:
@@ -80,7 +80,7 @@ def _draw_micrograph(
     width, height = width_px * points_per_px, height_px * points_per_px
     box = Box(room.x, room.top - height, width, height)
     if preview:
-        _draw_part(sheet, box, number, preview, 0, preview.micrograph_shape)
+        _draw_part(sheet, box, number, detail.preview or b"", preview, 0, preview.micrograph_shape)
     else:
         sheet.polygons(
             np.array([[box[:2], (box.right, box.y), (box.right, box.top), (box.x, box.top)]]), GREY
@@ -126,9 +126,9 @@ def _draw_track(sheet: Sheet, box: Box, detail: MovieDetail) -> None:
     sheet.dots(points[:1], RED, 4.5)
 
 
-def _draw_spectrum(sheet: Sheet, box: Box, number: int, preview: Preview) -> None:
+def _draw_spectrum(sheet: Sheet, box: Box, number: int, jpeg: bytes, preview: Preview) -> None:
     size = preview.spectrum_size
-    _draw_part(sheet, box, number, preview, preview.shape[1] - size, (size, size))
+    _draw_part(sheet, box, number, jpeg, preview, preview.shape[1] - size, (size, size))
     if preview.edge_angstrom:
         sheet.text(
             box.right, box.y - 8, f"{preview.edge_angstrom:.1f} Å at the edge", 6.5, GREY, align="right"
@@ -136,10 +136,10 @@ def _draw_spectrum(sheet: Sheet, box: Box, number: int, preview: Preview) -> Non
 
 
 def _draw_part(
-    sheet: Sheet, box: Box, number: int, preview: Preview, left_px: int, shape: tuple[int, int]
+    sheet: Sheet, box: Box, number: int, jpeg: bytes, preview: Preview, left_px: int, shape: tuple[int, int]
 ) -> None:
     """Fill `box` with the part of the preview that starts at column `left_px` and has this shape."""
     scale_x, scale_y = box.width / shape[1], box.height / shape[0]
     height, width = preview.shape[0] * scale_y, preview.shape[1] * scale_x
     with sheet.clipped(box):
-        sheet.picture(preview.jpeg, number, Box(box.x - left_px * scale_x, box.top - height, width, height))
+        sheet.picture(jpeg, number, Box(box.x - left_px * scale_x, box.top - height, width, height))
