@@ -1,1 +1,1 @@
-"""Gain, defects and their orientation, and the copies of them that polishing reads."""
+"""Gain, dark level, defects, the pattern learned from a collection, and the copies that polishing reads."""

@@ -3,7 +3,8 @@
 Raw counts are proportional to the detector's sensitivity, so their fine detail correlates with the
 gain's only when it lies the right way. Detail is what is left of small blocks once each has lost its
 mean, which removes the illumination and most of the specimen. Significance is taken from the scatter
-between blocks, so it needs no model of the noise.
+between blocks, so it needs no model of the noise. Dead and wild pixels and lines are left out on both
+sides: they would outweigh the rest, and a line looks the same when it is flipped.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +17,8 @@ WINDOWS_PER_AXIS = 4
 MIN_SIGMAS = 5.0
 MIN_EXPLAINED_SHARE = 0.3
 OUTLIER_SIGMAS = 5.0
-MAX_LOG_GAIN = 0.7
+# A line or a pixel of the gain that is this many times brighter or darker than usual is a defect.
+DEFECT_RATIO = 2.0
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,30 @@ ORIENTATIONS = tuple(
 )
 
 
-def sample(image: np.ndarray) -> np.ndarray:
-    """Small blocks from windows spread over a (y, x) image: (block, pixel) float32."""
-    rows, columns = (_windows(size) for size in image.shape)
-    mosaic = np.block([[image[row, column] for column in columns] for row in rows]).astype(np.float32)
+def sample(images: np.ndarray) -> np.ndarray:
+    """Small blocks from windows spread over a (y, x) image, or over the sum of (frame, y, x) ones.
+
+    Returns (block, pixel) float32, with NaN along dead and wild lines.
+    """
+    stack = images.reshape(-1, *images.shape[-2:])
+    rows, columns = (_windows(size) for size in images.shape[-2:])
+    with np.errstate(over="ignore", invalid="ignore"):
+        mosaic = np.block(
+            [[stack[:, row, column].sum(axis=0, dtype=np.float32) for column in columns] for row in rows]
+        )
+        if mosaic.size:
+            finite = np.nan_to_num(mosaic, posinf=0, neginf=0)
+            mosaic[_is_defect(finite.mean(axis=1))] = np.nan
+            mosaic[:, _is_defect(finite.mean(axis=0))] = np.nan
     height, width = (size // BLOCK_PX for size in mosaic.shape)
     return mosaic.reshape(height, BLOCK_PX, width, BLOCK_PX).swapaxes(1, 2).reshape(-1, BLOCK_PX**2)
+
+
+def _is_defect(values: np.ndarray) -> np.ndarray:
+    """Which values lie far from the median along the last axis. NaN does."""
+    middle = values.shape[-1] // 2
+    median = np.partition(np.nan_to_num(values), middle, axis=-1)[..., middle, None]
+    return ~((values > median / DEFECT_RATIO) & (values < median * DEFECT_RATIO))
 
 
 def _windows(size_px: int) -> list[slice]:
@@ -86,26 +106,31 @@ def best_orientation(
     return replace(best, reciprocal=share < 0)
 
 
+def _within_blocks(blocks: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """Each block's sound pixels less their mean, and zero for the others."""
+    kept = np.where(sound, blocks, np.float32(0))
+    count = np.maximum(sound.sum(axis=1, keepdims=True, dtype=np.float32), 1)
+    return (kept - kept.sum(axis=1, keepdims=True) / count) * sound
+
+
 def _count_detail(counts: np.ndarray) -> np.ndarray | None:
     """Detail relative to the mean count, with hot pixels cut down. None where there are no counts."""
-    counts = np.nan_to_num(counts, posinf=0, neginf=0)
-    if counts.size == 0:
+    sound = np.isfinite(counts)
+    values = counts[sound]
+    if values.size == 0:
         return None
-    mean, spread = float(counts.mean(dtype=float)), float(counts.std(dtype=float))
-    counts = np.minimum(counts, mean + OUTLIER_SIGMAS * spread)
-    mean = float(counts.mean(dtype=float))
-    return (counts - counts.mean(axis=1, keepdims=True)) / np.float32(mean) if mean > 0 else None
+    limit = values.mean(dtype=float) + OUTLIER_SIGMAS * values.std(dtype=float)
+    mean = float(np.minimum(values, np.float32(limit)).mean(dtype=float))
+    if not mean > 0:
+        return None
+    return _within_blocks(np.minimum(counts, np.float32(limit)), sound) / np.float32(mean)
 
 
 def _fit(detail: np.ndarray, multiplier: np.ndarray) -> tuple[np.ndarray, float]:
     """Each block's part of the correlation with a gain, and the share of its pattern that the counts show."""
     blocks = sample(multiplier)
-    typical = np.maximum(blocks.mean(axis=1, keepdims=True), np.finfo(np.float32).tiny)
-    pattern = -np.log(
-        np.clip(blocks / typical, np.exp(-MAX_LOG_GAIN), np.exp(MAX_LOG_GAIN), dtype=np.float32)
-    )
-    pattern[blocks == 0] = 0
-    pattern -= pattern.mean(axis=1, keepdims=True)
+    sound = ~_is_defect(blocks)
+    pattern = _within_blocks(-np.log(blocks, out=np.zeros_like(blocks), where=sound), sound)
     power = float(np.einsum("bp,bp->b", pattern, pattern).sum(dtype=float))
     if power < 1e-10 * pattern.size:
         return np.zeros(len(blocks)), 0.0

@@ -94,7 +94,7 @@ def test_a_wrong_size_gives_both_sizes_and_spoils_no_other_movie():
     calibration = Calibration("gain.mrc")
     with pytest.raises(InputError, match=r"2 x 3 frames .* found 3 x 2; it would fit with --gain_rot 1 or 3"):
         calibration.for_movie(movie_of(3, 2))
-    with pytest.raises(InputError, match=r"6 x 4 frames .* found 3 x 2$"):
+    with pytest.raises(InputError, match=r"6 x 4 frames .* found 3 x 2; it is for frames that are binned"):
         calibration.for_movie(movie_of(4, 6))
     assert calibration.for_movie(movie_of(2, 3)).gain is calibration.for_movie(movie_of(2, 3)).gain
 
