@@ -42,8 +42,9 @@ def rings_picture(spectrum: np.ndarray, pixel_size_angstrom: float) -> tuple[np.
     flattening = np.exp(-_running_mean(np.log(profile), BACKGROUND_RINGS))
     flat = half * flattening.astype(np.float32).take(ring)
     sample = flat[::3, :-CENTRE_RINGS:3]
-    rings = _above_noise(profile * flattening - 1, float(sample.var()) / counts)
-    noise = float(sample.std()) / counts[radius // 2] ** 0.5
+    noise_variance = max(float(sample.var()), ROUNDING_ERROR) / counts
+    rings = _above_noise(profile * flattening - 1, noise_variance)
+    noise = float(noise_variance[radius // 2]) ** 0.5
     right = grey(rings, rings[2 * CENTRE_RINGS : radius], 2.0, 2 * noise).take(ring)
     return np.hstack([grey(flat, sample), right[:, ::-1]]), part_of_nyquist
 
