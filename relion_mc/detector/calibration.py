@@ -80,7 +80,7 @@ class Calibration:
         The first movie of a kind writes the copies that RELION needs.
         """
         grid = (movie.side, movie.upsampling) if isinstance(movie, EerMovie) else None
-        kind = (movie.shape[1:], grid, self.orientation)
+        kind = (movie.shape[1:], grid, movie.rows_flipped, self.orientation)
         with self._lock:
             if kind not in self._kinds:
                 self._kinds[kind] = self._calibrate(movie)
@@ -97,22 +97,24 @@ class Calibration:
         """
         if self._gain is None:
             return ""
-        movie = self.subtract_dark(movie)
+        gain, movie = self._gain.for_movie(movie), self.subtract_dark(movie)
         if not self._automatic:
-            return wrong_way_warning(self._gain, self.orientation, movie)
-        self.orientation, message = choose_orientation(self._gain, self.orientation, movie)
+            return wrong_way_warning(gain, self.orientation, movie)
+        self.orientation, message = choose_orientation(gain, self.orientation, movie)
         return message
 
     def _calibrate(self, movie: Movie) -> Calibrated:
-        if self._gain:
-            check_size(self._gain, self.orientation, movie)
-        listed = fit_defects(self._defects, self._gain, self.orientation, movie, self._copies)
+        gain_file = self._gain.for_movie(movie) if self._gain else None
+        if gain_file:
+            check_size(gain_file, self.orientation, movie)
+        listed = fit_defects(self._defects, gain_file, self.orientation, movie, self._copies)
         gain, gain_name, defects = None, "", listed.mask
-        if self._gain:
-            gain, gain_name = fit_gain(self._gain, self.orientation, movie, self._copies)
+        warnings = tuple(self._defects.warnings(movie)) if self._defects else ()
+        if gain_file:
+            gain, gain_name = fit_gain(gain_file, self.orientation, movie, self._copies)
+            warnings += gain_file.warnings
             if gain.min() == 0:
                 defects = gain == 0 if defects is None else defects | (gain == 0)
-        warnings = (listed.warning,) if listed.warning else ()
         return Calibrated(gain, defects, gain_name, listed.name, self._describe(movie, defects), warnings)
 
     def _describe(self, movie: Movie, defects: np.ndarray | None) -> str:

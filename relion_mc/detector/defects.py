@@ -18,36 +18,22 @@ class ListedDefects:
     Attributes:
         mask: (y, x) contiguous bool map; or None.
         name: The file from which RELION gets them; or empty.
-        warning: Why the defect file is of no use; else empty.
     """
 
     mask: np.ndarray | None
     name: str
-    warning: str
 
 
 def fit_defects(
     listed: DefectFile | None, gain: GainFile | None, orientation: Orientation, movie: Movie, copies: Copies
 ) -> ListedDefects:
-    shape, mask, warning = movie.shape[1:], None, ""
-    if listed:
-        mask = listed.mask(shape, movie.path)
-        warning = "" if mask.any() else _marks_nothing(listed, shape)
+    shape, mask = movie.shape[1:], listed.mask(movie) if listed else None
     if gain and gain.defects:
         unturned = shape[::-1] if orientation.rot % 2 else shape
         in_gain = orientation.apply(draw_rectangles(gain.defects, gain.values.shape, unturned))
         mask = np.ascontiguousarray(in_gain if mask is None else in_gain | mask)
     elif listed and listed.relion_reads:
-        return ListedDefects(mask, listed.path, warning)
+        return ListedDefects(mask, listed.path)
     if mask is None or not mask.any():
-        return ListedDefects(None, "", warning)
-    return ListedDefects(mask, copies.defects(mask), warning)
-
-
-def _marks_nothing(listed: DefectFile, shape: tuple[int, int]) -> str:
-    if not listed.rectangles:
-        return f"{listed.path} lists no defects, so it repairs nothing"
-    return (
-        f"none of the defects in {listed.path} lies inside the {shape[1]} x {shape[0]} frames, so it repairs "
-        "nothing; is it for another camera or binning?"
-    )
+        return ListedDefects(None, "")
+    return ListedDefects(mask, copies.defects(mask))

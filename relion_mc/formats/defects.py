@@ -1,85 +1,130 @@
-"""Lists of bad pixels: RELION's rectangles, SerialEM's keywords and the XML in a Falcon gain.
-
-A rectangle is a row of x, y, width and height, counted from 0.
-"""
+"""Files of bad pixels: maps, RELION's rectangles and SerialEM's lists, and their mask for a movie."""
 
 import os
 import re
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import PurePath
 
 import numpy as np
 
 from relion_mc.errors import InputError
-from relion_mc.formats.images import IMAGE_SUFFIXES, read_image_file
-from relion_mc.formats.limits import MAX_SIDE_PX
+from relion_mc.formats.camera_defects import (
+    SERIALEM_KEYWORDS,
+    Rectangle,
+    SerialEmList,
+    integer_sets,
+    parse_serialem,
+)
+from relion_mc.formats.images import FALCON_SUFFIX, IMAGE_SUFFIXES, read_image_file
+from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.source import PathName, decode_text, read_text_bytes
 
-_INTEGER = re.compile(r"[+-]?[0-9]{1,9}")
+BINNINGS = (1, 2, 4, 8)
+
 _PLAIN_RECTANGLES = re.compile(rb"[0-9 \t\n]*[0-9]\n?")
-_FALCON_ITEM = re.compile(r"<(point|area|col|row)>([^<]*)<")
-_FALCON_VALUES = {"point": (2,), "area": (4,), "col": (1, 2), "row": (1, 2)}
-
-# By SerialEM keyword: the values of one entry. A line may hold several entries.
-_SERIALEM_VALUES = {
-    "camerasizex": 1,
-    "camerasizey": 1,
-    "usablearea": 4,
-    "badcolumns": 1,
-    "badrows": 1,
-    "partialbadcolumn": 4,
-    "partialbadrow": 4,
-    "badpixels": 2,
-    "rotationandflip": 1,
-    "wasscaled": 1,
-    "k2type": 1,
-    "falcontype": 1,
-    "numtoavgsuperres": 1,
-}
-
-Rectangle = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True, eq=False)
-class DefectFile:
+class DefectFile(ABC):
     """The bad pixels that a file names.
 
     Attributes:
         path: The file.
         relion_reads: RELION reads the file as it is, to the same pixels.
-        rectangles: In MRC row order.
-        camera_shape: The (height, width) that the rectangles refer to, if the file gives one.
-        pixels: (y, x) bool, for a map.
     """
 
     path: str
     relion_reads: bool
-    rectangles: tuple[Rectangle, ...] = ()
-    camera_shape: tuple[int, int] | None = None
-    pixels: np.ndarray | None = None
 
-    def mask(self, shape: tuple[int, int], movie_path: str) -> np.ndarray:
-        """The bad pixels of a movie's frames: (y, x) bool."""
-        if self.pixels is not None:
-            if self.pixels.shape != shape:
-                raise self._wrong_size(self.pixels.shape, shape, movie_path)
-            return self.pixels
-        camera = self.camera_shape or shape
-        if not is_rescaling(camera, shape):
-            raise self._wrong_size(camera, shape, movie_path)
-        return draw_rectangles(self.rectangles, camera, shape)
+    @abstractmethod
+    def mask(self, movie: Movie) -> np.ndarray:
+        """The bad pixels of a movie's frames: (y, x) bool. InputError if the file is for another size."""
 
-    def _wrong_size(self, own: tuple[int, ...], shape: tuple[int, int], movie_path: str) -> InputError:
-        return InputError(
-            f"{self.path}: expected defects for the {shape[1]} x {shape[0]} frames of {movie_path}, "
-            f"found {own[1]} x {own[0]}"
-        )
+    def warnings(self, movie: Movie) -> list[str]:
+        """Why the file may not be what was meant for this movie."""
+        share = np.count_nonzero(self.mask(movie)) / (movie.shape[1] * movie.shape[2])
+        if share == 0:
+            return [f"{self.path} lists no defects inside {_frames_of(movie)}, so it repairs nothing"]
+        if share > 0.5:
+            return [f"{self.path} marks {share:.0%} of {_frames_of(movie)} as bad"]
+        return []
+
+    def _wrong_size(self, own: tuple[int, ...], movie: Movie) -> InputError:
+        return InputError(f"{self.path}: expected defects for {_frames_of(movie)}, found {own[1]} x {own[0]}")
+
+
+@dataclass(frozen=True, eq=False)
+class _Map(DefectFile):
+    pixels: np.ndarray
+
+    def mask(self, movie: Movie) -> np.ndarray:
+        if self.pixels.shape != movie.shape[1:]:
+            raise self._wrong_size(self.pixels.shape, movie)
+        return self.pixels
+
+
+@dataclass(frozen=True, eq=False)
+class _Rectangles(DefectFile):
+    rectangles: tuple[Rectangle, ...]
+
+    def mask(self, movie: Movie) -> np.ndarray:
+        return draw_rectangles(self.rectangles, movie.shape[1:], movie.shape[1:])
+
+    def warnings(self, movie: Movie) -> list[str]:
+        _, height, width = movie.shape
+        outside = sum(x >= width or y >= height for x, y, _, _ in self.rectangles)
+        if 2 * outside <= len(self.rectangles):
+            return super().warnings(movie)
+        return [
+            f"only {len(self.rectangles) - outside} of the {len(self.rectangles)} rectangles in {self.path} "
+            f"lie inside {_frames_of(movie)}; is it for another camera or binning?"
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class _SerialEm(DefectFile):
+    """Frames that are neither the whole camera nor a binning of it are a sub-area about its centre."""
+
+    listed: SerialEmList
+
+    def mask(self, movie: Movie) -> np.ndarray:
+        camera, area = self.listed.camera_shape, self._area(movie)
+        top, left = (camera[0] - area[0]) // 2, (camera[1] - area[1]) // 2
+        moved = tuple((x - left, y - top, width, height) for x, y, width, height in self.listed.rectangles)
+        top_first = draw_rectangles(moved, area, movie.shape[1:])
+        return top_first if movie.is_eer else np.ascontiguousarray(top_first[::-1])
+
+    def warnings(self, movie: Movie) -> list[str]:
+        camera, area = self.listed.camera_shape, self._area(movie)
+        if area == camera:
+            return super().warnings(movie) if self.listed.rectangles else []
+        return [
+            f"{self.path} is for a camera of {camera[1]} x {camera[0]} pixels; "
+            f"{_frames_of(movie)} are taken to be its central {area[1]} x {area[0]}"
+        ]
+
+    def _area(self, movie: Movie) -> tuple[int, int]:
+        """The (height, width) of the camera that the frames cover, at the largest binning that fits."""
+        camera, (_, height, width) = self.listed.camera_shape, movie.shape
+        if is_rescaling(camera, (height, width)):
+            return camera
+        fitting = [
+            factor for factor in BINNINGS if factor * height <= camera[0] and factor * width <= camera[1]
+        ]
+        if not fitting or is_rescaling(camera, (width, height)):
+            raise self._wrong_size(camera, movie)
+        return max(fitting) * height, max(fitting) * width
+
+
+def _frames_of(movie: Movie) -> str:
+    return f"the {movie.shape[2]} x {movie.shape[1]} frames of {movie.path}"
 
 
 def is_rescaling(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
     """Whether two (height, width) are the same grid, up to binning by 2, 4 or 8."""
     small, large = sorted((first, second))
-    return any((small[0] * factor, small[1] * factor) == large for factor in (1, 2, 4, 8))
+    return any((small[0] * factor, small[1] * factor) == large for factor in BINNINGS)
 
 
 def draw_rectangles(
@@ -112,75 +157,22 @@ def read_defects(path: PathName) -> DefectFile:
     name, suffix = os.fspath(path), PurePath(path).suffix
     if suffix.lower() in IMAGE_SUFFIXES:
         image = read_image_file(path)
-        plain = image.relion_reads and suffix != ".gain"
-        return DefectFile(name, plain, pixels=np.ascontiguousarray(image.pixels != 0))
+        plain = image.relion_reads and suffix != FALCON_SUFFIX
+        return _Map(name, plain, np.ascontiguousarray(image.pixels != 0))
     data = read_text_bytes(path)
-    words = [
-        (f"{name}, line {number}", line.partition("#")[0].split())
+    lines = [
+        (f"{name}, line {number}", words)
         for number, line in enumerate(decode_text(data, path).split("\n"), 1)
+        if (words := line.partition("#")[0].split())
     ]
-    lines = [(where, line) for where, line in words if line]
-    if lines and lines[0][1][0].lower() in _SERIALEM_VALUES:
-        return _parse_serialem(name, lines)
-    rectangles = tuple(rectangle for where, line in lines for rectangle in _parse_rectangles(where, line))
-    return DefectFile(name, suffix == ".txt" and bool(_PLAIN_RECTANGLES.fullmatch(data)), rectangles)
-
-
-def _entries(where: str, words: list[str], size: int, expected: str) -> list[list[int]]:
-    if len(words) % size or not all(map(_INTEGER.fullmatch, words)):
-        raise InputError(f"{where}: expected {expected}, found {' '.join(words)[:60]!r}")
-    return [list(map(int, words[start : start + size])) for start in range(0, len(words), size)]
+    if lines and lines[0][1][0].lower() in SERIALEM_KEYWORDS:
+        return _SerialEm(name, False, parse_serialem(name, lines))
+    rectangles = tuple(rectangle for where, words in lines for rectangle in _parse_rectangles(where, words))
+    return _Rectangles(name, suffix == ".txt" and bool(_PLAIN_RECTANGLES.fullmatch(data)), rectangles)
 
 
 def _parse_rectangles(where: str, words: list[str]) -> list[Rectangle]:
-    entries = _entries(where, words, 4, "four integers, x y width height")
+    entries = integer_sets(where, words, 4, "four integers, x y width height")
     if any(min(entry[2:]) < 0 for entry in entries):
         raise InputError(f"{where}: expected a width and height of 0 or more, found {' '.join(words)[:60]!r}")
     return [(x, y, width, height) for x, y, width, height in entries]
-
-
-def _parse_serialem(path: str, lines: list[tuple[str, list[str]]]) -> DefectFile:
-    """SerialEM counts rows from the top and includes both ends of a range.
-
-    RotationAndFlip and WasScaled tell what has been done to the list already, to match the saved frames.
-    """
-    found: dict[str, list[list[int]]] = {keyword: [] for keyword in _SERIALEM_VALUES}
-    for where, (keyword, *words) in lines:
-        size = _SERIALEM_VALUES.get(keyword.lower())
-        if size is None:
-            raise InputError(
-                f"{where}: expected a keyword of SerialEM's defect lists, found {keyword[:60]!r}"
-            )
-        found[keyword.lower()] += _entries(where, words, size, f"integers in sets of {size} after {keyword}")
-    width, height = (found[key][-1][0] if found[key] else 0 for key in ("camerasizex", "camerasizey"))
-    if min(width, height) < 1:
-        raise InputError(f"{path}: expected CameraSizeX and CameraSizeY, found {width} x {height}")
-    from_top = [(x, 0, 1, height) for (x,) in found["badcolumns"]]
-    from_top += [(0, y, width, 1) for (y,) in found["badrows"]]
-    from_top += [(x, y, 1, 1) for x, y in found["badpixels"]]
-    from_top += [(x, first, count, last + 1 - first) for x, count, first, last in found["partialbadcolumn"]]
-    from_top += [(first, y, last + 1 - first, count) for y, count, first, last in found["partialbadrow"]]
-    for top, left, bottom, right in found["usablearea"]:
-        bottom, right = bottom or height, right or width
-        from_top += [(0, 0, width, top), (0, bottom + 1, width, height)]
-        from_top += [(0, 0, left, height), (right + 1, 0, width, height)]
-    rectangles = tuple((x, height - y - h, w, h) for x, y, w, h in from_top if min(w, h) > 0)
-    return DefectFile(path, False, rectangles, (height, width))
-
-
-def parse_falcon_defects(xml: str, path: str) -> tuple[Rectangle, ...]:
-    """Rectangles on the gain's own stored grid. Ranges include both ends."""
-    rectangles = []
-    for kind, text in _FALCON_ITEM.findall(xml):
-        words = text.replace(",", " ").replace("-", " ").split()
-        size = len(words) if len(words) in _FALCON_VALUES[kind] else len(words) + 1
-        entries = _entries(path, words or [""], size, f"the coordinates of a defect {kind}")
-        values = entries[0]
-        if kind in ("point", "area"):
-            left, top, right, bottom = values[0], values[1], values[-2], values[-1]
-        elif kind == "col":
-            left, top, right, bottom = values[0], 0, values[-1], MAX_SIDE_PX
-        else:
-            left, top, right, bottom = 0, values[0], MAX_SIDE_PX, values[-1]
-        rectangles.append((left, top, right + 1 - left, bottom + 1 - top))
-    return tuple(rectangles)

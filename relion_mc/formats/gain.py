@@ -1,14 +1,15 @@
 """Gain references, and what their values mean for each kind of movie."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 import numpy as np
 
 from relion_mc.errors import InputError
-from relion_mc.formats.defects import Rectangle, parse_falcon_defects
+from relion_mc.formats.camera_defects import Rectangle, parse_falcon
 from relion_mc.formats.images import FALCON_SUFFIX, read_image_file
+from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.source import PathName
 
 
@@ -22,6 +23,7 @@ class GainFile:
         is_falcon: The file is a .gain.
         relion_reads: RELION reads the same values from it.
         defects: What a Falcon gain lists, on the grid of `values`.
+        warnings: Faults of the file that were tolerated.
     """
 
     path: str
@@ -29,6 +31,14 @@ class GainFile:
     is_falcon: bool
     relion_reads: bool
     defects: tuple[Rectangle, ...]
+    warnings: tuple[str, ...] = ()
+
+    def for_movie(self, movie: Movie) -> "GainFile":
+        """A .gain is stored in the row order of its movies' files, so it is flipped if they are."""
+        if not (self.is_falcon and movie.rows_flipped):
+            return self
+        defects = _flipped(self.defects, len(self.values))
+        return replace(self, values=self.values[::-1], defects=defects, relion_reads=False)
 
     def is_sensitivity(self, eer: bool) -> bool:
         """RELION divides EER movies by any gain but a .gain, and multiplies in every other case."""
@@ -49,8 +59,19 @@ def read_gain(path: PathName) -> GainFile:
     if highest == 0:
         raise InputError(f"{name}: expected a gain with positive values, found none")
     is_falcon = PurePath(name).suffix.lower() == FALCON_SUFFIX
-    defects = parse_falcon_defects(image.defect_xml, name)
-    return GainFile(name, values, is_falcon, image.relion_reads and sound, defects)
+    defects, skipped = parse_falcon(image.defect_xml)
+    if not is_falcon:
+        defects = _flipped(defects, len(values))
+    warnings = []
+    if skipped:
+        warnings.append(
+            f"{name}: skipped {len(skipped)} of its listed defects as malformed, first {skipped[0]}"
+        )
+    return GainFile(name, values, is_falcon, image.relion_reads and sound, defects, tuple(warnings))
+
+
+def _flipped(rectangles: tuple[Rectangle, ...], rows: int) -> tuple[Rectangle, ...]:
+    return tuple((x, rows - y - height, width, height) for x, y, width, height in rectangles)
 
 
 def reciprocal(values: np.ndarray) -> np.ndarray:

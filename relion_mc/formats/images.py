@@ -27,7 +27,7 @@ class ImageFile:
     Attributes:
         pixels: (y, x) in MRC row order, of the file's own type.
         relion_reads: RELION 3.1 and later can read this encoding under this name.
-        defect_xml: A Falcon gain's list of defects, or nothing.
+        defect_xml: A Falcon gain's list of defects, in stored row order; or nothing.
     """
 
     pixels: np.ndarray
@@ -72,6 +72,6 @@ def _read_tiff(source: Source, flip_rows: bool) -> ImageFile:
         page = file.pages.first
         pixels = tiff.decode_page(source, page, threads=None)
         plain = len(file.pages) == 1 and not tiff.relion_obstacle(page)
-        if flip_rows:
-            return ImageFile(pixels[::-1], plain)
-        return ImageFile(pixels, plain, tiff.text_tag(page, _FALCON_DEFECTS_TAG))
+        return ImageFile(
+            pixels[::-1] if flip_rows else pixels, plain, tiff.text_tag(page, _FALCON_DEFECTS_TAG)
+        )

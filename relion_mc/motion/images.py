@@ -32,9 +32,11 @@ def fetch_image(
     dtype: npt.DTypeLike,
     pixel_size_angstrom: float,
 ) -> Image:
-    """A window of a device image, with its statistics."""
+    """A window of a device image, with its statistics. It stays float32 if float16 would clip it."""
     window, by_row = backend.cut_image(image, corner, shape, dtype)
     data, rows = backend.download(window), backend.download(by_row)
+    if data.dtype == np.float16 and np.abs(rows[:, :2]).max() >= np.finfo(np.float16).max:
+        return fetch_image(backend, image, corner, shape, np.float32, pixel_size_angstrom)
     mean, squares = rows[:, 2:].sum(axis=0) / data.size
     deviation = math.sqrt(max(squares - mean**2, 0.0))
     return Image(

@@ -179,7 +179,8 @@ def test_rectangles(name, text, recorded, project):
         ("1 2 -3 4\n", "line 1: expected a width and height of 0 or more"),
         ("BadColumns 4\n", "expected CameraSizeX"),
         (SERIALEM + "BadThings 1\n", "line 12: expected a keyword"),
-        (SERIALEM.replace("X 32", "X 40"), "32 x 24 frames .* found 40 x 24"),
+        (SERIALEM.replace("X 32", "X 30"), "32 x 24 frames .* found 30 x 24"),
+        ("CameraSizeX 48\nCameraSizeY 64\n", "32 x 24 frames .* found 48 x 64"),
     ],
 )
 def test_bad_defect_lists(text, message, project):
@@ -192,7 +193,7 @@ def test_a_serialem_list_counts_rows_from_the_top_and_follows_binning(project):
     (project / "d.txt").write_text(SERIALEM)
     top_first = np.zeros((24, 32), bool)
     top_first[0] = top_first[:, 31] = top_first[3:6, 4:6] = top_first[8, 10:13] = True
-    top_first[2, 20] = top_first[3, 21] = top_first[:, 25:27] = top_first[15] = True
+    top_first[2:4, 20:22] = top_first[3:5, 21:23] = top_first[:, 25:27] = top_first[15] = True
     np.testing.assert_array_equal(calibrate(movie_of(24, 32), defects="d.txt").defects, top_first[::-1])
     binned = top_first[::-1].reshape(12, 2, 16, 2).any(axis=(1, 3))
     np.testing.assert_array_equal(calibrate(movie_of(12, 16), defects="d.txt").defects, binned)
@@ -213,4 +214,4 @@ def test_maps_are_oriented_by_their_own_format():
 def test_any_map_can_be_written_as_rectangles(density, project):
     mask = np.random.default_rng(0).random((19, 23)) < density
     (project / "d.txt").write_text(format_rectangles(mask))
-    np.testing.assert_array_equal(read_defects("d.txt").mask(mask.shape, ""), mask)
+    np.testing.assert_array_equal(read_defects("d.txt").mask(movie_of(19, 23)), mask)

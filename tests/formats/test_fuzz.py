@@ -6,12 +6,14 @@ RELION_MC_FUZZ_ROUNDS sets the number of mutations of each file, for a longer ru
 import os
 import warnings
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from relion_mc.errors import InputError
-from relion_mc.formats.defects import draw_rectangles, parse_falcon_defects, read_defects
+from relion_mc.formats.camera_defects import parse_falcon
+from relion_mc.formats.defects import draw_rectangles, read_defects
 from relion_mc.formats.gain import read_gain
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.relion.record import accumulated_motion, read_record, read_summary, write_record
@@ -21,6 +23,7 @@ from tests.formats.gains import FALCON_XML, SERIALEM, write_dm4, write_falcon_ga
 from tests.formats.test_record import full_record
 from tests.formats.test_star import CLEAN
 
+MOVIE = SimpleNamespace(shape=(1, 24, 32), path="a.tif", is_eer=False)
 ROUNDS = int(os.environ.get("RELION_MC_FUZZ_ROUNDS", 100))
 BINARY = [b"\0", b"\1", b"\xff", b"\x80", bytes(4), b"\xff" * 4, b"\xff" * 8, b"\xff\xff\xff\x7f"]
 TEXT = [
@@ -88,11 +91,11 @@ def test_gains(name, write, tmp_path, fuzz):
     ("text", "read"),
     [
         (CLEAN, read_star),
-        (SERIALEM, lambda path: read_defects(path).mask((24, 32), "")),
-        ("1 2 3 4\n# note\n5 6 7 8\n", lambda path: read_defects(path).mask((24, 32), "")),
+        (SERIALEM, lambda path: read_defects(path).mask(MOVIE)),
+        ("1 2 3 4\n# note\n5 6 7 8\n", lambda path: read_defects(path).mask(MOVIE)),
         (
             FALCON_XML,
-            lambda p: draw_rectangles(parse_falcon_defects(p.read_text("latin-1"), ""), (8, 8), (8, 8)),
+            lambda p: draw_rectangles(parse_falcon(p.read_text("latin-1"))[0], (8, 8), (8, 8)),
         ),
     ],
     ids=["star", "serialem", "rectangles", "falcon"],

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tifffile
 
+import relion_mc
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.images import read_image_file
@@ -107,3 +108,12 @@ def test_the_extended_header_of_a_real_epu_file(tmp_path):
     (record,) = found.fei
     assert (record["HT"], record["Dose"]) == pytest.approx((300e3, 41.171e20), rel=1e-4)
     assert found.pixel_size_angstrom == pytest.approx(0.66655, rel=1e-4)
+
+
+def test_a_sum_that_float16_would_clip_stays_float32():
+    frames = np.full((4, 32, 32), 10_000, np.uint16)
+    settings = relion_mc.Settings(pixel_size_angstrom=1, float16=True, even_odd=True)
+    assert relion_mc.correct(frames, settings, device="cpu").micrograph.data.dtype == np.float16
+    result = relion_mc.correct(2 * frames, settings, device="cpu")
+    assert (result.micrograph.data.dtype, result.even.data.dtype) == (np.float32, np.float16)
+    np.testing.assert_allclose(result.micrograph.data, 80_000, rtol=1e-5)

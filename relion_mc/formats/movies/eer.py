@@ -35,8 +35,6 @@ class EerMovie(Movie):
         upsampling: RELION's --eer_upsampling.
     """
 
-    is_eer = True
-
     def __init__(self, path: str, grouping: int, upsampling: int) -> None:
         _check_settings(grouping, upsampling)
         self.grouping, self.upsampling = grouping, upsampling
@@ -61,6 +59,7 @@ class EerMovie(Movie):
         dtype = np.dtype(np.uint8 if most_counts <= 255 else np.uint16)
         super().__init__(path, (len(pages) // grouping, rendered, rendered), dtype)
         check_movie_size(path, self.shape, dtype.itemsize)
+        self.is_eer = True
         self.raw_frames = len(pages)
         self.notes = [f"{len(pages)} raw frames give {self.shape[0]} fractions of {grouping}.", *notes]
         if pages != directories.pages:

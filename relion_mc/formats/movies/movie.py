@@ -22,13 +22,12 @@ class Movie(ABC):
         polishing_obstacle: Why RELION's polishing would refuse or misread this file; else empty.
     """
 
-    is_eer = False
-    rows_flipped = False
-
     def __init__(self, path: str, shape: tuple[int, int, int], dtype: np.dtype) -> None:
         self.path = path
         self.shape = shape
         self.dtype = dtype
+        self.is_eer = False
+        self.rows_flipped = False
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.polishing_obstacle = ""

@@ -27,8 +27,6 @@ _MAX_EXPANSION = {"raw": 1, "lzw": 4096, "deflate": 1032}
 class TiffMovie(Movie):
     """The first stored row is the last row of the frame."""
 
-    rows_flipped = True
-
     def __init__(self, path: str) -> None:
         with open_source(path) as source:
             directories = Directories(source)
@@ -56,6 +54,7 @@ class TiffMovie(Movie):
             obstacle = "TIFF with a thumbnail"
         super().__init__(path, (len(pages), height, width), dtype)
         check_movie_size(path, self.shape, dtype.itemsize)
+        self.rows_flipped = True
         self._strips, self.notes, self.polishing_obstacle = strips, notes, obstacle
 
     def read(self, frames: range, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
