@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from relion_mc.formats.atomic import write_text
 from relion_mc.timing.bottleneck import describe_bound, measure_loads
-from relion_mc.timing.timers import Timings, kind_keys
+from relion_mc.timing.timers import Timings
 from relion_mc.timing.trace import format_trace
 
 JSON_NAME = "timing.json"
@@ -65,10 +65,10 @@ def write_reports(exports: Sequence[Timings], output_dir: str | Path, wall_s: fl
         "loads": [vars(load) for load in loads],
         **summary,
         "ranks": [{"rank": timings.rank, **_summarise([timings])} for timings in exports],
+        "movies": [movie for timings in exports for movie in _summarise_movies(timings)],
     }
-    movies = ", ".join(movie for timings in exports for movie in _movies(timings))
     json_path, trace_path = Path(output_dir, JSON_NAME), Path(output_dir, TRACE_NAME)
-    write_text(json_path, f'{json.dumps(document)[:-1]}, "movies": [{movies}]}}\n')
+    write_text(json_path, json.dumps(document) + "\n")
     write_text(trace_path, format_trace(exports))
     totals = [*summary["stages"].items(), *summary["waiting"].items()]
     return "\n".join(
@@ -82,6 +82,7 @@ def write_reports(exports: Sequence[Timings], output_dir: str | Path, wall_s: fl
 
 
 def _line(label: str, seconds: float, calls: float) -> str:
+    """One line in RELION's format, which cuts the total to whole milliseconds."""
     microseconds = round(max(seconds, 0) * 1e6)
     total = f"{microseconds // 1000 / 1000:.3f}".rstrip("0").rstrip(".")
     return f"{label:<{LABEL_WIDTH}}: {total} sec ({int(microseconds / calls)} microsec/operation)"
@@ -97,43 +98,42 @@ def _place(label: str) -> tuple[int, bool]:
     return len(RELION_LABELS) + len(OWN_LABELS), False
 
 
-def _add(summary: dict[str, Totals], spans: np.ndarray, labels: Sequence[str]) -> None:
-    key = kind_keys(spans)
-    calls, seconds, nbytes = (np.bincount(key, w).tolist() for w in (None, spans["seconds"], spans["nbytes"]))
-    for index in np.flatnonzero(calls).tolist():
-        totals = summary["waiting" if index % 2 else "stages"]
-        total = totals.setdefault(labels[index // 2], {"calls": 0, "seconds": 0.0, "bytes": 0})
-        total["calls"] += calls[index]
-        total["seconds"] = round(total["seconds"] + seconds[index], 9)
-        total["bytes"] += int(nbytes[index])
+def _totals(spans: np.ndarray) -> Iterator[tuple[int, str, int, dict[str, float]]]:
+    """For each movie, kind ("stages" or "waiting") and label among the spans: those three, and the total."""
+    shape = (int(spans["movie"].max(initial=0)) + 1, 2, int(spans["label"].max(initial=0)) + 1)
+    keys = np.ravel_multi_index((spans["movie"], spans["waiting"], spans["label"]), shape)
+    keys, place, calls = np.unique(keys, return_inverse=True, return_counts=True)
+    seconds = np.bincount(place, spans["seconds"]).round(9)
+    nbytes = np.bincount(place, spans["nbytes"]).astype(np.int64)
+    columns = [column.tolist() for column in (*np.unravel_index(keys, shape), calls, seconds, nbytes)]
+    for movie, is_wait, label, count, total_s, moved in zip(*columns, strict=True):
+        yield (
+            movie,
+            "waiting" if is_wait else "stages",
+            label,
+            {"calls": count, "seconds": total_s, "bytes": moved},
+        )
 
 
 def _summarise(exports: Sequence[Timings]) -> dict[str, Totals]:
+    """The totals of each stage and wait, over all movies of these ranks."""
     summary: dict[str, Totals] = {"stages": {}, "waiting": {}}
     for timings in exports:
-        _add(summary, timings.spans, timings.labels)
+        as_one_movie = timings.spans.copy()
+        as_one_movie["movie"] = 0
+        for _, kind, label, part in _totals(as_one_movie):
+            total = summary[kind].setdefault(timings.labels[label], dict.fromkeys(part, 0))
+            for key, value in part.items():
+                total[key] = round(total[key] + value, 9)
     summary["stages"] = dict(sorted(summary["stages"].items(), key=lambda item: _place(item[0])))
     return summary
 
 
-def _movies(timings: Timings) -> Iterator[str]:
-    """Each movie's totals as JSON, spelt out here since json.dumps would take 0.5 % of a GPU job's time."""
-    spans, labels = timings.spans, [json.dumps(label) for label in timings.labels]
-    # Sorted keys run through each movie's stages, and then its waits.
-    keys = (2 * spans["movie"].astype(int) + spans["waiting"]) * len(labels) + spans["label"]
-    keys, place, calls = np.unique(keys, return_inverse=True, return_counts=True)
-    nanoseconds = np.rint(1e9 * np.bincount(place, spans["seconds"]))
-    nbytes = np.bincount(place, spans["nbytes"])
-    columns = np.array([keys % max(len(labels), 1), calls, nanoseconds, nbytes], np.int64).tolist()
-    totals = [
-        f'{labels[label]}: {{"calls": {count}, "seconds": {total_ns}e-9, "bytes": {moved}}}'
-        for label, count, total_ns, moved in zip(*columns, strict=True)
+def _summarise_movies(timings: Timings) -> list[dict[str, Any]]:
+    """The totals of each of a rank's movies."""
+    movies: list[dict[str, Any]] = [
+        {"name": name, "rank": timings.rank, "stages": {}, "waiting": {}} for name in timings.movies
     ]
-    bounds = np.searchsorted(keys, np.arange(2 * len(timings.movies) + 1) * len(labels)).tolist()
-    parts = [", ".join(totals[start:stop]) for start, stop in pairwise(bounds)]
-    for name, stages, waiting in zip(timings.movies, parts[::2], parts[1::2], strict=True):
-        if name:
-            yield (
-                f'{{"name": {json.dumps(name)}, "rank": {timings.rank}, '
-                f'"stages": {{{stages}}}, "waiting": {{{waiting}}}}}'
-            )
+    for movie, kind, label, total in _totals(timings.spans):
+        movies[movie][kind][timings.labels[label]] = total
+    return [movie for movie in movies if movie["name"]]

@@ -78,11 +78,6 @@ class Timings:
     workers: tuple[Worker, ...]
 
 
-def kind_keys(spans: np.ndarray) -> np.ndarray:
-    """Twice each span's label, and one more for a wait."""
-    return 2 * spans["label"].astype(int) + spans["waiting"]
-
-
 class _Numbering(dict[Any, int]):
     """Numbers keys in the order in which they are first looked up."""
 
@@ -146,6 +141,8 @@ _DISABLED = MovieTimer()
 
 
 class _HostTimer(MovieTimer):
+    """Times host threads by the wall clock."""
+
     def __init__(self, timers: Timers, movie: str) -> None:
         self.timers, self.movie = timers, movie
 
@@ -158,6 +155,8 @@ class _HostTimer(MovieTimer):
 
 @dataclass(slots=True)
 class _HostSpan:
+    """One stage or wait, which is recorded for the thread that leaves it."""
+
     timer: _HostTimer
     label: str
     waiting: bool
@@ -176,7 +175,7 @@ class _LaneTimer(MovieTimer):
     """Times a GPU lane's stages without ever waiting for it.
 
     A stage begins or ends once both the host and the work queued so far have got there. So only new work
-    needs an event. To spare an object a stage, the timer is its own context manager.
+    needs an event. The timer is its own context manager, which saves making an object for each stage.
     """
 
     def __init__(self, timers: Timers, movie: str, clock: Clock) -> None:
@@ -208,7 +207,8 @@ class _LaneTimer(MovieTimer):
         if not self._marked_s:
             return
         events_s = self._clock.read_marks()
-        # No event completes before it is queued, so the promptest one ties the two clocks together.
+        # Put the events on the host's clock. None completes before it is queued, so the promptest one
+        # gives the offset.
         offset_s = max(map(operator.sub, self._marked_s, events_s))
         begun, spans = [], []
         for stage, host_s, event in self._moments:
