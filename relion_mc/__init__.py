@@ -11,7 +11,7 @@ from relion_mc.errors import DeviceError, InputError, RelionMcError
 from relion_mc.version import __version__
 
 if TYPE_CHECKING:
-    from relion_mc.api import correct, read_motion, read_movie
+    from relion_mc.api import Corrector, apply_motion, correct, read_gain, read_motion, read_movie
     from relion_mc.job.run import run_job
     from relion_mc.job.settings import JobSettings, JobSummary
     from relion_mc.motion.model import Motion
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Correction",
+    "Corrector",
     "DeviceError",
     "Image",
     "InputError",
@@ -30,14 +31,16 @@ __all__ = [
     "RelionMcError",
     "Settings",
     "__version__",
+    "apply_motion",
     "correct",
+    "read_gain",
     "read_motion",
     "read_movie",
     "run_job",
 ]
 
 _MODULES = {
-    "api": ("correct", "read_motion", "read_movie"),
+    "api": ("Corrector", "apply_motion", "correct", "read_gain", "read_motion", "read_movie"),
     "job.run": ("run_job",),
     "job.settings": ("JobSettings", "JobSummary"),
     "motion.model": ("Motion",),

@@ -172,7 +172,9 @@ def _aligned_stack(
             backend.warp(part, frames.gain, *shifts, ones, canvas.margin, section, not opens)
         if closes:
             image = _binned(backend, section[0], canvas, timer)
-            stack[index] = _downloaded(backend, image, canvas, settings, timer).data
+            data = _downloaded(backend, image, canvas, settings, timer).data
+            stack = stack.astype(np.promote_types(stack.dtype, data.dtype), copy=False)  # If float16 clips.
+            stack[index] = data
     return stack
 
 

@@ -1,0 +1,239 @@
+"""Correcting single movies from Python, on the engine that a job uses."""
+
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from relion_mc.api.arguments import (
+    as_array,
+    as_host_array,
+    choose_devices,
+    is_path,
+    parse_device,
+    thread_count,
+    warn_caller,
+)
+from relion_mc.api.readers import open_named_movie, read_motion
+from relion_mc.api.references import References
+from relion_mc.conversion import convert
+from relion_mc.device.select import Devices
+from relion_mc.engine.array_movie import ArrayMovie
+from relion_mc.engine.guards import check_finite, guarded
+from relion_mc.engine.opening import open_engine
+from relion_mc.engine.task import MovieTask
+from relion_mc.errors import InputError
+from relion_mc.formats.movies.movie import Movie
+from relion_mc.motion.model import Motion
+from relion_mc.motion.polynomial import as_field
+from relion_mc.motion.result import Correction
+from relion_mc.motion.settings import Settings
+from relion_mc.timing.interface import NoTimer
+
+# The kernels count shifts in 256ths of a pixel, in 32 bits.
+LARGEST_SHIFT_PX = 100_000
+
+
+class _OpenDevice:
+    """An engine that corrects one movie at a time.
+
+    A GPU is driven from a thread of its own, which leaves the caller's current GPU and stream as they are.
+    """
+
+    def __init__(self, devices: Devices, threads: int) -> None:
+        self.devices = devices
+        self._thread = ThreadPoolExecutor(1, "relion_mc") if devices.is_gpu else None
+        self._engine = self._call(open_engine, devices, threads)
+        self._libraries = ThreadpoolController()
+
+    def _call(self, function: Any, *arguments: object) -> Any:
+        return self._thread.submit(function, *arguments).result() if self._thread else function(*arguments)
+
+    def correct(self, task: MovieTask) -> Correction:
+        return self._call(self._correct, task)
+
+    def _correct(self, task: MovieTask) -> Correction:
+        with self._libraries.limit(limits=1, user_api="blas"), guarded():
+            loaded = self._engine.load(task, NoTimer())
+            correction = self._engine.compute(0, loaded, lambda _: nullcontext(NoTimer()))
+        check_finite(correction)
+        return correction
+
+    def close(self, wait: bool = True) -> None:
+        if self._thread:
+            self._thread.submit(self._engine.close)
+            self._thread.shutdown(wait)
+        else:
+            self._engine.close()
+
+
+class Corrector:
+    """Corrects movie after movie, keeping its device, plans, memory and gain between them.
+
+    It gives its device back when it is closed, leaves a `with` block or is dropped. Threads may share it,
+    and take turns.
+
+    Args:
+        settings: How to correct.
+        gain: (y, x) multiplier of each frame, or a gain file. Where it is not positive, a pixel is a defect.
+        defects: (y, x) map, non-zero at known bad pixels, or a defect file.
+        device: "cpu", "gpu", "gpu:N", or "auto" for a GPU if one is usable. With no number, the GPU is the
+            one that holds the first movie, or else the first.
+        threads: CPU threads; by default, all cores.
+        eer_grouping: Raw frames in a fraction, for EER movies given by their paths.
+        eer_upsampling: Their rendering grid: 1, 2 or 3 for 1, 2 or 4 times the detector's side, -1 for half.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        gain: Any = None,
+        defects: Any = None,
+        device: str = "auto",
+        threads: int | None = None,
+        eer_grouping: int = 40,
+        eer_upsampling: int = 1,
+    ) -> None:
+        self.settings: Settings = convert("settings", settings, Settings)
+        parse_device(device)
+        self._device_name, self._threads = device, thread_count(threads)
+        self._eer_rendering = eer_grouping, eer_upsampling
+        self._references = References(gain, defects)
+        self._device: _OpenDevice | None = None
+        self._turn = threading.Lock()
+
+    def correct(self, frames: Any, settings: Settings | None = None) -> Correction:
+        """Correct one movie. The frames are left as they are, and the result's arrays are NumPy's.
+
+        Args:
+            frames: (frame, y, x) array of NumPy, CuPy, PyTorch or any library with DLPack; or a movie file.
+            settings: Replaces the corrector's settings for this movie.
+        """
+        settings = self.settings if settings is None else convert("settings", settings, Settings)
+        return self._run(self._open(frames), settings, None)
+
+    def apply_motion(self, frames: Any, motion: Any) -> np.ndarray:
+        """As `relion_mc.apply_motion`, with the binning and the magnification of the settings."""
+        movie = self._open(frames)
+        settings = replace(
+            self.settings,
+            stack_group_frames=self.settings.stack_group_frames or 1,
+            max_iterations=0,
+            dose_weighting=False,
+            even_odd=False,
+            partial_sums=(),
+            spectrum_group_frames=0,
+        )
+        stack = self._run(movie, settings, _fitting_motion(motion, movie)).stack
+        assert stack is not None
+        return stack
+
+    def close(self) -> None:
+        """Give the device and its memory back. Another call takes them anew."""
+        with self._turn:
+            if self._device is not None:
+                self._on_drop.detach()
+                self._device.close()
+                self._device = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        place = "no device yet" if self._device is None else self._device.devices.description
+        return f"<Corrector on {place}, {self.settings!r}>"
+
+    def _open(self, frames: Any) -> Movie:
+        if is_path(frames):
+            return open_named_movie("frames", frames, *self._eer_rendering)
+        return ArrayMovie(as_array("frames", frames, ("frame", "y", "x")))
+
+    def _run(self, movie: Movie, settings: Settings, motion: Motion | None) -> Correction:
+        with self._turn:
+            gain, defects = self._references.for_movie(movie)
+            task = MovieTask(movie, range(movie.shape[0]), settings, gain, defects, motion=motion)
+            correction = self._device_for(movie).correct(task)
+        warn_caller(movie.warnings)
+        return correction
+
+    def _device_for(self, movie: Movie) -> _OpenDevice:
+        holder = movie.gpu_id if isinstance(movie, ArrayMovie) else None
+        if self._device is None:
+            self._device = _OpenDevice(
+                choose_devices(self._device_name, self._threads, holder), self._threads
+            )
+            self._on_drop = weakref.finalize(self, self._device.close, wait=False)
+            self._on_drop.atexit = False
+        devices = self._device.devices
+        if devices.is_gpu and holder is not None and holder not in devices.gpu_ids:
+            raise InputError(f"frames: expected an array on {devices.description}, found one on GPU {holder}")
+        return self._device
+
+
+def _fitting_motion(given: Any, movie: Movie) -> Motion:
+    """The motion in whichever form it was given, checked against the movie."""
+    if is_path(given):
+        motion = read_motion(given)
+    elif isinstance(given, Motion | Correction):
+        motion = given if isinstance(given, Motion) else given.motion
+    else:
+        motion = Motion(movie.shape[1:], as_host_array("motion", given, ("frame", "xy")).astype(float))
+    count, height, width = movie.shape
+    if tuple(motion.frame_shape) != (height, width):
+        raise InputError(
+            f"motion: expected that of frames of {width} x {height}, "
+            f"found that of {motion.frame_shape[1]} x {motion.frame_shape[0]}"
+        )
+    if motion.global_px.shape != (count, 2):
+        raise InputError(
+            f"motion: expected (x, y) shifts for {count} frames, found the shape {motion.global_px.shape}. "
+            "A stored motion covers only the frames that were used: pass those alone"
+        )
+    local_px = np.abs(as_field(motion)).max()
+    if not (np.abs(motion.global_px).max() < LARGEST_SHIFT_PX and local_px < max(height, width)):
+        raise InputError(
+            "motion: expected finite shifts, the local ones smaller than the frame, found others"
+        )
+    return motion
+
+
+def correct(
+    frames: Any,
+    settings: Settings,
+    *,
+    gain: Any = None,
+    defects: Any = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Correction:
+    """Correct one movie, with a `Corrector` that is made for it. That class documents the arguments."""
+    with Corrector(settings, gain=gain, defects=defects, device=device, threads=threads) as corrector:
+        return corrector.correct(frames)
+
+
+def apply_motion(
+    frames: Any,
+    motion: Any,
+    *,
+    gain: Any = None,
+    defects: Any = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> np.ndarray:
+    """The aligned frames as (frame, y, x) float32: gain-corrected, repaired and not weighted by dose.
+
+    `motion` is a `Motion`, a `Correction`, the path of a per-movie STAR file, or (frame, xy) shifts in
+    pixels. `Corrector` documents the other arguments.
+    """
+    in_pixels = Settings(pixel_size_angstrom=1.0)
+    with Corrector(in_pixels, gain=gain, defects=defects, device=device, threads=threads) as corrector:
+        return corrector.apply_motion(frames, motion)
