@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from relion_mc.acquisition.table import table_path
 from relion_mc.errors import InputError
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Block, Table, Value, format_value, read_star, write_star
@@ -14,6 +15,8 @@ from relion_mc.formats.wildcards import expand_wildcards
 
 Kind = Literal["movies", "micrographs"]
 NAME_LABELS = {"movies": labels.MOVIE, "micrographs": labels.MICROGRAPH}
+SIDECAR_SUFFIXES = (".mdoc", ".xml", ".txt", ".log", ".star", ".jpg", ".gain", ".dm")
+DEFAULT_GROUP_NAME = "opticsGroup1"
 MIN_BEAM_TILT_MRAD = 0.001
 # What an optics group holds in a column that only other groups need.
 ABSENT_OPTICS = {labels.MTF: "", labels.BEAM_TILT_X: "0.000000", labels.BEAM_TILT_Y: "0.000000"}
@@ -21,7 +24,7 @@ ABSENT_OPTICS = {labels.MTF: "", labels.BEAM_TILT_X: "0.000000", labels.BEAM_TIL
 
 @dataclass(frozen=True, kw_only=True)
 class OpticsGroup:
-    """The microscope's settings for a set of files. The labels.MTF file is recorded, and not opened."""
+    """The microscope's settings for a set of files. The MTF file is recorded, and not opened."""
 
     name: str
     mtf_path: str
@@ -56,6 +59,45 @@ class OpticsGroup:
         return {label: format_value(value) for label, value in row.items()}
 
 
+class FileList:
+    """A list of movies or micrographs that is being made, or with `extend` added to.
+
+    Attributes:
+        optics: Its optics table.
+        files: Its table of files.
+    """
+
+    def __init__(self, path: Path, kind: Kind, extend: bool, warn: Callable[[str], None]) -> None:
+        self._path, self._kind, self._warn = path, kind, warn
+        self._blocks = read_star(path) if extend and path.exists() else {}
+        self.optics, self.files = _old_tables(self._blocks, kind, path)
+
+    def group_number(self, group: OpticsGroup) -> int:
+        """The group's number in the optics table, to which it is added if its name is new."""
+        optics = self.optics
+        numbers = [int(number) for number in optics.numbers(labels.GROUP)] if len(optics) else []
+        if not numbers or group.name not in optics[labels.GROUP_NAME]:
+            number = max(numbers, default=0) + 1
+            _append(optics, {label: [value] for label, value in group.row(number, self._kind).items()})
+            return number
+        index = optics[labels.GROUP_NAME].index(group.name)
+        old, new = optics.rows()[index], group.row(numbers[index], self._kind)
+        if changed := [label for label in new if not _same(old.get(label, ""), new[label])]:
+            self._warn(
+                f"{optics.where(index)}: the optics group {group.name} keeps its old {', '.join(changed)}; "
+                "new values need a new --optics_group_name"
+            )
+        return numbers[index]
+
+    def add(self, names: list[str], groups: Sequence[int]) -> None:
+        if names:
+            _append(self.files, {NAME_LABELS[self._kind]: names, labels.GROUP: list(map(str, groups))})
+
+    def write(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        write_star(self._path, {**self._blocks, "optics": self.optics, self._kind: self.files})
+
+
 def import_files(
     patterns: Sequence[str],
     output: Path,
@@ -69,27 +111,31 @@ def import_files(
 
     Returns the number of files in the list, and how many of them are new.
     """
+    check_inside_project(patterns, "--i")
     names = _find_files(patterns, warn)
     if output.exists() and any(Path(name).exists() and output.samefile(name) for name in names):
         raise InputError(f"{output} is one of the files to import; choose another --odir or --ofile")
-    blocks = read_star(output) if extend and output.exists() else {}
-    optics, files = _old_tables(blocks, kind, output)
-    number = _group_number(optics, group, kind, warn)
-    new_names = _unlisted(names, files, NAME_LABELS[kind], number)
-    if new_names:
-        _append(files, {NAME_LABELS[kind]: new_names, labels.GROUP: [str(number)] * len(new_names)})
-    output.parent.mkdir(parents=True, exist_ok=True)
-    write_star(output, {**blocks, "optics": optics, kind: files})
-    return len(files), len(new_names)
+    names = _without_sidecars(names, warn)
+    listed = FileList(output, kind, extend, warn)
+    number = listed.group_number(group)
+    new_names = _unlisted(names, listed.files, NAME_LABELS[kind], number)
+    listed.add(new_names, [number] * len(new_names))
+    if not extend:
+        table_path(output).unlink(missing_ok=True)
+    listed.write()
+    return len(listed.files), len(new_names)
 
 
-def _find_files(patterns: Sequence[str], warn: Callable[[str], None]) -> list[str]:
+def check_inside_project(patterns: Sequence[str], flag: str) -> None:
     for pattern in patterns:
         if pattern.startswith("/") or ".." in pattern.split("/"):
             raise InputError(
-                f"--i: expected a path inside the project folder, as RELION's jobs need, found {pattern}; "
+                f"{flag}: expected a path inside the project folder, as RELION's jobs need, found {pattern}; "
                 "link the data into the project (ln -s /path/to/data Movies) and import them through the link"
             )
+
+
+def _find_files(patterns: Sequence[str], warn: Callable[[str], None]) -> list[str]:
     names: set[str] = set()
     for pattern in patterns:
         matches = expand_wildcards([pattern])
@@ -99,6 +145,15 @@ def _find_files(patterns: Sequence[str], warn: Callable[[str], None]) -> list[st
     return sorted(names)
 
 
+def _without_sidecars(names: list[str], warn: Callable[[str], None]) -> list[str]:
+    sidecars = [name for name in names if name.lower().endswith(SIDECAR_SUFFIXES)]
+    if sidecars:
+        warn(
+            f"left out {len(sidecars)} of the matching files as metadata or references, such as {sidecars[0]}"
+        )
+    return [name for name in names if not name.lower().endswith(SIDECAR_SUFFIXES)]
+
+
 def _old_tables(blocks: Mapping[str, Block], kind: Kind, path: Path) -> tuple[Table, Table]:
     optics, files = blocks.get("optics", Table()), blocks.get(kind, Table())
     is_this_kind = "optics" in blocks and not blocks.keys() & (NAME_LABELS.keys() - {kind})
@@ -106,23 +161,6 @@ def _old_tables(blocks: Mapping[str, Block], kind: Kind, path: Path) -> tuple[Ta
         return optics, files
     found = ", ".join(f"data_{name}" for name in blocks)
     raise InputError(f"{path}: --continue expected the tables data_optics and data_{kind}, found {found}")
-
-
-def _group_number(optics: Table, group: OpticsGroup, kind: Kind, warn: Callable[[str], None]) -> int:
-    """The group's number in the optics table, to which it is added if its name is new."""
-    numbers = [int(number) for number in optics.numbers(labels.GROUP)] if len(optics) else []
-    if not numbers or group.name not in optics[labels.GROUP_NAME]:
-        number = max(numbers, default=0) + 1
-        _append(optics, {label: [value] for label, value in group.row(number, kind).items()})
-        return number
-    index = optics[labels.GROUP_NAME].index(group.name)
-    old, new = optics.rows()[index], group.row(numbers[index], kind)
-    if changed := [label for label in new if not _same(old.get(label, ""), new[label])]:
-        warn(
-            f"{optics.where(index)}: the optics group {group.name} keeps its old {', '.join(changed)}; "
-            "new values need a new --optics_group_name"
-        )
-    return numbers[index]
 
 
 def _same(old: str, new: str) -> bool:

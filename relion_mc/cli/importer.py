@@ -1,13 +1,38 @@
-"""`relion_mc import`, with the flags of relion_import."""
+"""`relion_mc import`, with the flags of relion_import, and ours for reading the microscope's metadata."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
-from relion_mc.acquisition.importer import OpticsGroup, import_files
+from relion_mc.acquisition.importer import DEFAULT_GROUP_NAME, OpticsGroup, check_inside_project, import_files
 from relion_mc.cli.parser import Flag, parse, warn
 from relion_mc.cli.shims import OTHER_IMPORTS
 from relion_mc.errors import InputError
 
 SUMMARY = "List movies or micrographs, with their optics, in a STAR file. Run it in the project folder."
+DEFAULT_PIXEL_SIZE_ANGSTROM = 1.0
+DEFAULT_VOLTAGE_KV = 300.0
+
+
+def eer_upsampling(word: str) -> int:
+    if word not in ("-1", "1", "2", "3"):
+        raise ValueError("-1, 1, 2 or 3")
+    return int(word)
+
+
+OPTICS_FLAGS = [
+    Flag("--optics_group_name", str, DEFAULT_GROUP_NAME, "letters, digits and - only"),
+    Flag("--optics_group_mtf", str, "", "STAR file with the detector's MTF"),
+    Flag("--Cs", float, 2.7, "spherical aberration in mm"),
+    Flag("--Q0", float, 0.1, "amplitude contrast, as a fraction"),
+    Flag("--beamtilt_x", float, 0.0, "beam tilt in mrad"),
+    Flag("--beamtilt_y", float, 0.0, "beam tilt in mrad"),
+]
+METADATA_FLAGS = [
+    Flag("--metadata_dir", list, [], "other folders that hold EPU's XML files or the mdocs"),
+    Flag(
+        "--beam_shift_radius", float, None, "group by distance alone: at most this far from a group's centre"
+    ),
+]
 FLAGS = [
     Flag("--i", list, help="the files, or a wildcard such as 'Movies/*.tiff'", required=True),
     Flag("--odir", str, help="the output folder, such as Import/job001/; it is created", required=True),
@@ -15,14 +40,19 @@ FLAGS = [
     Flag("--do_movies", bool, help="the files are movies"),
     Flag("--do_micrographs", bool, help="the files are single images"),
     Flag("--continue", bool, help="add new files to the list instead of replacing it"),
-    Flag("--optics_group_name", str, "opticsGroup1", "letters, digits and - only"),
-    Flag("--optics_group_mtf", str, "", "STAR file with the detector's MTF"),
-    Flag("--angpix", float, 1.0, "pixel size in A; for EER, that of the rendered grid"),
-    Flag("--kV", float, 300.0, "voltage in kV"),
-    Flag("--Cs", float, 2.7, "spherical aberration in mm"),
-    Flag("--Q0", float, 0.1, "amplitude contrast, as a fraction"),
-    Flag("--beamtilt_x", float, 0.0, "beam tilt in mrad"),
-    Flag("--beamtilt_y", float, 0.0, "beam tilt in mrad"),
+    Flag("--angpix", float, None, "pixel size in A; for EER, that of the rendered grid (default: 1.0)"),
+    Flag("--kV", float, None, "voltage in kV (default: 300)"),
+    *OPTICS_FLAGS,
+    Flag(
+        "--from_metadata",
+        bool,
+        help="read pixel size, voltage, dose and time; --i may be a folder, or use **",
+    ),
+    Flag("--group_by_beam_shift", bool, help="with --from_metadata, an optics group for each beam shift"),
+    *METADATA_FLAGS,
+    Flag(
+        "--eer_upsampling", eer_upsampling, 1, "with --from_metadata, the grid that EER will be rendered on"
+    ),
     Flag("--particles_optics_group_name", str, ""),
     *(Flag(switch, bool) for switch in OTHER_IMPORTS),
 ]
@@ -30,33 +60,79 @@ FLAGS = [
 
 def main(words: list[str]) -> int:
     args = parse("import", SUMMARY, FLAGS, words)
+    reads_metadata = args.from_metadata or args.group_by_beam_shift or args.beam_shift_radius is not None
+    _check_kind(args, reads_metadata)
+    group = optics_group(args, args.angpix, args.kV)
+    output = Path(args.odir, args.ofile.lstrip("/"))
+    if not args.ofile or output.is_dir():
+        raise InputError(f"--ofile: expected the name of a file, found {args.ofile!r}")
+    if reads_metadata:
+        total, new = _import_with_metadata(args, group, output)
+    else:
+        kind = "movies" if args.do_movies else "micrographs"
+        total, new = import_files(args.i, output, kind, group, extend=getattr(args, "continue"), warn=warn)  # type: ignore[arg-type]
+        if args.angpix is None and new == total:
+            warn("no --angpix is given, so the list says 1.0 A; give it, or read it with --from_metadata")
+    print(f"Written {output} with {total} items ({new} new items)")
+    return 0
+
+
+def optics_group(
+    args: SimpleNamespace, pixel_size_angstrom: float | None, voltage_kv: float | None
+) -> OpticsGroup:
+    """The group that OPTICS_FLAGS describe, with RELION's defaults for what is not given."""
+    return OpticsGroup(
+        name=args.optics_group_name,
+        mtf_path=args.optics_group_mtf,
+        pixel_size_angstrom=DEFAULT_PIXEL_SIZE_ANGSTROM
+        if pixel_size_angstrom is None
+        else pixel_size_angstrom,
+        voltage_kv=DEFAULT_VOLTAGE_KV if voltage_kv is None else voltage_kv,
+        spherical_aberration_mm=args.Cs,
+        amplitude_contrast=args.Q0,
+        beam_tilt_mrad=(args.beamtilt_x, args.beamtilt_y),
+    )
+
+
+def _check_kind(args: SimpleNamespace, reads_metadata: bool) -> None:
     for switch in OTHER_IMPORTS:
         if getattr(args, switch.removeprefix("--")):
             raise InputError(
                 f"{switch}: relion_mc imports only movies and micrographs; use RELION's relion_import"
             )
-    if args.do_movies == args.do_micrographs:
+    if reads_metadata and args.do_micrographs:
+        raise InputError("--from_metadata lists movies; leave out either it or --do_micrographs")
+    if not reads_metadata and (args.metadata_dir or args.eer_upsampling != 1):
+        raise InputError("--metadata_dir and --eer_upsampling need --from_metadata")
+    if not reads_metadata and args.do_movies == args.do_micrographs:
         found = "both" if args.do_movies else "neither"
         raise InputError(f"expected one of --do_movies and --do_micrographs, found {found}")
-    group = OpticsGroup(
-        name=args.optics_group_name,
-        mtf_path=args.optics_group_mtf,
+
+
+def _import_with_metadata(args: SimpleNamespace, group: OpticsGroup, output: Path) -> tuple[int, int]:
+    from relion_mc.acquisition.collection import Collection
+    from relion_mc.acquisition.findings import Findings
+    from relion_mc.acquisition.metadata_import import ImportSettings, MetadataImport
+
+    check_inside_project(args.i, "--i")
+    if output.suffix != ".star":
+        raise InputError(f"--ofile: expected a name that ends in .star, found {args.ofile!r}")
+    settings = ImportSettings(
+        optics=group,
         pixel_size_angstrom=args.angpix,
         voltage_kv=args.kV,
-        spherical_aberration_mm=args.Cs,
-        amplitude_contrast=args.Q0,
-        beam_tilt_mrad=(args.beamtilt_x, args.beamtilt_y),
+        eer_upsampling=args.eer_upsampling,
+        group_by_beam_shift=args.group_by_beam_shift or args.beam_shift_radius is not None,
+        beam_shift_radius=args.beam_shift_radius,
     )
-    output = Path(args.odir, args.ofile.lstrip("/"))
-    if not args.ofile or output.is_dir():
-        raise InputError(f"--ofile: expected the name of a file, found {args.ofile!r}")
-    total, new = import_files(
-        args.i,
-        output,
-        "movies" if args.do_movies else "micrographs",
-        group,
-        extend=getattr(args, "continue"),
-        warn=warn,
-    )
-    print(f"Written {output} with {total} items ({new} new items)")
-    return 0
+    findings = Findings(warn)
+    collection = Collection(args.i, findings.warn, args.metadata_dir)
+    collection.scan()
+    listed = MetadataImport(output, settings, findings, extend=getattr(args, "continue"))
+    if not collection.movies and not listed.rows:
+        raise InputError(f"--i: found no movie in {' '.join(args.i[:3])}; {collection.describe_others()}")
+    new = listed.unlisted(collection.movies)
+    findings.lines["movies"] = collection.describe_movies()
+    listed.add(collection, new)
+    print(findings.format())
+    return len(listed.rows), len(new)

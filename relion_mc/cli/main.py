@@ -23,7 +23,9 @@ from relion_mc.version import __version__
 # Each module has `main(words) -> int`.
 COMMANDS = {
     "import": ("importer", "list movies or micrographs in a STAR file"),
+    "import-tilts": ("import_tilts", "list tilt series from their mdocs, as RELION 5 does"),
     "motioncorr": ("motioncorr", "correct the motion in movies"),
+    "stack": ("stack", "write corrected tilt series as stacks for IMOD and AreTomo"),
     "estimate-gain": ("estimate_gain", "make a gain reference from the movies themselves"),
     "shims": ("shims", "write scripts that make RELION's GUI run relion_mc"),
     "simulate": ("simulate", "write a project of simulated movies with known motion"),

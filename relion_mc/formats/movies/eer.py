@@ -1,8 +1,10 @@
 """EER movies (Guo et al. 2020): a TIFF container with one stream of electron events a page."""
 
+import itertools
 import math
+import statistics
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -20,6 +22,9 @@ MAX_DROPPED_PERCENT = 1
 MAX_QUIET_LEFTOVER_SHARE = 0.05
 MAX_GROUPING = 10_000
 
+# The raw frames in every fraction, or a function from the number of raw frames to those in each.
+Grouping = int | Callable[[int], Sequence[int]]
+
 _MAX_IMAGE_PAGES = 2  # At either end of the file: a sum and a thumbnail.
 # Rendered pixels along two detector pixels, by --eer_upsampling.
 _PIXELS_PER_PAIR = {-1: 1, 1: 2, 2: 4, 3: 8}
@@ -30,14 +35,13 @@ class EerMovie(Movie):
 
     Attributes:
         side: Pixels along the detector's edge.
-        raw_frames: How many the file holds.
-        grouping: Raw frames in a fraction. Leftover raw frames are not used.
+        grouping: Raw frames in a fraction; of unequal ones, the commonest. Leftover raw frames are not used.
         upsampling: RELION's --eer_upsampling.
     """
 
-    def __init__(self, path: str, grouping: int, upsampling: int) -> None:
-        _check_settings(grouping, upsampling)
-        self.grouping, self.upsampling = grouping, upsampling
+    def __init__(self, path: str, grouping: Grouping, upsampling: int) -> None:
+        _check_settings(1 if callable(grouping) else grouping, upsampling)
+        self.upsampling = upsampling
         with open_source(path) as source:
             directories = Directories(source)
             pages = _event_pages(directories)
@@ -45,7 +49,7 @@ class EerMovie(Movie):
             self._run_bits, self._subpixel_bits = _code(directories, pages, compression)
             self.side, self._offsets, self._lengths = _streams(directories, pages)
             notes = orientation_notes(directories, pages.start)
-        if len(pages) < grouping:
+        if not callable(grouping) and len(pages) < grouping:
             raise InputError(
                 f"{path}: expected at least {grouping} raw frames (--eer_grouping), found {len(pages)}; "
                 f"--eer_grouping {max(len(pages) // 4, 1)} or less would give fractions to align"
@@ -54,14 +58,20 @@ class EerMovie(Movie):
             raise InputError(
                 f"{path}: --eer_upsampling 3 needs 2 sub-pixel bits, found {self._subpixel_bits}"
             )
+        sizes = grouping(len(pages)) if callable(grouping) else [grouping] * (len(pages) // grouping)
+        _check_settings(max(sizes), upsampling)
+        self.grouping, self._starts = statistics.mode(sizes), [0, *itertools.accumulate(sizes)]
         rendered = (self.side * _PIXELS_PER_PAIR[upsampling] + 1) // 2
-        most_counts = grouping * (4 if upsampling == -1 else 1)
+        most_counts = max(sizes) * (4 if upsampling == -1 else 1)
         dtype = np.dtype(np.uint8 if most_counts <= 255 else np.uint16)
-        super().__init__(path, (len(pages) // grouping, rendered, rendered), dtype)
+        super().__init__(path, (len(sizes), rendered, rendered), dtype)
         check_movie_size(path, self.shape, dtype.itemsize)
         self.is_eer = True
         self.raw_frames = len(pages)
-        self.notes = [f"{len(pages)} raw frames give {self.shape[0]} fractions of {grouping}.", *notes]
+        each = " to ".join(map(str, sorted({min(sizes), max(sizes)})))
+        self.notes = [f"{len(pages)} raw frames give {len(sizes)} fractions of {each}.", *notes]
+        if min(sizes) != max(sizes):
+            self.polishing_obstacle = "EER in unequal fractions"
         if pages != directories.pages:
             self.notes.append("A summed image is stored beside the raw frames; it is not used.")
             self.polishing_obstacle = "EER with a summed page"
@@ -73,7 +83,7 @@ class EerMovie(Movie):
         self._lock = threading.Lock()
 
     def cautions(self, has_gain: bool) -> dict[str, str]:
-        cautions, leftover = super().cautions(has_gain), self.raw_frames % self.grouping
+        cautions, leftover = super().cautions(has_gain), self.raw_frames - self._starts[-1]
         if leftover > MAX_QUIET_LEFTOVER_SHARE * self.raw_frames:
             better = _better_grouping(self.raw_frames, self.grouping)
             cautions["eer leftover"] = (
@@ -100,7 +110,7 @@ class EerMovie(Movie):
 
         out.fill(0)
         bad, per_pair = [], _PIXELS_PER_PAIR[self.upsampling]
-        for raw in range(fraction * self.grouping, (fraction + 1) * self.grouping):
+        for raw in range(self._starts[fraction], self._starts[fraction + 1]):
             stream = self._stream(source, raw)
             if not add_events(stream, self.side, self._run_bits, self._subpixel_bits, per_pair, out):
                 bad.append(raw)
@@ -120,7 +130,7 @@ class EerMovie(Movie):
 
         counts, bits = np.zeros(self.shape[1:], np.uint16), self._subpixel_bits
         with open_source(self.path) as source:
-            for raw in range(frames.start * self.grouping, frames.stop * self.grouping):
+            for raw in range(self._starts[frames.start], self._starts[frames.stop]):
                 with suppress(imagecodecs.EerError):
                     imagecodecs.eer_decode(
                         self._stream(source, raw), self.shape[1:], 7, bits, bits, out=counts
@@ -148,9 +158,10 @@ class EerMovie(Movie):
 
     def layout(self, frames: range) -> EventStreams | None:
         self._check_range(frames)
-        raw = slice(frames.start * self.grouping, frames.stop * self.grouping)
+        starts = self._starts[frames.start : frames.stop + 1]
+        raw = slice(starts[0], starts[-1])
         offsets, lengths = self._offsets[raw], self._lengths[raw]
-        if (offsets[:, 1:] != (offsets + lengths)[:, :-1]).any():
+        if len(set(np.diff(starts))) > 1 or (offsets[:, 1:] != (offsets + lengths)[:, :-1]).any():
             return None
         return EventStreams(
             offsets=np.ascontiguousarray(offsets[:, 0]).reshape(len(frames), -1),

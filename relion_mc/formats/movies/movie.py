@@ -15,6 +15,7 @@ class Movie(ABC):
         path: The file, as the user named it.
         shape: (frame, y, x) of the whole movie; for EER, fractions on the rendered grid.
         dtype: Native type of a pixel: uint8, int8, uint16, int16, float16 or float32.
+        raw_frames: Frames in the file; for EER, before they are grouped.
         is_eer: The file holds electron events.
         rows_flipped: The file's first row is the last row of a frame.
         notes: Facts for the movie's log, such as an orientation tag that is not applied.
@@ -26,6 +27,7 @@ class Movie(ABC):
         self.path = path
         self.shape = shape
         self.dtype = dtype
+        self.raw_frames = shape[0]
         self.is_eer = False
         self.rows_flipped = False
         self.notes: list[str] = []

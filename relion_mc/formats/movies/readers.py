@@ -4,7 +4,7 @@ import os
 from pathlib import PurePath
 
 from relion_mc.errors import InputError
-from relion_mc.formats.movies.eer import EerMovie
+from relion_mc.formats.movies.eer import EerMovie, Grouping
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.movies.mrc import DECOMPRESSORS, CompressedMrcMovie, MrcMovie
 from relion_mc.formats.movies.tiff import TiffMovie
@@ -34,7 +34,7 @@ _OTHER_FORMATS = {
 }
 
 
-def open_movie(path: PathName, eer_grouping: int = 40, eer_upsampling: int = 1) -> Movie:
+def open_movie(path: PathName, eer_grouping: Grouping = 40, eer_upsampling: int = 1) -> Movie:
     """Read and check a movie's header. A missing, cut, absurd or foreign file raises InputError."""
     name = os.fspath(path)
     lower = PurePath(name.lower())

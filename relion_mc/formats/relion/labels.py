@@ -29,6 +29,11 @@ BEAM_TILT_Y = "rlnBeamTiltY"
 SERIES_NAME = "rlnTomoName"
 SERIES_FILE = "rlnTomoTiltSeriesStarFile"
 SERIES_PIXEL_SIZE = "rlnTomoTiltSeriesPixelSize"
+HANDEDNESS = "rlnTomoHand"
+TILT_FRAMES = "rlnTomoTiltMovieFrameCount"
+STAGE_TILT = "rlnTomoNominalStageTiltAngle"
+TILT_AXIS = "rlnTomoNominalTiltAxisAngle"
+NOMINAL_DEFOCUS = "rlnTomoNominalDefocus"
 
 # The pipeliner's nodes
 NODE_NAME = "rlnPipeLineNodeName"

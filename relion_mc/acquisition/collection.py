@@ -1,0 +1,252 @@
+"""A collection on disk: which of its files are movies, and what its other files say about them."""
+
+import glob
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from relion_mc.acquisition.metadata import MovieMetadata
+from relion_mc.acquisition.readers import epu
+from relion_mc.acquisition.readers.headers import read_header
+from relion_mc.acquisition.readers.mdoc import Exposure, Mdoc, read_mdoc
+from relion_mc.errors import InputError
+from relion_mc.formats.movies.readers import open_movie
+
+MOVIE_NAME = re.compile(r"(.*)\.(tiff?|eer|mrcs?(\.(bz2|xz|zst))?)$", re.IGNORECASE | re.DOTALL)
+_JOB_FOLDER = re.compile(r"job\d{3,}")
+_EPU_REFERENCE = re.compile(r"gain|dark|defect", re.IGNORECASE)
+# Where a series' mdoc may lie, from the folder of its movies.
+_MDOC_FOLDERS = ("..", "../mdoc", "../mdocs")
+
+
+def movie_stem(name: str) -> str:
+    """A file's name without the extension of a movie, which converting or compressing it may change."""
+    match = MOVIE_NAME.match(name)
+    return match[1] if match else name
+
+
+class Collection:
+    """The files in some folders, or that some wildcards match. `scan` may be called again as they grow.
+
+    Attributes:
+        files: All that the input names.
+        movies: The movies, sorted, each spelled as in the input.
+        images: The other files in a movie's format: sums, stacks of sums, overviews and references.
+        mdocs: The readable mdocs, by path.
+        faults: Why each of the other mdocs cannot be read, by path.
+    """
+
+    def __init__(
+        self, inputs: Sequence[str], warn: Callable[[str], None], metadata_folders: Sequence[str] = ()
+    ):
+        self.files: set[str] = set()
+        self.movies: list[str] = []
+        self.images: list[str] = []
+        self.mdocs: dict[str, Mdoc] = {}
+        self.faults: dict[str, str] = {}
+        self._inputs, self._metadata_folders, self._warn = inputs, metadata_folders, warn
+        for folder in metadata_folders:
+            if not os.path.isdir(folder):  # noqa: PTH112
+                raise InputError(f"--metadata_dir: expected a folder, found none named {folder}")
+        self._by_name: dict[str, list[str]] = {}
+        self._exposures: dict[str, list[Exposure]] = {}
+        self._sizes: dict[str, int] = {}
+        self._frame_counts: dict[str, int | None] = {}
+        self._movie_sizes: dict[tuple[object, ...], tuple[int, int]] = {}
+
+    def scan(self) -> None:
+        chosen, beside = self._list_files()
+        self.files = chosen
+        self._by_name = defaultdict(list)
+        for path in sorted(chosen | beside):
+            self._by_name[_name(path)].append(path)
+        self._read_mdocs([path for path in chosen | beside if path.lower().endswith(".mdoc")])
+        candidates = sorted(path for path in chosen if MOVIE_NAME.match(path))
+        stacks = {mdoc.image_name for mdoc in self.mdocs.values() if mdoc.is_series}
+        exposures = (epu.exposure_name(name) for name in self._by_name if MOVIE_NAME.match(name))
+        with_frames = {name.stem for name in exposures if name and _names_frames(name)}
+        self.movies, self.images = [], []
+        for path in candidates:
+            (self.movies if self._is_movie(path, stacks, with_frames) else self.images).append(path)
+
+    def describe_movies(self) -> str:
+        kinds = Counter(movie.rpartition(".")[2].lower() for movie in self.movies)
+        text = ", ".join(f"{count} .{kind}" for kind, count in kinds.most_common()) or "none"
+        return f"{text}; {self.describe_others()}" if self.images else text
+
+    def describe_others(self) -> str:
+        if not self.images:
+            return "expected .tif, .tiff, .eer, .mrc or .mrcs files"
+        return f"left out {len(self.images)} sums, overviews or references, such as {_name(self.images[0])}"
+
+    def names(self) -> Iterable[str]:
+        """The names of all files that were seen."""
+        return self._by_name.keys()
+
+    def find(self, name: str, near: str = "") -> str | None:
+        """The file of this name; of several, the one whose path is most like `near`."""
+        return nearest_path(self._by_name.get(name, []), near)
+
+    def metadata(self, movie: str) -> tuple[MovieMetadata | None, str]:
+        """All that is recorded of a movie, and the fault of any file that should have told more."""
+        found, fault = None, ""
+        for read in (self._read_sidecar, self._read_series, read_header):
+            if found and found.pixel_size_angstrom and found.dose_e_per_a2 and found.acquired_s:
+                break
+            try:
+                if more := read(movie):
+                    more = self.fit_to_movie(more, movie)
+                    found = found.completed_by(more) if found else more
+            except InputError as error:
+                fault = fault or str(error)
+        return found, fault
+
+    def _list_files(self) -> tuple[set[str], set[str]]:
+        """The files that the input names, and the others that may describe them."""
+        chosen: set[str] = set()
+        beside = {path for folder in self._metadata_folders for path in _walk(folder)}
+        for pattern in self._inputs:
+            matches = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)  # noqa: PTH207
+            folders = {path for path in matches if os.path.isdir(path)}  # noqa: PTH112
+            files = set(matches) - folders
+            if "**" not in pattern:
+                files.update(path for folder in folders for path in _walk(folder))
+            if not files:
+                self._warn(f"no file matches {pattern} in {os.getcwd()}")  # noqa: PTH109
+            chosen |= files
+        for folder in {path[: path.rfind("/") + 1] for path in chosen}:
+            beside.update(_files_in(folder))
+            for place in _MDOC_FOLDERS:
+                others = _files_in(os.path.normpath(folder + place) + "/")
+                beside.update(path.removeprefix("./") for path in others if path.lower().endswith(".mdoc"))
+        return chosen, beside
+
+    def _read_mdocs(self, paths: list[str]) -> None:
+        """Read those that are new or have grown."""
+        for path in paths:
+            if self._has_changed(path):
+                self.mdocs.pop(path, None)
+                self.faults.pop(path, None)
+                try:
+                    self.mdocs[path] = read_mdoc(path)
+                except InputError as error:
+                    self.faults[path] = str(error)
+        self._exposures = defaultdict(list)
+        for mdoc in self.mdocs.values():
+            for exposure in mdoc.exposures if mdoc.is_series else ():
+                self._exposures[movie_stem(exposure.movie_name)].append(exposure)
+
+    def _has_changed(self, path: str) -> bool:
+        try:
+            size = os.stat(path).st_size  # noqa: PTH116 (a Path for each of many thousand files is slow)
+        except OSError:
+            size = -1
+        known, self._sizes[path] = self._sizes.get(path), size
+        return size != known
+
+    def _is_movie(self, path: str, stacks: set[str], with_frames: set[str]) -> bool:
+        """Names decide where they can. A file that cannot be opened is a movie, for the job to report."""
+        name = _name(path)
+        if exposure := epu.exposure_name(name):
+            if exposure.ending:
+                return _names_frames(exposure)
+            return exposure.stem not in with_frames and (self._count_frames(path) or 0) > 1
+        own_mdoc = self.mdocs.get(path + ".mdoc")
+        if name.lower().endswith(".eer") or movie_stem(name) in self._exposures:
+            return name not in stacks
+        if epu.is_overview(name) or re.sub(r"_(EVN|ODD)(?=\.)", "", name) in stacks:
+            return False
+        return not own_mdoc.is_series if own_mdoc else self._count_frames(path) != 1
+
+    def _count_frames(self, path: str) -> int | None:
+        """None for a file that cannot be opened. Once a file has shown several frames, it is left alone."""
+        if (self._frame_counts.get(path) or 0) <= 1 and self._has_changed(path):
+            try:
+                self._frame_counts[path] = open_movie(path).shape[0]
+            except InputError:
+                self._frame_counts[path] = None
+        return self._frame_counts[path]
+
+    def _read_sidecar(self, movie: str) -> MovieMetadata | None:
+        name = _name(movie)
+        exposure = epu.exposure_name(name)
+        if exposure and (path := self.find(exposure.stem + ".xml", movie)):
+            return epu.read_sidecar(path)
+        stem = movie_stem(name)
+        for mdoc_name in (name, stem, f"{stem}.mrc", f"{stem}.tif"):
+            path = self.find(mdoc_name + ".mdoc", movie)
+            if path in self.faults:
+                raise InputError(self.faults[path])
+            if path and not self.mdocs[path].is_series:
+                return self.mdocs[path].exposures[0].metadata
+        return None
+
+    def _read_series(self, movie: str) -> MovieMetadata | None:
+        exposures = self._exposures.get(movie_stem(_name(movie)), [])
+        by_path = {exposure.metadata.path: exposure.metadata for exposure in exposures}
+        path = nearest_path(list(by_path), movie)
+        return by_path[path] if path else None
+
+    def fit_to_movie(self, metadata: MovieMetadata, movie: str) -> MovieMetadata:
+        """Take the pixel size from the sum's and the two sizes. One movie stands for all of its kind."""
+        if metadata.sum_size_px is None or metadata.sum_pixel_size_angstrom is None:
+            return metadata
+        folder, ending = movie.rpartition("/")[0], movie.rpartition(".")[2]
+        kind = (folder, ending, metadata.sum_size_px, metadata.pixel_size_angstrom)
+        if kind not in self._movie_sizes:
+            try:
+                height, width = open_movie(movie, _one_fraction).shape[1:]
+            except InputError:
+                return metadata
+            self._movie_sizes[kind] = (width, height)
+        size = self._movie_sizes[kind]
+        if binning := metadata.binning_of_sum(size):
+            return replace(metadata, pixel_size_angstrom=metadata.sum_pixel_size_angstrom / binning)
+        self._warn(
+            f"movies of {size[0]} x {size[1]} pixels do not match the {metadata.sum_size_px[0]} x "
+            f"{metadata.sum_size_px[1]} of their {metadata.origin}; if they were binned, give the pixel size"
+        )
+        return metadata
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _one_fraction(raw_frames: int) -> list[int]:
+    """A grouping that suits any EER movie, for one that is opened only for its size."""
+    return [1]
+
+
+def _names_frames(name: epu.ExposureName) -> bool:
+    return bool(name.ending) and not _EPU_REFERENCE.search(name.ending)
+
+
+def nearest_path(paths: list[str], near: str) -> str | None:
+    """Of files with one name, the one whose path starts most like `near`."""
+    if len(paths) <= 1:
+        return paths[0] if paths else None
+    return max(paths, key=lambda path: len(os.path.commonpath([f"/{path}", f"/{near}"])))
+
+
+def _files_in(folder: str) -> list[str]:
+    """The entries of a folder that is empty or ends in a slash; none if it cannot be read."""
+    try:
+        return [folder + name for name in os.listdir(folder or ".") if not name.startswith(".")]  # noqa: PTH208
+    except OSError:
+        return []
+
+
+def _walk(top: str) -> Iterator[str]:
+    """All files under a folder, through links, but for hidden ones and the results of RELION's jobs."""
+    visited = set()
+    for folder, folders, names in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != "." and not _JOB_FOLDER.fullmatch(name))
+        prefix = f"{os.path.normpath(folder)}/".removeprefix("./")
+        yield from (prefix + name for name in names if name[0] != ".")

@@ -1,0 +1,249 @@
+"""Lists the movies of a collection with the optics, dose and time that the microscope recorded."""
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from relion_mc.acquisition.beam_shift import EPU_RADIUS, MDOC_RADIUS, BeamShiftGroups
+from relion_mc.acquisition.collection import Collection
+from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, fill_gaps, is_same, value_range
+from relion_mc.acquisition.importer import DEFAULT_GROUP_NAME, FileList, OpticsGroup
+from relion_mc.acquisition.metadata import EER_SCALES, MovieMetadata, is_eer
+from relion_mc.acquisition.table import AcquisitionRow, read_acquisition_table, write_acquisition_table
+from relion_mc.errors import require
+from relion_mc.formats.relion import labels
+
+PIXEL_SIZE = Quantity("pixel size", "A", "--angpix")
+VOLTAGE = Quantity("voltage", "kV", "--kV", 300.0)
+SAME_EXPOSURE_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportSettings:
+    """What the user says of a collection.
+
+    Attributes:
+        optics: The name, Cs, amplitude contrast, MTF and beam tilt of every optics group.
+        pixel_size_angstrom: Wins over the metadata. For EER it is that of the rendered grid.
+        voltage_kv: Wins over the metadata.
+        eer_upsampling: The grid on which EER movies will be rendered.
+        group_by_beam_shift: Make an optics group for each place in the pattern of holes.
+        beam_shift_radius: Group by distance alone, with this largest distance from a group's centre.
+        has_dose: The user gives the dose elsewhere, so the recorded one needs no comment.
+    """
+
+    optics: OpticsGroup
+    pixel_size_angstrom: float | None = None
+    voltage_kv: float | None = None
+    eer_upsampling: int = 1
+    group_by_beam_shift: bool = False
+    beam_shift_radius: float | None = None
+    has_dose: bool = False
+
+    def __post_init__(self) -> None:
+        radius = self.beam_shift_radius
+        require([(radius is None or radius > 0, "--beam_shift_radius", "more than 0", radius)])
+
+
+class MetadataImport:
+    """A movie list and its acquisition table. `add` may be called again as the collection grows.
+
+    Attributes:
+        rows: The acquisition table's row of every listed movie.
+    """
+
+    def __init__(self, output: Path, settings: ImportSettings, findings: Findings, *, extend: bool) -> None:
+        self._output, self._settings, self._findings = output, settings, findings
+        self._list = FileList(output, "movies", extend, findings.warn)
+        self._shifts = BeamShiftGroups(use_names=settings.beam_shift_radius is None)
+        # By beam-shift group, the number, pixel size and voltage of the optics groups that movies can join.
+        self._groups: dict[float | None, list[tuple[int, float, float]]] = defaultdict(list)
+        self._last_optics: tuple[float | None, float | None] = (None, None)
+        self.rows: dict[str, AcquisitionRow] = {}
+        if len(self._list.files):
+            self._take_old_rows()
+
+    def unlisted(self, movies: Sequence[str]) -> list[str]:
+        listed = {movie.removeprefix("./") for movie in self.rows}
+        return [movie for movie in movies if movie.removeprefix("./") not in listed]
+
+    def add(self, collection: Collection, movies: Sequence[str]) -> None:
+        """List movies that are not yet listed, and write both tables."""
+        if movies:
+            self._add_rows(list(movies), self._read_metadata(collection, movies))
+        self._output.parent.mkdir(parents=True, exist_ok=True)
+        # A job that follows the list must find a row for each movie in it.
+        write_acquisition_table(self._output, self.rows.items())
+        self._list.write()
+        self._describe()
+
+    def _take_old_rows(self) -> None:
+        old, optics = read_acquisition_table(self._output), self._list.optics
+        columns = (optics.numbers(label) for label in (labels.GROUP, labels.PIXEL_SIZE, labels.VOLTAGE))
+        own_groups = {
+            number: (int(number), pixel, voltage)
+            for name, number, pixel, voltage in zip(optics[labels.GROUP_NAME], *columns, strict=True)
+            if name in (self._settings.optics.name, self._group_name(int(number)))
+        }
+        files = self._list.files
+        for movie, number in zip(files[labels.MOVIE], files.numbers(labels.GROUP), strict=True):
+            row = self.rows[movie] = old.get(movie, AcquisitionRow())
+            if row.beam_shift_group:
+                self._shifts.add(movie, _beam_shift(row), int(row.beam_shift_group))
+            if group := own_groups.get(number):
+                self._last_optics = group[1:]
+                if group not in self._groups[row.beam_shift_group]:
+                    self._groups[row.beam_shift_group].append(group)
+
+    def _read_metadata(self, collection: Collection, movies: Sequence[str]) -> list[MovieMetadata | None]:
+        results = [collection.metadata(movie) for movie in movies]
+        others_have_some = any(found for found, _ in results) or any(r.acquired_s for r in self.rows.values())
+        for movie, (found, fault) in zip(movies, results, strict=True):
+            if others_have_some and (fault or not found):
+                cause = fault or "no sidecar was found"
+                instead = f"its {found.origin}" if found else "the values of the movie before it"
+                self._findings.warn(
+                    f"{movie}: {cause}; it is listed with {instead}", "movies without metadata"
+                )
+            elif fault and not fault.startswith(movie + ":"):
+                self._findings.warn(fault, "movies without metadata")
+        return [found for found, _ in results]
+
+    def _add_rows(self, movies: list[str], metadata: list[MovieMetadata | None]) -> None:
+        settings = self._settings
+        source = " and ".join(sorted({found.origin for found in metadata if found})) or "list"
+        pixels = [self._pixel_size(movie, found) for movie, found in zip(movies, metadata, strict=True)]
+        voltages = [found.voltage_kv if found else None for found in metadata]
+        if not any(pixels) and settings.pixel_size_angstrom is None:
+            pixels[0] = self._last_optics[0]
+        if not any(voltages) and settings.voltage_kv is None:
+            voltages[0] = self._last_optics[1]
+        optics = list(
+            zip(
+                PIXEL_SIZE.settle(settings.pixel_size_angstrom, pixels, source, self._findings),
+                VOLTAGE.settle(settings.voltage_kv, voltages, source, self._findings),
+                strict=True,
+            )
+        )
+        self._last_optics = optics[-1]
+        rows = self._with_doses([self._row(*pair) for pair in zip(movies, metadata, strict=True)])
+        numbers = [0] * len(movies)
+        # Groups are numbered in the order of acquisition, which later movies cannot change.
+        for index in sorted(range(len(movies)), key=lambda index: rows[index].acquired_s or float("inf")):
+            if settings.group_by_beam_shift:
+                rows[index] = self._with_group(movies[index], rows[index], metadata[index])
+            numbers[index] = self._optics_group(rows[index].beam_shift_group, *optics[index])
+        self.rows |= zip(movies, rows, strict=True)
+        self._list.add(movies, numbers)
+
+    def _pixel_size(self, movie: str, found: MovieMetadata | None) -> float | None:
+        if found is None or found.pixel_size_angstrom is None:
+            return None
+        return found.pixel_size_angstrom / (EER_SCALES[self._settings.eer_upsampling] if is_eer(movie) else 1)
+
+    def _row(self, movie: str, found: MovieMetadata | None) -> AcquisitionRow:
+        has_own_grid = is_eer(movie) and self._settings.pixel_size_angstrom is None
+        upsampling = self._settings.eer_upsampling if has_own_grid else None
+        if found is None:
+            return AcquisitionRow(eer_upsampling=upsampling)
+        shift_x, shift_y = found.beam_shift or (None, None)
+        return AcquisitionRow(
+            acquired_s=found.acquired_s,
+            dose_e_per_a2=None if found.dose_is_on_camera else found.dose_e_per_a2,
+            camera_dose_e_per_a2=found.dose_e_per_a2 if found.dose_is_on_camera else None,
+            exposure_s=found.exposure_s,
+            beam_shift_x=shift_x,
+            beam_shift_y=shift_y,
+            eer_upsampling=upsampling,
+            frame_shares=() if is_eer(movie) else found.frame_shares,
+        )
+
+    def _with_doses(self, rows: list[AcquisitionRow]) -> list[AcquisitionRow]:
+        """Give each new row a dose.
+
+        The dose on the camera falls where the ice is thick, while the specimen's does not. So exposures of
+        one length all get the median of the first ones that were imported.
+        """
+        settled = {
+            row.exposure_s or 0: row.dose_e_per_a2 for row in self.rows.values() if row.camera_dose_e_per_a2
+        }
+        measured: dict[float, list[float]] = defaultdict(list)
+        lengths = []
+        for row in rows:
+            length = row.exposure_s or 0
+            like = (
+                known for known in (*settled, *measured) if is_same(known, length, SAME_EXPOSURE_TOLERANCE)
+            )
+            lengths.append(next(like, length))
+            if row.camera_dose_e_per_a2:
+                measured[lengths[-1]].append(row.camera_dose_e_per_a2)
+        settled = {length: statistics.median(doses) for length, doses in measured.items()} | settled
+        doses = [
+            settled[length] if row.camera_dose_e_per_a2 else row.dose_e_per_a2
+            for row, length in zip(rows, lengths, strict=True)
+        ]
+        earlier = [row.dose_e_per_a2 for row in self.rows.values()]
+        first = next(filter(None, [*reversed(earlier), *doses]), None)
+        if first is None:
+            return rows
+        return [
+            replace(row, dose_e_per_a2=dose) for row, dose in zip(rows, fill_gaps(doses, first), strict=True)
+        ]
+
+    def _with_group(self, movie: str, row: AcquisitionRow, found: MovieMetadata | None) -> AcquisitionRow:
+        usual_radius = MDOC_RADIUS if found and found.origin == "mdoc" else EPU_RADIUS
+        group = self._shifts.assign(movie, _beam_shift(row), self._settings.beam_shift_radius or usual_radius)
+        return replace(row, beam_shift_group=group)
+
+    def _optics_group(self, shift_group: float | None, pixel: float, voltage: float) -> int:
+        for number, known_pixel, known_voltage in self._groups[shift_group]:
+            if is_same(pixel, known_pixel) and is_same(voltage, known_voltage):
+                return number
+        optics = self._list.optics
+        names = optics[labels.GROUP_NAME] if len(optics) else []
+        name = self._settings.optics.name
+        if name in names or self._settings.group_by_beam_shift:
+            name = self._group_name(int(max(optics.numbers(labels.GROUP))) + 1 if names else 1)
+        group = replace(self._settings.optics, name=name, pixel_size_angstrom=pixel, voltage_kv=voltage)
+        number = self._list.group_number(group)
+        self._groups[shift_group].append((number, pixel, voltage))
+        return number
+
+    def _group_name(self, number: int) -> str:
+        name = self._settings.optics.name
+        return re.sub(r"\d+$", str(number), name) if name == DEFAULT_GROUP_NAME else f"{name}-{number}"
+
+    def _describe(self) -> None:
+        lines, rows, optics = self._findings.lines, self.rows.values(), self._list.optics
+        if len(optics):
+            for quantity, label in ((PIXEL_SIZE, labels.PIXEL_SIZE), (VOLTAGE, labels.VOLTAGE)):
+                lines.setdefault(
+                    quantity.name, f"{value_range(optics.numbers(label))} {quantity.unit}, as listed"
+                )
+        doses = [row.dose_e_per_a2 for row in rows if row.dose_e_per_a2]
+        measured = [row.camera_dose_e_per_a2 for row in rows if row.camera_dose_e_per_a2]
+        lines["dose"] = f"{value_range(doses)} e/A2 a movie" if doses else "not recorded"
+        if measured:
+            lines["dose"] += f", the median of {value_range(measured)} measured behind the specimen"
+            if not self._settings.has_dose:
+                self._findings.warn(DOSE_ON_CAMERA.format(flag="--total_dose"))
+        if any(row.frame_shares for row in rows):
+            lines["dose"] += ", in unequal frames"
+        if times := [row.acquired_s for row in rows if row.acquired_s]:
+            first, last = (
+                f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M}" for time in (min(times), max(times))
+            )
+            lines["recorded"] = f"{first} to {last}"
+        lines["optics groups"] = str(len(optics))
+        if self._shifts.count:
+            lines["optics groups"] += f", for {self._shifts.count} groups of beam shifts"
+
+
+def _beam_shift(row: AcquisitionRow) -> tuple[float, float] | None:
+    if row.beam_shift_x is None or row.beam_shift_y is None:
+        return None
+    return row.beam_shift_x, row.beam_shift_y

@@ -1,0 +1,1 @@
+"""One reader for each kind of file in which a microscope describes its movies."""

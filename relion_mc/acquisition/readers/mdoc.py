@@ -1,0 +1,216 @@
+"""The mdoc files of SerialEM and Tomo5: one for a movie, or one for a series of images."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from relion_mc.acquisition.metadata import MovieMetadata, file_name, pixel_size, positive, unequal_shares
+from relion_mc.errors import InputError
+from relion_mc.formats.limits import MAX_FRAMES
+from relion_mc.formats.source import decode_text, read_text_bytes
+
+FIRST_TOMO5_YEAR = 2019
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE_TIME = re.compile(r"(\d{1,4})-([a-z]{3})-(\d{2,4})\s+(\d\d?):(\d\d):(\d\d)", re.ASCII)
+_CLOCK = re.compile(r":\d\d:\d\d")
+_TITLE_AXIS = re.compile(r"Tilt axis angle\s*=\s*([-+]?\d+\.?\d*)", re.ASCII | re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exposure:
+    """One section of an mdoc.
+
+    Attributes:
+        movie_name: File name of its movie on the acquisition computer; empty if no frames were saved.
+        metadata: What it has in common with the records of other programs.
+        tilt_deg: The stage's angle.
+        prior_dose_e_per_a2: Dose that the area had received before.
+        target_defocus_um: The defocus that was aimed at; negative is underfocus.
+    """
+
+    movie_name: str
+    metadata: MovieMetadata
+    tilt_deg: float | None
+    prior_dose_e_per_a2: float | None
+    target_defocus_um: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mdoc:
+    """A whole file.
+
+    Attributes:
+        path: Where it was read from.
+        exposures: Its sections, in the file's order.
+        is_series: It describes the images of a stack, and not a single movie.
+        is_montage: Its images are pieces of a map.
+        is_cut: Its last section is incomplete, and is left out.
+        image_name: File name of the stack of sums.
+        tilt_axis_deg: SerialEM's tilt axis, counter-clockwise from y. Tomo5's is not reliable, and is None.
+        rotation_deg: RotationAngle of the first section.
+    """
+
+    path: str
+    exposures: tuple[Exposure, ...]
+    is_series: bool
+    is_montage: bool
+    is_cut: bool
+    image_name: str
+    tilt_axis_deg: float | None
+    rotation_deg: float | None
+
+
+@dataclass
+class _Section:
+    """The `key = value` lines under one heading, by the key in lower case, with their line numbers."""
+
+    path: str
+    kind: str = ""
+    values: dict[str, tuple[str, int]] = field(default_factory=dict)
+
+    def text(self, key: str) -> str:
+        return self.values.get(key.lower(), ("", 0))[0]
+
+    def numbers(self, key: str) -> list[float]:
+        try:
+            return [float(word) for word in self.text(key).split()]
+        except ValueError:
+            raise self.error(key, "a number") from None
+
+    def number(self, key: str) -> float | None:
+        numbers = self.numbers(key)
+        if len(numbers) > 1:
+            raise self.error(key, "one number")
+        return numbers[0] if numbers and math.isfinite(numbers[0]) else None
+
+    def pair(self, key: str) -> tuple[float, float] | None:
+        numbers = self.numbers(key)
+        return (numbers[0], numbers[1]) if len(numbers) == 2 and all(map(math.isfinite, numbers)) else None
+
+    def error(self, key: str, expected: str) -> InputError:
+        text, line = self.values[key.lower()]
+        return InputError(f"{self.path}, line {line}: expected {expected} for {key}, found {text[:60]!r}")
+
+
+def read_mdoc(path: str) -> Mdoc:
+    """Read a file, which the microscope may still be adding to."""
+    text = decode_text(read_text_bytes(path), path)
+    head, sections, titles = _split(text, path)
+    series = [section for section in sections if section.kind == "zvalue"]
+    sections = series or [section for section in sections if section.kind == "frameset"]
+    is_cut = bool(sections) and _is_incomplete(sections[-1], sections[0], text.endswith("\n"))
+    if is_cut:
+        sections.pop()
+    if not sections:
+        found = "one that is cut short" if is_cut else "none"
+        raise InputError(f"{path}: expected an mdoc with [ZValue] or [FrameSet] sections, found {found}")
+    is_tomo5 = any(title.startswith("Tomography") for title in titles)
+    rotation = sections[0].number("RotationAngle")
+    return Mdoc(
+        path=path,
+        exposures=tuple(_exposure(section, head, is_tomo5) for section in sections),
+        is_series=bool(series),
+        is_montage=head.text("Montage") == "1" or bool(sections[0].text("PieceCoordinates")),
+        is_cut=is_cut,
+        image_name=file_name(head.text("ImageFile")),
+        tilt_axis_deg=None if is_tomo5 else _tilt_axis(titles, rotation),
+        rotation_deg=rotation,
+    )
+
+
+def _split(text: str, path: str) -> tuple[_Section, list[_Section], list[str]]:
+    """The lines before any heading, the sections, and the titles."""
+    head = current = _Section(path)
+    sections, titles = [], []
+    for number, line in enumerate(text.split("\n"), 1):
+        key, equals, value = (part.strip() for part in line.partition("="))
+        if not equals or key.startswith("#"):
+            continue
+        if key.lstrip("[ ") == "T":
+            titles.append(value)
+        elif key.startswith("["):
+            current = _Section(path, key.lstrip("[ ").lower())
+            sections.append(current)
+        else:
+            current.values[key.lower()] = (value, number)
+    return head, sections, titles
+
+
+def _is_incomplete(last: _Section, first: _Section, ends_line: bool) -> bool:
+    """Both programs write DateTime after the other values that are read here, so a cut section lacks it."""
+    if last.text("DateTime"):
+        return not _CLOCK.search(last.text("DateTime"))
+    if last is first:
+        return not (ends_line and last.text("PixelSpacing") and last.text("NumSubFrames"))
+    return bool(first.text("DateTime")) or not first.values.keys() <= last.values.keys()
+
+
+def _tilt_axis(titles: list[str], rotation_deg: float | None) -> float | None:
+    for title in titles:
+        if match := _TITLE_AXIS.search(title):
+            return float(match[1])
+    return None if rotation_deg is None else rotation_deg - 90
+
+
+def _exposure(section: _Section, head: _Section, is_tomo5: bool) -> Exposure:
+    spacing = pixel_size(section.number("PixelSpacing") or head.number("PixelSpacing"))
+    size = head.pair("ImageSize") if section.kind == "zvalue" else None
+    # The frames behind a binned sum may have been saved in super-resolution or not: only their size tells.
+    is_binned_sum = section.kind == "zvalue" and (section.number("Binning") or 1) > 1
+    metadata = MovieMetadata(
+        path=section.path,
+        origin="mdoc",
+        pixel_size_angstrom=None if is_binned_sum else spacing,
+        sum_pixel_size_angstrom=spacing,
+        sum_size_px=(int(size[0]), int(size[1])) if size and min(size) >= 1 else None,
+        voltage_kv=positive(section.number("Voltage") or head.number("Voltage")),
+        dose_e_per_a2=positive(section.number("ExposureDose")),
+        dose_is_on_camera=is_tomo5,
+        exposure_s=positive(section.number("ExposureTime")),
+        frames=int(positive(section.number("NumSubFrames")) or 0) or None,
+        frame_shares=_frame_shares(section),
+        beam_shift=section.pair("ImageShift"),
+        acquired_s=_time(section, is_tomo5),
+        gain_name=file_name(section.text("GainReference")),
+        defect_name=file_name(section.text("DefectFile")),
+    )
+    return Exposure(
+        movie_name=file_name(section.text("SubFramePath")),
+        metadata=metadata,
+        tilt_deg=section.number("TiltAngle"),
+        prior_dose_e_per_a2=section.number("PriorRecordDose"),
+        target_defocus_um=section.number("TargetDefocus"),
+    )
+
+
+def _frame_shares(section: _Section) -> tuple[float, ...]:
+    """FrameDosesAndNumber holds pairs of a dose and a count. The doses need not add up to ExposureDose."""
+    key = "FrameDosesAndNumber" if section.text("FrameDosesAndNumber") else "FrameDosesAndNumbers"
+    numbers = section.numbers(key)
+    doses, counts = numbers[::2], numbers[1::2]
+    if len(doses) != len(counts) or not all(count >= 0 for count in counts) or sum(counts) > MAX_FRAMES:
+        raise section.error(key, "pairs of a dose and a count")
+    return unequal_shares(
+        [dose for dose, count in zip(doses, counts, strict=True) for _ in range(int(count))]
+    )
+
+
+def _time(section: _Section, is_tomo5: bool) -> float | None:
+    """The time has no zone, so it is taken to be this computer's. Early Tomo5 put a short year first."""
+    if not (text := section.text("DateTime")):
+        return None
+    with suppress(ValueError, OverflowError):
+        if not (match := _DATE_TIME.fullmatch(text.lower())):
+            return datetime.fromisoformat(text).timestamp()
+        first, month, last, *clock = match.groups()
+        may_be_year_first = is_tomo5 and len(last) == 2
+        is_year_first = len(first) == 4 or (
+            may_be_year_first and FIRST_TOMO5_YEAR <= 2000 + int(first) <= datetime.now().year
+        )
+        year, day = (int(first), int(last)) if is_year_first else (int(last), int(first))
+        hour, minute, second = map(int, clock)
+        return datetime(2000 + year % 100, _MONTHS.index(month) + 1, day, hour, minute, second).timestamp()
+    raise section.error("DateTime", "a time such as 30-Nov-2015 15:21:38")

@@ -1,0 +1,120 @@
+"""The acquisition table: what an import learned of each movie that RELION's lists have no column for.
+
+It lies beside the list, so that the list itself is exactly what RELION's programs expect.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from relion_mc.errors import InputError
+from relion_mc.formats.limits import MAX_FRAMES
+from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import Table, Value, read_tables, write_star
+
+BLOCK = "acquisition"
+UNKNOWN = "-"
+SHARES_LABEL = "mcFrameDoseShares"
+# By the name of the field of a row.
+NUMBER_LABELS = {
+    "acquired_s": "mcAcquisitionTime",
+    "dose_e_per_a2": "mcTotalDose",
+    "camera_dose_e_per_a2": "mcDoseOnCamera",
+    "exposure_s": "mcExposureTime",
+    "beam_shift_x": "mcBeamShiftX",
+    "beam_shift_y": "mcBeamShiftY",
+    "beam_shift_group": "mcBeamShiftGroup",
+    "eer_upsampling": "mcEerUpsampling",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AcquisitionRow:
+    """One movie's row. A value that is not known is None or empty.
+
+    Attributes:
+        acquired_s: When it was recorded, in seconds since 1970.
+        dose_e_per_a2: Exposure of the whole movie, for a job that is given no dose.
+        camera_dose_e_per_a2: The dose that was measured behind the specimen.
+        exposure_s: Length of the exposure.
+        beam_shift_x: Beam-image shift, in the acquisition program's units.
+        beam_shift_y: The same along y.
+        beam_shift_group: Its group of like beam shifts, counted from 1.
+        eer_upsampling: The --eer_upsampling for which the list's pixel size holds.
+        frame_shares: Numbers in proportion to each frame's dose; empty where frames are equal.
+    """
+
+    acquired_s: float | None = None
+    dose_e_per_a2: float | None = None
+    camera_dose_e_per_a2: float | None = None
+    exposure_s: float | None = None
+    beam_shift_x: float | None = None
+    beam_shift_y: float | None = None
+    beam_shift_group: float | None = None
+    eer_upsampling: float | None = None
+    frame_shares: tuple[float, ...] = ()
+
+
+def table_path(list_path: str | Path) -> Path:
+    """`movies_acquisition.star` for `movies.star`."""
+    return Path(f"{str(list_path).removesuffix('.star')}_{BLOCK}.star")
+
+
+def read_acquisition_table(list_path: str | Path) -> dict[str, AcquisitionRow]:
+    """The rows that belong to a list, by movie; none if it has no such table."""
+    path = table_path(list_path)
+    table = read_tables(path).get(BLOCK) if path.exists() else None
+    if table is None:
+        return {}
+    columns = {field: _numbers(table, label) for field, label in NUMBER_LABELS.items() if label in table}
+    shares = _frame_shares(table)
+    return {
+        movie: AcquisitionRow(frame_shares=shares[row], **{field: columns[field][row] for field in columns})
+        for row, movie in enumerate(table[labels.MOVIE])
+    }
+
+
+def write_acquisition_table(list_path: str | Path, rows: Iterable[tuple[str, AcquisitionRow]]) -> None:
+    """Write the (movie, row) pairs that belong to a list."""
+    write_star(table_path(list_path), {BLOCK: Table.from_rows(_format_row(*pair) for pair in rows)})
+
+
+def _format_row(movie: str, row: AcquisitionRow) -> dict[str, Value]:
+    values: dict[str, Value] = {labels.MOVIE: movie}
+    for field, label in NUMBER_LABELS.items():
+        number = getattr(row, field)
+        values[label] = UNKNOWN if number is None else f"{number:.{13 if field == 'acquired_s' else 7}g}"
+    runs = [f"{share:g}x{len(list(run))}" for share, run in itertools.groupby(row.frame_shares)]
+    return values | {SHARES_LABEL: ",".join(runs) or UNKNOWN}
+
+
+def _numbers(table: Table, label: str) -> list[float | None]:
+    known = [text != UNKNOWN for text in table[label]]
+    filled = Table(
+        {label: [text if text != UNKNOWN else "0" for text in table[label]]}, table.path, table.lines
+    )
+    return [
+        number if is_known else None for number, is_known in zip(filled.numbers(label), known, strict=True)
+    ]
+
+
+def _frame_shares(table: Table) -> list[tuple[float, ...]]:
+    """Each row's shares, from runs such as `68x39,82x1`. Rows with the same text share one tuple."""
+    parsed: dict[str, tuple[float, ...]] = {UNKNOWN: ()}
+    texts = table[SHARES_LABEL] if SHARES_LABEL in table else [UNKNOWN] * len(table)
+    for row, text in enumerate(texts):
+        if text not in parsed:
+            parsed[text] = _parse_runs(text, table.where(row))
+    return [parsed[text] for text in texts]
+
+
+def _parse_runs(text: str, where: str) -> tuple[float, ...]:
+    try:
+        runs = [(float(share), int(count)) for share, count in (run.split("x") for run in text.split(","))]
+    except ValueError:
+        runs = []
+    if not runs or not all(0 < share < math.inf and 0 < count <= MAX_FRAMES for share, count in runs):
+        raise InputError(f"{where}: expected runs such as 68x39,82x1 for {SHARES_LABEL}, found {text[:60]!r}")
+    return tuple(share for share, count in runs for _ in range(count))

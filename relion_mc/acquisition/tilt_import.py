@@ -1,0 +1,268 @@
+"""Writes the tables of RELION 5's tilt-series import."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from relion_mc.acquisition import tilt_series
+from relion_mc.acquisition.collection import Collection, movie_stem, nearest_path
+from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, is_same, value_range
+from relion_mc.acquisition.metadata import EER_SCALES, is_eer
+from relion_mc.acquisition.readers.mdoc import Mdoc
+from relion_mc.acquisition.table import AcquisitionRow, write_acquisition_table
+from relion_mc.acquisition.tilt_series import Tilt
+from relion_mc.errors import InputError, require
+from relion_mc.formats.atomic import write_text
+from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import Table, Value, format_star
+
+SERIES_LIST = "tilt_series.star"
+STAR_VERSION = 50001
+SAME_DOSE_TOLERANCE = 0.1
+SAME_AXIS_DEG = 3.0
+PIXEL_SIZE = Quantity("pixel size", "A", "--nominal-pixel-size")
+VOLTAGE = Quantity("voltage", "kV", "--voltage", 300.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TiltImportSettings:
+    """The flags of RELION's import. Where one is None, the mdocs must tell.
+
+    Attributes:
+        pixel_size_angstrom: Size of a movie pixel; for EER, on the rendered grid.
+        voltage_kv: Accelerating voltage.
+        spherical_aberration_mm: Cs.
+        amplitude_contrast: As a fraction.
+        tilt_axis_deg: Direction of the tilt axis, counter-clockwise from y.
+        tilt_dose_e_per_a2: Dose of every tilt.
+        frame_dose_e_per_a2: Dose of every frame.
+        prefix: Put before the name of each series.
+        optics_group_name: Recorded for each series.
+        mtf_path: Recorded for each series.
+        inverts_handedness: The defocus handedness is -1 instead of 1.
+        images_are_corrected: The files are micrographs, and not movies.
+        eer_upsampling: The grid on which EER movies will be rendered.
+    """
+
+    pixel_size_angstrom: float | None = None
+    voltage_kv: float | None = None
+    spherical_aberration_mm: float = 2.7
+    amplitude_contrast: float = 0.1
+    tilt_axis_deg: float | None = None
+    tilt_dose_e_per_a2: float | None = None
+    frame_dose_e_per_a2: float | None = None
+    prefix: str = ""
+    optics_group_name: str = ""
+    mtf_path: str = ""
+    inverts_handedness: bool = False
+    images_are_corrected: bool = False
+    eer_upsampling: int = 1
+
+    def __post_init__(self) -> None:
+        positive = {
+            PIXEL_SIZE.flag: self.pixel_size_angstrom,
+            VOLTAGE.flag: self.voltage_kv,
+            "--dose-per-tilt-image": self.tilt_dose_e_per_a2,
+            "--dose-per-movie-frame": self.frame_dose_e_per_a2,
+        }
+        require((v is None or 0 < v < math.inf, flag, "more than 0", v) for flag, v in positive.items())
+        contrast, doses = self.amplitude_contrast, (self.tilt_dose_e_per_a2, self.frame_dose_e_per_a2)
+        checks = [
+            (0 <= contrast <= 1, "--amplitude-contrast", "a fraction from 0 to 1", contrast),
+            (None in doses, "--dose-per-tilt-image and --dose-per-movie-frame", "one of them", "both"),
+            ("/" not in self.prefix, "--prefix", "a word with no slash", self.prefix),
+        ]
+        require(checks)
+
+
+class TiltImport:
+    """The tables of some tilt series. `write` may be called again as they grow.
+
+    Attributes:
+        series: The tilts of each series that was last written, by its name.
+    """
+
+    def __init__(self, output_dir: Path, settings: TiltImportSettings, findings: Findings) -> None:
+        self._output_dir, self._settings, self._findings = output_dir, settings, findings
+        self._written: dict[Path, str] = {}
+        self.series: dict[str, list[Tilt]] = {}
+
+    def write(self, collection: Collection, mdocs: Sequence[Mdoc], files: Sequence[str]) -> None:
+        """Write a table for each mdoc that has movies among the `files`, and then the list of them."""
+        by_stem = defaultdict(list)
+        for file in files:
+            by_stem[movie_stem(PurePath(file).name)].append(file)
+        found, faults = {}, []
+        for name, mdoc in self._named(mdocs).items():
+            try:
+                if tilts := self._tilts(mdoc, by_stem):
+                    found[name] = (self._tilt_axis(mdoc), tilts)
+            except InputError as error:
+                faults.append(error)
+        if faults and not found:
+            raise faults[0]
+        for fault in faults:
+            self._findings.warn(f"{fault}; the series is left out", "series that are left out")
+        if not found:
+            wanted = mdocs[0].exposures[0].movie_name
+            raise InputError(f"found none of the movies that the mdocs name, such as {wanted}")
+        self.series = {name: tilts for name, (_, tilts) in found.items()}
+        optics = self._optics(collection)
+        axes = [axis for axis, _ in found.values()]
+        (self._output_dir / "tilt_series").mkdir(parents=True, exist_ok=True)
+        list_path = self._output_dir / SERIES_LIST
+        every_tilt = [tilt for tilts in self.series.values() for tilt in tilts]
+        write_acquisition_table(list_path, ((tilt.movie, self._acquisition(tilt)) for tilt in every_tilt))
+        rows = []
+        for (name, tilts), axis, (pixel, voltage) in zip(self.series.items(), axes, optics, strict=True):
+            path = self._output_dir / "tilt_series" / f"{name}.star"
+            self._write_if_changed(path, name, self._tilt_table(tilts, axis))
+            rows.append(self._series_row(name, path, pixel, voltage))
+        self._write_if_changed(list_path, "global", Table.from_rows(rows))
+        self._describe(every_tilt, axes)
+
+    def _named(self, mdocs: Sequence[Mdoc]) -> dict[str, Mdoc]:
+        named: dict[str, Mdoc] = {}
+        for mdoc in sorted(mdocs, key=lambda mdoc: mdoc.path):
+            # The name becomes that of a STAR block, which cannot hold a blank.
+            name = "_".join(f"{self._settings.prefix} {tilt_series.series_name(mdoc)}".split())
+            if (first := named.setdefault(name, mdoc)) is not mdoc:
+                raise InputError(f"{first.path} and {mdoc.path} would both be the series {name}; rename one")
+        return named
+
+    def _tilts(self, mdoc: Mdoc, by_stem: dict[str, list[str]]) -> list[Tilt]:
+        """A tilt without a movie is left out, but its dose counts."""
+        settings = self._settings
+        if mdoc.is_cut:
+            self._findings.warn(f"{mdoc.path}: its last section is incomplete, and is left out", "cut mdocs")
+        exposures = tilt_series.in_acquisition_order(mdoc.exposures)
+        doses = tilt_series.doses(mdoc, exposures, settings.tilt_dose_e_per_a2, settings.frame_dose_e_per_a2)
+        tilts, missing = [], []
+        for exposure, before, dose in zip(exposures, *doses, strict=True):
+            paths = by_stem.get(movie_stem(exposure.movie_name), [])
+            exact = [path for path in paths if PurePath(path).name == exposure.movie_name]
+            if movie := nearest_path(exact or paths, mdoc.path):
+                tilts.append(Tilt(movie, exposure, before, dose))
+            else:
+                missing.append(exposure.movie_name or f"that of {exposure.tilt_deg:g} degrees")
+        if missing:
+            self._findings.warn(
+                f"{mdoc.path}: {len(missing)} of its {len(exposures)} movies are missing and left out, "
+                f"such as {missing[0]}",
+                "series with missing movies",
+            )
+        return tilt_series.without_retaken(tilts, self._findings)
+
+    def _optics(self, collection: Collection) -> list[tuple[float, float]]:
+        """The pixel size and voltage of each series."""
+        settings, pixels, voltages = self._settings, [], []
+        for first, *_ in self.series.values():
+            metadata = collection.fit_to_movie(first.exposure.metadata, first.movie)
+            if metadata.pixel_size_angstrom is None or metadata.voltage_kv is None:
+                metadata = metadata.completed_by(collection.metadata(first.movie)[0] or metadata)
+            scale = EER_SCALES[settings.eer_upsampling] if is_eer(first.movie) else 1
+            pixels.append(metadata.pixel_size_angstrom and metadata.pixel_size_angstrom / scale)
+            voltages.append(metadata.voltage_kv)
+        return list(
+            zip(
+                PIXEL_SIZE.settle(settings.pixel_size_angstrom, pixels, "mdoc", self._findings),
+                VOLTAGE.settle(settings.voltage_kv, voltages, "mdoc", self._findings),
+                strict=True,
+            )
+        )
+
+    def _tilt_axis(self, mdoc: Mdoc) -> float:
+        given, recorded = self._settings.tilt_axis_deg, mdoc.tilt_axis_deg
+        if given is None and recorded is None:
+            near = (
+                f"near {mdoc.rotation_deg:g} or {-mdoc.rotation_deg:g}" if mdoc.rotation_deg else "not in it"
+            )
+            raise InputError(
+                f"{mdoc.path}: it does not tell the tilt axis reliably, which is {near}; "
+                "give --nominal-tilt-axis-angle, as calibrated for this microscope"
+            )
+        if given is None or recorded is None:
+            return given or recorded or 0.0
+        if abs(math.remainder(given - recorded, 360)) > SAME_AXIS_DEG:
+            self._findings.warn(
+                f"--nominal-tilt-axis-angle {given:g} is used, but the mdoc says {recorded:g}"
+            )
+        return given
+
+    def _acquisition(self, tilt: Tilt) -> AcquisitionRow:
+        metadata, settings = tilt.exposure.metadata, self._settings
+        has_own_grid = is_eer(tilt.movie) and settings.pixel_size_angstrom is None
+        return AcquisitionRow(
+            acquired_s=metadata.acquired_s,
+            dose_e_per_a2=tilt.dose_e_per_a2 or None,
+            camera_dose_e_per_a2=metadata.dose_e_per_a2 if metadata.dose_is_on_camera else None,
+            exposure_s=metadata.exposure_s,
+            eer_upsampling=settings.eer_upsampling if has_own_grid else None,
+            frame_shares=() if is_eer(tilt.movie) else metadata.frame_shares,
+        )
+
+    def _tilt_table(self, tilts: list[Tilt], axis_deg: float) -> Table:
+        has_defocus = all(tilt.exposure.target_defocus_um is not None for tilt in tilts)
+        rows = []
+        for tilt in tilts:
+            row: dict[str, Value] = {}
+            if not self._settings.images_are_corrected:
+                row |= {labels.MOVIE: tilt.movie, labels.TILT_FRAMES: tilt.exposure.metadata.frames or 1}
+            row[labels.STAGE_TILT] = float(tilt.exposure.tilt_deg or 0)
+            row[labels.TILT_AXIS] = float(axis_deg)
+            row[labels.PRE_EXPOSURE] = float(tilt.pre_exposure_e_per_a2)
+            if has_defocus:
+                row[labels.NOMINAL_DEFOCUS] = float(tilt.exposure.target_defocus_um or 0)
+            if self._settings.images_are_corrected:
+                row[labels.MICROGRAPH] = tilt.movie
+            rows.append(row)
+        return Table.from_rows(rows)
+
+    def _series_row(self, name: str, path: Path, pixel: float, voltage: float) -> dict[str, Value]:
+        settings = self._settings
+        row: dict[str, Value] = {
+            labels.SERIES_NAME: name,
+            labels.SERIES_FILE: str(path),
+            labels.VOLTAGE: float(voltage),
+            labels.SPHERICAL_ABERRATION: float(settings.spherical_aberration_mm),
+            labels.AMPLITUDE_CONTRAST: float(settings.amplitude_contrast),
+            labels.PIXEL_SIZE: float(pixel),
+            labels.HANDEDNESS: -1 if settings.inverts_handedness else 1,
+        }
+        if settings.mtf_path:
+            row[labels.MTF] = settings.mtf_path
+        if settings.optics_group_name:
+            row[labels.GROUP_NAME] = settings.optics_group_name
+        if settings.images_are_corrected:
+            row[labels.SERIES_PIXEL_SIZE] = float(pixel)
+        return row
+
+    def _write_if_changed(self, path: Path, block: str, table: Table) -> None:
+        """A job that follows the tables reads them again whenever one is written."""
+        text = format_star({block: table}, STAR_VERSION)
+        if self._written.get(path) != text:
+            write_text(path, text)
+            self._written[path] = text
+
+    def _describe(self, tilts: list[Tilt], axes: list[float]) -> None:
+        settings, findings = self._settings, self._findings
+        has_dose = settings.tilt_dose_e_per_a2 is not None or settings.frame_dose_e_per_a2 is not None
+        used = [tilt.dose_e_per_a2 for tilt in tilts]
+        recorded = [tilt.exposure.metadata.dose_e_per_a2 or tilt.dose_e_per_a2 for tilt in tilts]
+        is_on_camera = any(tilt.exposure.metadata.dose_is_on_camera for tilt in tilts)
+        if has_dose and not is_same(max(used), max(recorded), SAME_DOSE_TOLERANCE):
+            where = ", measured behind the specimen" if is_on_camera else ""
+            findings.warn(
+                f"{value_range(used)} e/A2 a tilt is used; the mdoc says {value_range(recorded)}{where}"
+            )
+        if is_on_camera and not has_dose:
+            findings.warn(DOSE_ON_CAMERA.format(flag="--dose-per-tilt-image"))
+        angles = [tilt.exposure.tilt_deg or 0 for tilt in tilts]
+        axis_source = "the mdoc" if settings.tilt_axis_deg is None else "--nominal-tilt-axis-angle"
+        findings.lines |= {
+            "dose": f"{value_range(used)} e/A2 a tilt, from {'the flag' if has_dose else 'the mdoc'}",
+            "tilt series": f"{len(self.series)}, from {min(angles):.0f} to {max(angles):.0f} degrees",
+            "tilt axis": f"{value_range(axes)} degrees, from {axis_source}",
+        }

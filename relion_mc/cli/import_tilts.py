@@ -1,0 +1,99 @@
+"""`relion_mc import-tilts`, with the flags of RELION 5's `relion_python_tomo_import SerialEM`."""
+
+from pathlib import Path
+
+from relion_mc.acquisition.collection import Collection
+from relion_mc.acquisition.findings import Findings
+from relion_mc.acquisition.importer import check_inside_project
+from relion_mc.acquisition.readers.mdoc import Mdoc
+from relion_mc.acquisition.tilt_import import SERIES_LIST, TiltImport, TiltImportSettings
+from relion_mc.acquisition.tilt_series import join_movie_mdocs, why_not_tilt_series
+from relion_mc.cli.importer import eer_upsampling
+from relion_mc.cli.parser import Flag, parse, warn
+from relion_mc.errors import InputError
+
+SUMMARY = (
+    "Write RELION 5's tilt-series tables from SerialEM's or Tomo5's mdocs. Run it in the project folder."
+)
+MOVIE_PATTERN = "--tilt-image-movie-pattern"
+FLAGS = [
+    Flag("SOURCE", str, "SerialEM", choices=("SerialEM",)),
+    Flag(MOVIE_PATTERN, list, help="the movies, such as 'frames/*.mrc'", required=True),
+    Flag("--mdoc-file-pattern", list, help="the mdocs, such as 'mdoc/*.mdoc'", required=True),
+    Flag("--output-directory", str, help="such as Import/job001/; it is created", required=True),
+    Flag("--nominal-tilt-axis-angle", float, None, "degrees, counter-clockwise from y (default: SerialEM's)"),
+    Flag("--nominal-pixel-size", float, None, "movie pixel size in A (default: the mdoc's)"),
+    Flag("--voltage", float, None, "in kV (default: the mdoc's)"),
+    Flag("--spherical-aberration", float, 2.7, "in mm"),
+    Flag("--amplitude-contrast", float, 0.1, "as a fraction"),
+    Flag("--dose-per-tilt-image", float, None, "in electrons per square A (default: the mdoc's)"),
+    Flag("--dose-per-movie-frame", float, None, "in place of the dose of a tilt"),
+    Flag("--prefix", str, "", "put before the name of each series"),
+    Flag("--optics-group-name", str, "", "recorded for each series"),
+    Flag("--mtf-file", str, "", "STAR file with the detector's MTF"),
+    Flag("--invert-defocus-handedness", bool, help="set rlnTomoHand to -1, as RELION's GUI does by default"),
+    Flag("--images-are-motion-corrected", bool, help="the files are micrographs, and not movies"),
+    Flag(
+        "--eer_upsampling", eer_upsampling, 1, "the grid that EER will be rendered on, for the mdoc's pixel"
+    ),
+]
+
+
+def main(words: list[str]) -> int:
+    args = vars(parse("import-tilts", SUMMARY, FLAGS, _without_repeated_pattern(words)))
+    settings = TiltImportSettings(
+        pixel_size_angstrom=args["nominal-pixel-size"],
+        voltage_kv=args["voltage"],
+        spherical_aberration_mm=args["spherical-aberration"],
+        amplitude_contrast=args["amplitude-contrast"],
+        tilt_axis_deg=args["nominal-tilt-axis-angle"],
+        tilt_dose_e_per_a2=args["dose-per-tilt-image"],
+        frame_dose_e_per_a2=args["dose-per-movie-frame"],
+        prefix=args["prefix"],
+        optics_group_name=args["optics-group-name"],
+        mtf_path=args["mtf-file"],
+        inverts_handedness=args["invert-defocus-handedness"],
+        images_are_corrected=args["images-are-motion-corrected"],
+        eer_upsampling=args["eer_upsampling"],
+    )
+    movie_patterns = args["tilt-image-movie-pattern"]
+    check_inside_project(movie_patterns, MOVIE_PATTERN)
+    findings = Findings(warn)
+    mdocs = _read_series(args["mdoc-file-pattern"], findings)
+    collection = Collection(movie_patterns, findings.warn)
+    collection.scan()
+    output_dir = Path(args["output-directory"])
+    tables = TiltImport(output_dir, settings, findings)
+    tables.write(collection, mdocs, [*collection.movies, *collection.images])
+    print(findings.format())
+    tilts = sum(map(len, tables.series.values()))
+    print(f"Written {output_dir / SERIES_LIST} with {len(tables.series)} tilt series of {tilts} tilts")
+    return 0
+
+
+def _without_repeated_pattern(words: list[str]) -> list[str]:
+    """RELION's GUI sends the movie pattern twice."""
+    places = [index for index, word in enumerate(words[:-1]) if word == MOVIE_PATTERN]
+    if len(places) == 2 and words[places[0] + 1] == words[places[1] + 1]:
+        return words[: places[0]] + words[places[0] + 2 :]
+    return words
+
+
+def _read_series(patterns: list[str], findings: Findings) -> list[Mdoc]:
+    """The tilt series among the mdocs. The others draw a warning, or an error if there are none."""
+    found = Collection(patterns, findings.warn)
+    found.scan()
+    mdocs = [mdoc for path, mdoc in sorted(found.mdocs.items()) if path in found.files]
+    faults = [fault for path, fault in sorted(found.faults.items()) if path in found.files]
+    mdocs = [mdoc for mdoc in mdocs if mdoc.is_series] or join_movie_mdocs(mdocs) or mdocs
+    series = []
+    for mdoc in mdocs:
+        if instead := why_not_tilt_series(mdoc):
+            faults.append(f"{mdoc.path}: expected a tilt series, found {instead}")
+        else:
+            series.append(mdoc)
+    if not series:
+        raise InputError(faults[0] if faults else f"--mdoc-file-pattern: no .mdoc file matches {patterns[0]}")
+    for fault in faults:
+        findings.warn(f"{fault}; it is left out", "mdocs that are left out")
+    return series

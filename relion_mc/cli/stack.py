@@ -1,0 +1,50 @@
+"""`relion_mc stack`: corrected tilt series as stacks for IMOD and AreTomo."""
+
+from pathlib import Path
+
+from relion_mc.acquisition.stack import read_corrected_series, write_stacks
+from relion_mc.cli.parser import Flag, parse, warn
+from relion_mc.errors import InputError
+from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import read_tables
+from relion_mc.job.outputs.naming import QUALITY_TABLE
+
+SUMMARY = """\
+Write each corrected tilt series as a stack by ascending angle, with its halves and its angle and dose
+files, for IMOD and AreTomo. Run it in the project folder."""
+FLAGS = [
+    Flag("--i", str, help="the corrected_tilt_series.star of a motion correction", required=True),
+    Flag("--o", str, help="the output folder; it is created", required=True),
+    Flag("--skip_flagged", bool, help="leave out the tilts that the motion correction flagged"),
+]
+
+
+def main(words: list[str]) -> int:
+    args = parse("stack", SUMMARY, FLAGS, words)
+    listed = read_corrected_series(args.i)
+    left_out = _flagged_micrographs(Path(args.i).with_name(QUALITY_TABLE)) if args.skip_flagged else set()
+    folder = Path(args.o)
+    folder.mkdir(parents=True, exist_ok=True)
+    failures = 0
+    for series in listed:
+        try:
+            kept, total = write_stacks(series, folder, left_out, warn)
+        except InputError as error:
+            failures += 1
+            warn(f"{series.name} is skipped: {error}")
+        else:
+            print(f"Written {folder / series.name}.mrc with {kept} of {total} tilts")
+    if failures:
+        raise InputError(f"{failures} of {len(listed)} tilt series could not be stacked")
+    return 0
+
+
+def _flagged_micrographs(path: Path) -> set[str]:
+    if not path.exists():
+        raise InputError(f"--skip_flagged needs the verdicts of a relion_mc job, and {path} does not exist")
+    flagged: set[str] = set()
+    for table in read_tables(path).values():
+        if "mcFlagged" in table:
+            rows = zip(table[labels.MICROGRAPH], table.numbers("mcFlagged"), strict=True)
+            flagged.update(name for name, is_flagged in rows if is_flagged)
+    return flagged

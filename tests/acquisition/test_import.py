@@ -1,0 +1,208 @@
+"""`import --from_metadata`."""
+
+import csv
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from relion_mc.acquisition.table import read_acquisition_table, table_path
+from tests.acquisition.folders import (
+    DATA,
+    SAMPLES,
+    command,
+    epu_stem,
+    rows,
+    write_exposure,
+    write_movie,
+    write_serialem_movie,
+    write_tilt_series,
+)
+
+LIST = "Import/job001/movies.star"
+PLAIN = "import --odir Import/job001/ --ofile movies.star"
+IMPORT = f"{PLAIN} --from_metadata"
+
+
+def listed():
+    """The pixel size, voltage and optics group of each movie."""
+    optics = {row["rlnOpticsGroup"]: row for row in rows(LIST, "optics")}
+    groups = {row["rlnMicrographMovieName"]: optics[row["rlnOpticsGroup"]] for row in rows(LIST, "movies")}
+    labels = ("rlnMicrographOriginalPixelSize", "rlnVoltage", "rlnOpticsGroup")
+    return {movie: tuple(float(group[label]) for label in labels) for movie, group in groups.items()}
+
+
+def doses():
+    return [row.dose_e_per_a2 for row in read_acquisition_table(LIST).values()]
+
+
+@pytest.mark.parametrize("source", ["Movies", "Movies/", "'Movies/**/*'", f"'{DATA}/*.*'"])
+def test_an_epu_folder_gives_its_movies_and_not_its_other_images(source, capsys):
+    movies = [write_exposure(index, dose=dose) for index, dose in enumerate([30, 41, 40])]
+    for other in (f"{DATA}/{epu_stem(0)}_gain.tiff", f"{DATA}/{epu_stem(9)}.mrc", "Movies/gain.mrc"):
+        write_movie(other, shape=(1, 32, 48))
+    write_movie("Movies/Images-Disc1/GridSquare_1/FoilHoles/FoilHole_1_20240301_120000.mrc")
+    command(f"{IMPORT} --i {source}")
+    assert listed() == dict.fromkeys(movies, (1.2, 200, 1))
+    assert doses() == [40, 40, 40]
+    assert read_acquisition_table(LIST)[movies[1]].acquired_s == pytest.approx(1709290810.123, abs=1e-3)
+    assert "behind the specimen" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("recorded", "flags", "pixel"),
+    [
+        ({"size": (24, 16), "factor": 2}, "", 0.6),
+        ({"size": (48, 32), "factor": 2}, "", 1.2),
+        ({"size": (4096, 4096), "factor": 2}, "", 0.6),
+        ({"ending": "_EER.eer", "shape": (8, 32, 32)}, "--eer_upsampling 2", 0.6),
+    ],
+)
+def test_the_pixel_is_the_movies_and_not_the_sums(recorded, flags, pixel, capsys):
+    movie = write_exposure(0, **recorded)
+    command(f"{IMPORT} --i Movies {flags}")
+    assert listed()[movie][0] == pixel
+    assert ("do not match" in capsys.readouterr().err) == (recorded.get("size") == (4096, 4096))
+
+
+def test_a_flag_wins_with_a_warning(capsys):
+    movie = write_exposure(0)
+    command(f"{IMPORT} --i Movies --angpix 1.17 --kV 200")
+    assert listed() == {movie: (1.17, 200, 1)}
+    warnings = capsys.readouterr().err
+    assert "--angpix 1.17 is used, but the pixel size in the EPU XML is 1.2 A" in warnings
+    assert "--kV" not in warnings
+
+
+@pytest.mark.parametrize("damage", [None, b"", b"<MicroscopeImage><Cust", bytes(500), b"<html/>"])
+def test_a_bad_sidecar_costs_one_movie_its_metadata(damage, capsys):
+    movies = [write_exposure(index) for index in range(3)]
+    sidecar = Path(f"{DATA}/{epu_stem(0)}.xml")
+    sidecar.unlink() if damage is None else sidecar.write_bytes(damage)
+    command(f"{IMPORT} --i Movies")
+    assert listed() == dict.fromkeys(movies, (1.2, 200, 1)) and doses() == [40] * 3
+    assert [row.acquired_s is None for row in read_acquisition_table(LIST).values()] == [True, False, False]
+    assert f"WARNING: {movies[0]}: " in capsys.readouterr().err
+
+
+def test_sidecars_in_a_parallel_tree():
+    movie = write_exposure(0)
+    Path("Session").mkdir()
+    shutil.move(f"{DATA}/{epu_stem(0)}.xml", "Session")
+    command(f"{IMPORT} --i Movies", expect=1)
+    command(f"{IMPORT} --i Movies --metadata_dir Session")
+    assert listed() == {movie: (1.2, 200, 1)}
+
+
+def test_serialem_movies_eer_tags_and_series_each_get_their_own_optics():
+    write_serialem_movie("Movies/a.tif", PixelSpacing=0.8, ExposureDose=50, FrameDosesAndNumber="1 1  2 3")
+    write_movie("Movies/b.eer", shape=(4, 32, 32), **{"sensorPixelSize.width": 2e-10, "totalDose": 80})
+    (tilt,) = write_tilt_series(angles=[0])
+    command(f"{IMPORT} --i Movies")
+    assert {movie: values[0] for movie, values in listed().items()} == {
+        "Movies/a.tif": 0.8,
+        "Movies/b.eer": 2,
+        tilt: 1.5,
+    }
+    assert doses() == [50, 20, 3]
+    assert read_acquisition_table(LIST)["Movies/a.tif"].frame_shares == (1, 2, 2, 2)
+
+
+def test_continuing_keeps_the_dose_and_the_groups():
+    first = write_exposure(1, dose=40)
+    command(f"{IMPORT} --i Movies")
+    later = [write_exposure(0, dose=20), write_exposure(2, dose=80, exposure=4, pixel=0.9)]
+    command(f"{IMPORT} --i Movies --continue")
+    assert list(listed().items()) == [
+        (first, (1.2, 200, 1)),
+        (later[0], (1.2, 200, 1)),
+        (later[1], (0.9, 200, 2)),
+    ]
+    assert doses() == [40, 40, 80]
+
+
+def afis_collection():
+    """The rows of a real collection's values, in the order of acquisition."""
+    with (SAMPLES / "epu/falcon3_afis_2.6/values.tsv").open() as file:
+        return sorted(csv.DictReader(file, delimiter="\t"), key=lambda row: row["Time"])
+
+
+def add_real_exposures(names):
+    Path(DATA).mkdir(parents=True, exist_ok=True)
+    for name in names:
+        shutil.copy(next((SAMPLES / "epu").rglob(name)), DATA)
+        Path(DATA, name.replace(".xml", "_Fractions.mrc")).touch()
+
+
+def groups():
+    return {Path(movie).name.replace("_Fractions.mrc", ".xml"): row[2] for movie, row in listed().items()}
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("flags", "column", "count"),
+    [("--group_by_beam_shift", "Hole cluster", 18), ("--beam_shift_radius 0.012", "Shot cluster", 54)],
+)
+def test_the_groups_of_a_real_collection_stay_as_it_grows(flags, column, count):
+    truth = afis_collection()
+    for stop in (1, 20, 70, len(truth)):
+        add_real_exposures(row["File"] for row in truth[:stop] if not Path(DATA, row["File"]).exists())
+        command(f"{IMPORT} --i Movies --continue {flags}")
+    grown = groups()
+    assert len({(grown[row["File"]], row[column]) for row in truth}) == len(set(grown.values())) == count
+    command(f"{IMPORT} --i Movies {flags}")
+    assert groups() == grown
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("folder", "expected"), [("k3_afis_3.9", [1, 1, 2, 2]), ("falcon4i_eer_3.8", [1] * 10)]
+)
+def test_the_exposures_of_a_hole_share_a_group(folder, expected):
+    add_real_exposures(path.name for path in (SAMPLES / "epu" / folder).rglob("*.xml"))
+    command(f"{IMPORT} --i Movies --group_by_beam_shift")
+    assert list(groups().values()) == expected
+
+
+def test_serialem_is_grouped_by_its_image_shifts():
+    for index, shift in enumerate(["0 0", "2.5 0", "0.2 -0.1", "2.4 0.2", "0 2.5"]):
+        write_serialem_movie(f"Movies/{index}.tif", index, ImageShift=shift)
+    command(f"{IMPORT} --i Movies --group_by_beam_shift --optics_group_name grid")
+    assert [values[2] for values in listed().values()] == [1, 2, 1, 2, 3]
+    assert [row["rlnOpticsGroupName"] for row in rows(LIST, "optics")] == ["grid-1", "grid-2", "grid-3"]
+
+
+@pytest.mark.relion
+def test_relion_takes_the_list_in_silence():
+    for index in range(2):
+        write_exposure(index, shift=(index, 0))
+    command(f"{IMPORT} --i Movies --group_by_beam_shift")
+    words = ["relion_star_handler", "--i", LIST, "--o", "copy.star", "--remove_column", "rlnVoltage"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    assert "WARNING" not in done.stdout + done.stderr and len(rows("copy.star", "movies")) == 2
+
+
+def test_a_plain_import_says_what_it_assumes_and_leaves_out(capsys):
+    write_serialem_movie("Movies/a.tif")
+    command(f"{IMPORT} --i Movies")
+    command(f"{PLAIN} --do_movies --i 'Movies/*'")
+    assert listed() == {"Movies/a.tif": (1, 300, 1)} and not table_path(LIST).exists()
+    warnings = capsys.readouterr().err
+    assert "no --angpix is given" in warnings and "such as Movies/a.tif.mdoc" in warnings
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--i Movies", "give it as --angpix"),
+        ("--i Absent --angpix 1", "found no movie in Absent"),
+        ("--i Movies --metadata_dir Absent", "found none named Absent"),
+        ("--i Movies --do_micrographs", "lists movies"),
+        ("--i /data", "ln -s"),
+    ],
+)
+def test_refusals(flags, message, capsys):
+    write_movie("Movies/a.tif")
+    command(f"{IMPORT} {flags}", expect=1)
+    assert message in capsys.readouterr().err and not Path(LIST).exists()

@@ -1,0 +1,172 @@
+"""`import-tilts` and `stack`."""
+
+import shutil
+from pathlib import Path
+
+import mrcfile
+import numpy as np
+import pytest
+
+from relion_mc.acquisition.stack import tilt_doses
+from relion_mc.acquisition.table import read_acquisition_table
+from relion_mc.formats.relion.star import Table, read_star, write_star
+from tests.acquisition.folders import SAMPLES, command, rows, write_tilt_series
+from tests.support import REAL
+
+LIST = "Import/job001/tilt_series.star"
+IMPORT = (
+    "import-tilts --tilt-image-movie-pattern 'Movies/frames/*' --mdoc-file-pattern 'Movies/*.mdoc' "
+    "--output-directory Import/job001/"
+)
+
+
+def column(label, series="TS_1"):
+    table = read_star(f"Import/job001/tilt_series/{series}.star")[series]
+    return table[label] if label.endswith("Name") else table.numbers(label)
+
+
+def add_real_series(*mdocs, frames="Movies/frames"):
+    """The mdocs, and an empty file for each movie that they name."""
+    Path("Movies").mkdir(exist_ok=True)
+    Path(frames).mkdir(exist_ok=True)
+    for mdoc in mdocs:
+        shutil.copy(mdoc, "Movies")
+        for line in mdoc.read_text().splitlines():
+            if line.startswith("SubFramePath"):
+                Path(frames, line.replace("\\", "/").split("/")[-1].split()[-1]).touch()
+
+
+def values(path, block):
+    def value(text):
+        return text if text[0].isalpha() else pytest.approx(float(text), abs=1e-5)
+
+    return [[(label, value(text)) for label, text in row.items()] for row in rows(path, block)]
+
+
+@pytest.mark.real
+def test_the_guis_command_gives_relions_tables(capsys):
+    add_real_series(REAL / "mdoc/TS_01.mrc.mdoc", frames="frames")
+    command(
+        'import-tilts SerialEM --tilt-image-movie-pattern "frames/*.mrc" --mdoc-file-pattern "Movies/*.mdoc" '
+        "--nominal-tilt-axis-angle 85 --nominal-pixel-size 0.675 --voltage 300 --spherical-aberration 2.7 "
+        '--amplitude-contrast 0.1 --tilt-image-movie-pattern "frames/*.mrc" --optics-group-name optics1 '
+        "--dose-per-tilt-image 3 --invert-defocus-handedness --output-directory Import/job001/ "
+        "--pipeline_control Import/job001/"
+    )
+    table, relion = "Import/job001/tilt_series/TS_01.star", REAL / "relion5_tomo"
+    for path, block, count in ((table, "TS_01", 41), (LIST, "global", 1)):
+        ours = [[(k, v if v[0].isalpha() else float(v)) for k, v in row.items()] for row in rows(path, block)]
+        assert ours == values(relion / path, block)[:count] and len(ours) == count
+    assert capsys.readouterr().err == "" and Path("Import/job001/RELION_JOB_EXIT_SUCCESS").exists()
+
+
+@pytest.mark.real
+def test_a_series_sorted_by_angle_is_put_in_the_order_of_acquisition():
+    add_real_series(REAL / "mdoc/unequal_frame_doses.mdoc")
+    command(IMPORT)
+    name = "unequal_frame_doses"
+    assert column("rlnTomoNominalStageTiltAngle", name)[:4] == pytest.approx([8, 10, 12, 6], abs=0.05)
+    assert column("rlnMicrographPreExposure", name)[:2] == pytest.approx([0.072831, 2.31126])
+    first = read_acquisition_table(LIST)["Movies/frames/017_31.mrc"]
+    assert (first.dose_e_per_a2, first.frame_shares) == (2.23843, (0.023687,) * 3 + (0.035531,) * 7)
+
+
+@pytest.mark.real
+def test_the_mdocs_of_single_tilts_make_a_series():
+    add_real_series(*(SAMPLES / "mdoc/TS_019_frames").iterdir())
+    command(IMPORT)
+    doses = column("rlnMicrographPreExposure", "TS_019")
+    assert (len(doses), doses[-1], column("rlnTomoNominalTiltAxisAngle", "TS_019")[0]) == (61, 134.379, 82.9)
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("name", "message", "flags", "pre_exposures"),
+    [
+        ("Position_10", "near 81.35 or -81.35", "--nominal-tilt-axis-angle 81", [0, 4.52, 13.58]),
+        ("test", "give --dose-per-tilt-image", "--dose-per-movie-frame 0.3", [0, 3, 6]),
+        ("montage_section", "expected a tilt series, found a montage", "", None),
+    ],
+)
+def test_what_a_real_mdoc_does_not_tell_is_asked_for(name, message, flags, pre_exposures, capsys):
+    add_real_series(SAMPLES / f"mdoc/{name}.mdoc")
+    command(IMPORT, expect=1)
+    assert message in capsys.readouterr().err and not Path("Import").exists()
+    if flags:
+        command(f"{IMPORT} {flags}")
+        assert column("rlnMicrographPreExposure", name)[:3] == pre_exposures
+
+
+def test_missing_and_retaken_tilts_still_count_towards_the_dose(capsys):
+    movies = write_tilt_series(angles=(0, 3, 3, -3, 6))
+    Path(movies[3]).unlink()
+    command(IMPORT)
+    assert column("rlnMicrographMovieName") == [movies[0], movies[2], movies[4]]
+    assert column("rlnMicrographPreExposure") == [0, 6, 12]
+    warnings = capsys.readouterr().err
+    assert f"{movies[1]} is left out" in warnings and "1 of its 5 movies are missing" in warnings
+
+
+def test_the_pixel_of_a_binned_stack_is_divided_by_the_ratio_of_sizes():
+    write_tilt_series(Binning=2)
+    mdoc = Path("Movies/TS_1.mrc.mdoc")
+    mdoc.write_text(mdoc.read_text().replace("48 32", "12 8"))
+    command(f"{IMPORT} --prefix grid2")
+    (series,) = rows(LIST, "global")
+    assert (series["rlnTomoName"], series["rlnMicrographOriginalPixelSize"]) == ("grid2_TS_1", "0.375000")
+
+
+def test_a_bad_mdoc_costs_only_its_own_series_or_its_last_tilt(capsys):
+    for name in ("A", "B", "C"):
+        write_tilt_series(name, **({"ExposureDose": 0} if name == "C" else {}))
+    Path("Movies/A.mrc.mdoc").write_text("")
+    Path("Movies/B.mrc.mdoc").write_text(Path("Movies/B.mrc.mdoc").read_text()[:-40])
+    command(IMPORT)
+    assert [row["rlnTomoName"] for row in rows(LIST, "global")] == ["B"]
+    assert column("rlnTomoNominalStageTiltAngle", "B") == [0, 3, -3]
+    warnings = capsys.readouterr().err
+    assert all(f"{name}.mrc.mdoc" in warnings for name in "ABC")
+
+
+def test_corrected_images_are_listed_as_micrographs():
+    movies = write_tilt_series()
+    command(f"{IMPORT} --images-are-motion-corrected")
+    assert column("rlnMicrographName") == movies
+    assert rows(LIST, "global")[0]["rlnTomoTiltSeriesPixelSize"] == "1.500000"
+
+
+@pytest.mark.parametrize(
+    ("pre_exposures", "doses"),
+    [([3, 0, 6], [3, 3, 3]), ([0, 6, 9, 12], [3] * 4), ([0, 2, 4.5, 10], [2, 2.5, 2.5, 2.5]), ([0, 0], None)],
+)
+def test_a_tilts_dose_from_the_pre_exposures(pre_exposures, doses):
+    assert tilt_doses(pre_exposures) == doses
+
+
+def test_stacks_are_sorted_unweighted_and_in_32_bits():
+    write_tilt_series(shape=(4, 64, 64))
+    command(IMPORT)
+    command(
+        f"motioncorr --i {LIST} --o MC --device cpu --even_odd_split --dose_weighting --save_noDW "
+        "--bin_factor 2 --float16 --grouping_for_ps 2 --ps_size 16"
+    )
+    tilts = rows("MC/tilt_series/TS_1.star", "TS_1")
+    verdicts = [{"rlnMicrographName": t["rlnMicrographName"], "mcFlagged": int(t is tilts[1])} for t in tilts]
+    write_star("MC/quality.star", {"quality": Table.from_rows(verdicts)})
+    for flags, order, text in [
+        ("", [2, 0, 1, 3], "-3.00 3 3.0000\n0.00 1 3.0000\n3.00 2 3.0000\n6.00 4 3.0000\n"),
+        ("--skip_flagged", [2, 0, 3], "-3.00 3 3.0000\n0.00 1 3.0000\n6.00 4 3.0000\n"),
+    ]:
+        command(f"stack --i MC/corrected_tilt_series.star --o Stacks {flags}")
+        for ending, label in (("", "NoDW"), ("_EVN", "Even"), ("_ODD", "Odd")):
+            with mrcfile.open(f"Stacks/TS_1{ending}.mrc") as stack:
+                assert stack.header.mode == 2 and stack.voxel_size.x == 3
+                images = [mrcfile.read(tilts[row][f"rlnMicrographName{label}"]) for row in order]
+                np.testing.assert_array_equal(stack.data, images)
+        assert Path("Stacks/TS_1_TLT.txt").read_text() == text
+        assert Path("Stacks/TS_1.rawtlt").read_text().split() == text.split()[::3]
+
+    raw_stack = Path("Movies/TS_1.mrc").read_bytes()
+    command("stack --i MC/corrected_tilt_series.star --o Movies", expect=1)
+    command(f"stack --i {LIST} --o Stacks", expect=1)
+    assert Path("Movies/TS_1.mrc").read_bytes() == raw_stack
