@@ -1,5 +1,6 @@
 """Files of bad pixels: maps, RELION's rectangles and SerialEM's lists, and their mask for a movie."""
 
+import math
 import os
 import re
 from abc import ABC, abstractmethod
@@ -135,7 +136,7 @@ def draw_rectangles(
     scale, unit = shape[0], own_shape[0]
     for x, y, width, height in rectangles:
         top, left = (max(start * scale // unit, 0) for start in (y, x))
-        bottom, right = (max(-(-stop * scale // unit), 0) for stop in (y + height, x + width))
+        bottom, right = (max(math.ceil(stop * scale / unit), 0) for stop in (y + height, x + width))
         mask[top:bottom, left:right] = True
     return mask
 
@@ -163,12 +164,18 @@ def read_defects(path: PathName) -> DefectFile:
     lines = [
         (f"{name}, line {number}", words)
         for number, line in enumerate(decode_text(data, path).split("\n"), 1)
-        if (words := line.partition("#")[0].split())
+        if (words := _words(line.partition("#")[0].strip()))
     ]
     if lines and lines[0][1][0].lower() in SERIALEM_KEYWORDS:
         return _SerialEm(name, False, parse_serialem(name, lines))
     rectangles = tuple(rectangle for where, words in lines for rectangle in _parse_rectangles(where, words))
     return _Rectangles(name, suffix == ".txt" and bool(_PLAIN_RECTANGLES.fullmatch(data)), rectangles)
+
+
+def _words(line: str) -> list[str]:
+    """A line's values, between blanks or, as a spreadsheet saves them, between commas or semicolons."""
+    cells = re.split("[,;]", line)
+    return line.split() if len(cells) == 1 else [cell.strip() for cell in cells if cell.strip()]
 
 
 def _parse_rectangles(where: str, words: list[str]) -> list[Rectangle]:

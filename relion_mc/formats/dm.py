@@ -29,6 +29,8 @@ _PIXEL_TYPES = {1: "i2", 2: "f4", 6: "u1", 7: "i4", 9: "i1", 10: "u2", 11: "u4",
 
 @dataclass(frozen=True)
 class _Value:
+    """A tag's type code, and where its bytes lie."""
+
     kind: int
     offset: int
     length: int
@@ -62,7 +64,9 @@ class _Tags:
         check_limit(self._source.path, "tags", self._count, MAX_DM_TAGS)
         for index in range(count):
             kind, name_bytes = self._unpack("BH")
-            (name,) = self._unpack(f"{name_bytes}s" + "8x" * (self._version == 4))
+            (name,) = self._unpack(f"{name_bytes}s")
+            if self._version == 4:
+                self._unpack("Q")  # The tag's size.
             child = (*path, name.decode("latin-1") or index)
             if kind == _GROUP:
                 self._group(child)

@@ -18,6 +18,7 @@ from relion_mc.errors import InputError
 from relion_mc.formats.atomic import replacing
 from relion_mc.formats.pixels import PACKED_TITLE, unpack_4bit
 from relion_mc.formats.source import PathName, Source, open_source
+from relion_mc.formats.tiff import MAGIC_NUMBERS
 
 HEADER_BYTES = HEADER_DTYPE.itemsize
 PACKED_MODE = 101
@@ -107,6 +108,8 @@ class Header:
 
 def parse_header(data: bytes, path: str) -> Header:
     """Read a header. Real files have wrong machine stamps, so the sizes decide the byte order."""
+    if data.startswith(MAGIC_NUMBERS):
+        raise InputError(f"{path}: expected an MRC file, found a TIFF file; name it .tif, .eer or .gain")
     if len(data) < HEADER_BYTES:
         raise InputError(
             f"{path}: the file is cut short: expected a 1,024-byte header, found {len(data)} bytes"

@@ -15,7 +15,7 @@ def unpack_4bit(packed: np.ndarray, out: np.ndarray) -> None:
 
 
 def flip_rows(image: np.ndarray) -> None:
-    """In place, a few rows at a time: fresh memory for a whole frame costs half as much as decoding it."""
+    """Reverse the rows in place, a few at a time. Allocating a second frame would slow decoding by half."""
     upper, lower = image[: len(image) // 2], image[::-1][: len(image) // 2]
     step = max(1, _FLIP_BYTES // image[0].nbytes)
     for top in range(0, len(upper), step):

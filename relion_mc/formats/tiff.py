@@ -29,7 +29,9 @@ def read_magic(source: Source) -> bytes:
     """The four bytes that start a TIFF file."""
     magic = source.read(0, 4)
     if magic not in MAGIC_NUMBERS:
-        raise InputError(f"{source.path}: expected a TIFF file, found one that starts with {magic!r}")
+        is_mrc = source.size > 1024 and source.read(208, 3) == b"MAP"
+        found = "an MRC file; name it .mrc" if is_mrc else f"one that starts with {magic!r}"
+        raise InputError(f"{source.path}: expected a TIFF file, found {found}")
     return magic
 
 

@@ -97,6 +97,8 @@ def test_tiff_that_is_no_movie(tmp_path):
     refuses(path, "height 96 on page 1 and 50 on page 4")
     refuses(BY_NAME["eer65001"].write(tmp_path, COUNTS).rename(path), "name it .eer")
     refuses(BY_NAME["plain"].write(tmp_path, COUNTS).rename(tmp_path / "a.eer"), "must be named .tif")
+    refuses(BY_NAME["plain"].write(tmp_path, COUNTS).rename(tmp_path / "a.mrc"), "name it .tif")
+    refuses(BY_NAME["mode0"].write(tmp_path, COUNTS).rename(path), "name it .mrc")
 
 
 @pytest.mark.parametrize(("pointer", "cause"), [("first page", "a loop"), ("none", "more bytes")])

@@ -159,6 +159,7 @@ def test_a_falcon_gain_brings_its_defects_and_they_turn_with_it():
     [
         ("d.txt", b"1 2 3 1\n30 20 9 9\n", "d.txt"),
         ("d.txt", b"\xef\xbb\xbf# x y w h\r\n\r\n1\t2 3 1 # dust\r\n30 20 9 9", "job/defects_32x24.txt"),
+        ("d.csv", b"1, 2, 3, 1,\r\n30;20;9;9\r\n,,,\r\n", "job/defects_32x24.txt"),
         ("d.TXT", b"1 2 3 1 30 20 9 9 -5 -5 2 2", "job/defects_32x24.txt"),
     ],
 )
@@ -175,6 +176,7 @@ def test_rectangles(name, text, recorded, project):
     ("text", "message"),
     [
         ("1 2 3 4\n1 2 3\n", "line 2: expected four integers"),
+        ("1,000 2 3\n", "line 1: expected four integers"),
         ("x y w h\n", "line 1: expected four integers"),
         ("1 2 -3 4\n", "line 1: expected a width and height of 0 or more"),
         ("BadColumns 4\n", "expected CameraSizeX"),

@@ -79,6 +79,26 @@ def test_relion_applies_the_converted_gain_and_defects():
     np.testing.assert_array_equal(repaired, ours.defects)
 
 
+@pytest.mark.parametrize("flags", [["--compression", "lzw"], ["--compression", "zip", "--line_by_line"]])
+def test_what_relion_converts_to_tiff_has_the_pixels_of_the_mrc_file(flags):
+    counts = random_counts((3, 48, 64))
+    for name in ("mode0", "mode1_no_stamp", "mode6_extended", "mode101"):
+        BY_NAME[name].write(".", counts).rename(name + ".mrcs")
+        command = ["relion_convert_to_tiff", "--i", name + ".mrcs", "--o", "./", *flags]
+        subprocess.run(command, check=True, capture_output=True)
+        movie = open_movie(name + ".tif")
+        np.testing.assert_array_equal(movie.read(range(3)), counts)
+        assert movie.layout(range(3))
+
+
+@pytest.mark.parametrize("name", ["imod_signed", "packed_by_flag", "packed_by_description"])
+def test_relion_does_misread_what_we_say_it_would(name):
+    movie = BY_NAME[name].open(".", random_counts((3, 48, 64)))
+    (row,), _ = relion([movie.path], "--skip_defect")
+    theirs = mrcfile.read(row["rlnMicrographName"])
+    assert movie.polishing_obstacle and abs(theirs.mean() - our_sum(movie).mean()) > 10
+
+
 def write_falcon_movie(compression, raw_frames):
     random = np.random.default_rng(0)
     events = random.integers(0, 4 * 4096, (raw_frames, 2, 20_000))

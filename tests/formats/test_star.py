@@ -1,12 +1,22 @@
 """The STAR dialect."""
 
+import numpy as np
 import pytest
 import starfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relion_mc.errors import InputError
-from relion_mc.formats.relion.star import Table, format_star, format_value, parse_star, read_star, write_star
+from relion_mc.formats.relion.star import (
+    Table,
+    format_star,
+    format_value,
+    parse_star,
+    read_star,
+    read_tables,
+    write_star,
+)
+from tests.support import REAL
 
 CLEAN = """
 # version 30001
@@ -71,7 +81,9 @@ def test_ambiguous_text_gets_its_line_and_cause(old, new, message):
         parse_star(CLEAN.replace(old, new), "a.star")
 
 
-@pytest.mark.parametrize("name", ["data_1/a.tif", "_raw/a.tif", "it's.tif", "a#1.tif", "no\u00a0break.tif"])
+@pytest.mark.parametrize(
+    "name", ["data_1/a.tif", "data_1.tif", "_raw/a.tif", "it's.tif", "a#1.tif", "no\u00a0break.tif"]
+)
 @pytest.mark.parametrize("rest", ["", " 1"])
 def test_unquoted_names_that_resemble_syntax(name, rest):
     text = "data_\nloop_\n_a\n" + "_b\n" * bool(rest) + name + rest
@@ -103,6 +115,28 @@ def test_starfile_reads_what_we_write(tmp_path):
     theirs = starfile.read(tmp_path / "a.star")
     assert list(theirs) == ["general", "movies"] and theirs["general"] == {"rlnVoltage": 300}
     assert theirs["movies"]["rlnMicrographMovieName"].tolist() == BLOCKS["movies"]["rlnMicrographMovieName"]
+
+
+def test_a_block_whose_name_has_a_dot_follows_a_loop():
+    blocks = parse_star("data_global\nloop_\n_a\nx.tif\ndata_TS_01.mrc\n\nloop_\n_b\n1\n", "")
+    assert blocks == {"global": Table({"a": ["x.tif"]}), "TS_01.mrc": Table({"b": ["1"]})}
+
+
+@pytest.mark.real
+def test_real_files_hold_what_starfile_reads():
+    paths = [path for path in REAL.rglob("*.star") if path.stat().st_size < 20_000]
+    assert len(paths) > 10
+    for path in paths:
+        theirs, ours = starfile.read(path, always_dict=True), read_tables(path)
+        assert list(ours) == list(theirs), path
+        for name, block in theirs.items():
+            assert list(ours[name].columns) == list(block), path
+            for label in block:
+                values = np.atleast_1d(block[label])
+                if values.dtype.kind in "if":
+                    assert ours[name].numbers(label) == pytest.approx(values), (path, label)
+                else:
+                    assert ours[name][label] == values.tolist(), (path, label)
 
 
 def test_file_names_keep_bytes_that_are_not_utf8(tmp_path):

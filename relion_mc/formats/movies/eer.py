@@ -148,7 +148,9 @@ class EerMovie(Movie):
             if not self._dropped:
                 return
             count, total = len(self._dropped), self.raw_frames
-            listed = ", ".join(str(raw + 1) for raw in sorted(self._dropped)[:10]) + ", ..." * (count > 10)
+            listed = ", ".join(str(raw + 1) for raw in sorted(self._dropped)[:10])
+            if count > 10:
+                listed += ", ..."
             if count > min(math.ceil(total * MAX_DROPPED_PERCENT / 100), total // 10):
                 raise InputError(
                     f"{self.path}: expected at most {MAX_DROPPED_PERCENT} % of the {total} raw frames "

@@ -23,6 +23,8 @@ DECOMPRESSORS = {
 
 
 class _Sections(Movie):
+    """What plain and compressed MRC movies share: the header, and the length that it implies."""
+
     def __init__(self, path: str, header: mrc.Header) -> None:
         check_movie_size(path, header.shape, header.dtype.itemsize)
         super().__init__(path, header.shape, header.dtype)
@@ -30,7 +32,7 @@ class _Sections(Movie):
         self.polishing_obstacle = header.relion_obstacle
 
     def _check_length(self, found: int) -> None:
-        """A whole frame more than the header counts means a wrong header, or a writer that never finished."""
+        """Refuse a cut file, and one with a whole frame more than its header counts."""
         expected = self.header.file_bytes
         if not expected <= found < expected + self.header.section_bytes:
             frames, height, width = self.shape

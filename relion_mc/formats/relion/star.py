@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from relion_mc.errors import InputError
 from relion_mc.formats.atomic import write_text
@@ -117,11 +118,10 @@ def parse_star(text: str, path: str) -> dict[str, Block]:
     """The blocks of text with LF line ends. `path` names it in messages."""
     bodies: dict[str, list[tuple[int, str]]] = {}
     body = None
-    for number, raw in enumerate(text.split("\n"), 1):
-        line = raw.strip(" \t\f\v")
-        if not line or line[0] == "#":
-            continue
-        if line.startswith("data_") and not _is_row(line, body):
+    stripped = (line.strip(" \t\f\v") for line in text.split("\n"))
+    lines = [(number, line) for number, line in enumerate(stripped, 1) if line and line[0] != "#"]
+    for (number, line), (_, following) in pairwise([*lines, (0, "")]):
+        if line.startswith("data_") and not _is_row(line, following, body):
             name = line.split()[0][5:]
             if name in bodies:
                 raise InputError(f"{path}, line {number}: expected one block data_{name}, found a second")
@@ -133,12 +133,12 @@ def parse_star(text: str, path: str) -> dict[str, Block]:
     return {name: _parse_block(body, path) for name, body in bodies.items()}
 
 
-def _is_row(line: str, body: list[tuple[int, str]] | None) -> bool:
-    """Tell a row that starts with a file such as data_1/a.tif from the start of a block."""
+def _is_row(line: str, following: str, body: list[tuple[int, str]] | None) -> bool:
+    """Tell a row that starts with a file such as data_1/a.tif or data_1.tif from the start of a block."""
     if not body or not body[0][1].startswith("loop_"):
         return False
     first, *rest = line.partition(" #")[0].partition("\t#")[0].split()
-    return bool(rest) or "/" in first
+    return bool(rest) or "/" in first or ("." in first and not following.startswith(("loop_", "_")))
 
 
 def _parse_block(body: list[tuple[int, str]], path: str) -> Block:

@@ -1,5 +1,6 @@
 """STAR loops of numbers, formatted and read as whole arrays."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,17 +27,23 @@ def format_loop(name: str, labels: tuple[str, ...], *columns: tuple[np.ndarray, 
 
 
 def _format_numbers(values: np.ndarray, decimals: int) -> np.ndarray:
-    """Right-aligned fixed-point text, four digits at a time for all values: (value, character) uint8."""
+    """Right-aligned fixed-point text: (value, character) uint8.
+
+    Digits are looked up four at a time for all values. A record has thousands of numbers, which Python's
+    own formatting would write while holding the GIL.
+    """
     scaled = np.rint(np.multiply(values, 10**decimals, dtype=np.float64)).astype(np.int64)
     rest = size = np.abs(scaled)
     whole = max(len(str(size.max())) - decimals, 1)
-    words = np.empty((len(values), -(-(whole + decimals) // 4)), np.uint32)
+    words = np.empty((len(values), math.ceil((whole + decimals) / 4)), np.uint32)
     for index in reversed(range(words.shape[1])):
         higher = rest // 10_000
         words[:, index] = _FOUR_DIGITS.take(rest - 10_000 * higher)
         rest = higher
     digits = words.view(np.uint8)[:, -whole - decimals :]
-    text = np.full((len(values), 2 + whole + (decimals and decimals + 1)), ord(" "), np.uint8)
+    # Each value is a blank, a place for the sign, `whole` digits less their leading zeros, and the fraction.
+    fraction_width = decimals + 1 if decimals else 0
+    text = np.full((len(values), 2 + whole + fraction_width), ord(" "), np.uint8)
     sign_at = np.full(len(values), whole)
     for place in range(whole - 1):
         is_shown = size >= 10 ** (whole + decimals - 1 - place)
