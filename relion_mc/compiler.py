@@ -1,11 +1,23 @@
-"""The one set of options with which the CPU kernels are compiled."""
+"""Compiles the CPU kernels with one set of options, and keeps them between jobs."""
 
+import hashlib
+import os
+import pickle
+import re
+import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, compiler, event, serialize
+
+from relion_mc.caches import cache_folder
+
+PACKAGE = Path(__file__).parent
+DIGEST_BYTES = 32
 
 # Reordering lets sums vectorise. Comparisons still see infinities and NaNs, but `np.isfinite` does not.
 _OPTIONS: dict[str, Any] = {
@@ -19,11 +31,66 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+@cache
+def kernel_folder() -> Path | None:
+    usual = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "relion_mc")  # noqa: PTH118
+    return cache_folder(os.environ.get("NUMBA_CACHE_DIR") or usual)
+
+
+@cache
+def _source_digest(path: Path) -> bytes:
+    """Of a source file and all that it imports from this package, since kernels inline what they call."""
+    text = path.read_text(encoding="utf-8")
+    digest = hashlib.sha256(text.encode())
+    for module, names in re.findall(r"^from relion_mc\.([\w.]+) import (.*)", text, re.MULTILINE):
+        source = PACKAGE.joinpath(*module.split("."))
+        for imported in [source / name for name in names.split(", ")] if source.is_dir() else [source]:
+            digest.update(_source_digest(imported.with_suffix(".py")))
+    return digest.digest()
+
+
+class _KernelCache(caching.NullCache):
+    """One file for each kernel, signature, processor and state of the sources, led by its checksum.
+
+    Numba's own cache misses changes in other files, and fails the job if it is damaged or its disk is full.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def _path(self, argument_types: tuple, codegen: Any) -> Path | None:
+        name, folder = self._function.__qualname__, kernel_folder()
+        source = _source_digest(Path(self._function.__code__.co_filename))
+        key = name, source, tuple(argument_types), codegen.magic_tuple(), numba.__version__, sys.version
+        return folder and folder / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.nbc"
+
+    def load_overload(self, argument_types: tuple, context: Any) -> Any:
+        context.refresh()
+        path = self._path(argument_types, context.codegen())
+        try:
+            content = path.read_bytes() if path else b""
+        except OSError:
+            return None
+        digest, payload = content[:DIGEST_BYTES], content[DIGEST_BYTES:]
+        if digest != hashlib.sha256(payload).digest():
+            return None
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+
+    def save_overload(self, argument_types: tuple, result: Any) -> None:
+        if path := self._path(argument_types, result.codegen):
+            payload, temporary = serialize.dumps(result._reduce()), path.with_name(os.urandom(8).hex())
+            with suppress(OSError):
+                try:
+                    temporary.write_bytes(hashlib.sha256(payload).digest() + payload)
+                    temporary.replace(path)
+                finally:
+                    temporary.unlink(missing_ok=True)
+
+
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _KernelCache(function)
+    return dispatcher
 
 
 class _Announcer(event.Listener):

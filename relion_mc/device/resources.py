@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import resource
 from pathlib import Path
 
 # The controllers that a line of /proc/self/cgroup names, in versions 2 and 1, and where their limit is.
@@ -16,10 +17,21 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _address_limits() -> list[int]:
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return [limit for limit in limits if limit != resource.RLIM_INFINITY]
+
+
+def limits_address_space() -> bool:
+    """Whether `ulimit -v` or `ulimit -d` is set, under which even untouched memory counts."""
+    return bool(_address_limits())
+
+
 @functools.cache
 def memory_bytes() -> int:
-    """The machine's memory, or the smaller limit that a scheduler or container has set."""
+    """The machine's memory, or the smaller limit that a scheduler, a container or ulimit has set."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits += _address_limits()
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)

@@ -1,15 +1,15 @@
 """Chooses between the CPU and the GPUs. It imports neither NumPy nor, unless there is a GPU, CuPy."""
 
 import os
-import tempfile
 import threading
 from dataclasses import dataclass
-from pathlib import Path
 
+from relion_mc.caches import cache_folder
 from relion_mc.device.gpu.driver import Driver, find_driver, has_driver, start_context
 from relion_mc.errors import DeviceError, InputError
 
-CUDA_RELEASES = (12, 13)
+OLDEST_CUDA, NEWEST_CUDA = 12, 13
+NEWEST_CUDA_CAPABILITY = 75  # CUDA 13 compiles for Turing and later.
 
 
 @dataclass(frozen=True)
@@ -48,29 +48,26 @@ def preload(kind: str) -> None:
         threading.Thread(target=start, name="preload CUDA", daemon=True).start()
 
 
-def _find_kernel_cache() -> None:
-    """CuPy keeps compiled kernels in the home folder, which compute nodes often cannot write to."""
-    folder = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache"))  # noqa: PTH111 (there may be no home)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
-            probe.write(b"probe")
-    except OSError:
-        os.environ["CUPY_CACHE_DIR"] = tempfile.mkdtemp(prefix="relion_mc-kernels-")
-
-
 def _cupy_fault() -> str:
-    _find_kernel_cache()
+    if folder := cache_folder(os.environ.get("CUPY_CACHE_DIR") or "~/.cupy/kernel_cache"):
+        os.environ["CUPY_CACHE_DIR"] = str(folder)
+    else:
+        os.environ |= {
+            "CUPY_CACHE_DIR": os.sep,
+            "CUPY_CACHE_IN_MEMORY": "1",
+        }  # CuPy needs a folder that exists.
     try:
         import cupy
 
         cupy.cuda.cufft.getVersion()
-        cupy.cuda.nvrtc.getVersion()
+        compiler_major, _ = cupy.cuda.nvrtc.getVersion()
         cupy.cuda.runtime.getDeviceCount()
     except Exception as error:  # A missing or mismatched CUDA library raises many kinds.
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             return "CuPy is not installed"
         return f"CuPy does not start ({' '.join(str(error).split())[:300]})"
+    if compiler_major >= NEWEST_CUDA and max(find_driver().capabilities, default=0) < NEWEST_CUDA_CAPABILITY:
+        return f"CuPy's CUDA {compiler_major} cannot compile for GPUs older than Turing"
     return ""
 
 
@@ -80,10 +77,18 @@ def _obstacle(driver: Driver, cupy_fault: str) -> str:
         return f"the NVIDIA driver does not start ({driver.fault}). Check it with: nvidia-smi"
     if not driver.gpu_names:
         return ""
-    if driver.cuda_major < CUDA_RELEASES[0]:
+    if driver.cuda_major < OLDEST_CUDA:
         return f"the NVIDIA driver runs only CUDA {driver.cuda_major}. Install driver 525 or newer"
-    package = f"cupy-cuda{min(driver.cuda_major, CUDA_RELEASES[-1])}x[ctk]"
-    return cupy_fault and f'{cupy_fault}. Mend it with: python -m pip install --upgrade "{package}"'
+    if not cupy_fault:
+        return ""
+    if min(driver.capabilities) < NEWEST_CUDA_CAPABILITY or driver.cuda_major < NEWEST_CUDA:
+        wanted, other = OLDEST_CUDA, NEWEST_CUDA
+    else:
+        wanted, other = NEWEST_CUDA, OLDEST_CUDA
+    return (
+        f"{cupy_fault}. Mend it with: python -m pip uninstall -y cupy-cuda{other}x; "
+        f'python -m pip install --upgrade "cupy-cuda{wanted}x[ctk]"'
+    )
 
 
 def _on_cpu(threads: int, notice: str = "") -> Devices:

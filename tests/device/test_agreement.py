@@ -148,3 +148,18 @@ def test_float16_rounds_and_saturates_like_numpy(kind):
     values[0, :4] = 0, 2049, 2051, 65519
     window, _ = backend.cut_image(backend.upload(values), (0, 0), values.shape, np.float16)
     assert backend.download(window).tobytes() == values.clip(-65504, 65504).astype(np.float16).tobytes()
+
+
+@every_gpu
+def test_an_extreme_field_is_applied_as_on_the_cpu(kind):
+    rng, found = np.random.default_rng(0), []
+    y, x = np.mgrid[:90, :70]
+    frames = np.stack([np.sin(x / 3) + np.cos(y / 4)] * 2)
+    field_px = rng.normal(0, 25, (2, 5, 5, 2))
+    for backend in gpu_backend(kind), CpuBackend():
+        out, gain = backend.empty((1, 90, 70)), backend.upload(np.ones((90, 70)))
+        backend.warp(
+            backend.upload(frames), gain, np.zeros((2, 2)), field_px, np.ones((2, 1)), (0, 0), out, False
+        )
+        found.append(backend.download(out))
+    np.testing.assert_allclose(*found, atol=0.01)

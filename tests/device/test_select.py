@@ -6,7 +6,7 @@ from relion_mc.device import select
 from relion_mc.device.gpu.driver import Driver
 from relion_mc.errors import DeviceError
 
-TWO_GPUS = Driver(12, ("A", "B"))
+TWO_GPUS = Driver(12, ("A", "B"), (86, 90))
 
 
 @pytest.fixture
@@ -30,6 +30,8 @@ def test_ranks_take_the_gpus_in_turn(machine):
     ("driver", "cupy_fault", "advice"),
     [
         (TWO_GPUS, "CuPy is not installed", r'pip install --upgrade "cupy-cuda12x[ctk]"'),
+        (Driver(13, ("A100",), (80,)), "CuPy is not installed", 'upgrade "cupy-cuda13x[ctk]"'),
+        (Driver(13, ("A100", "V100"), (80, 70)), "CuPy is not installed", 'upgrade "cupy-cuda12x[ctk]"'),
         (Driver(11, ("A",)), "", "driver 525 or newer"),
         (Driver(fault="version mismatch"), "", "nvidia-smi"),
     ],

@@ -62,22 +62,11 @@ def test_a_git_url_installs_the_same_files(repository, from_wheel, tmp_path):
     assert files(tmp_path / "relion_mc") == files(from_wheel / "relion_mc")
 
 
-def lend_compiled_code(site):
-    """Saves compiling again. Numba trusts a cache whose source has the same size and time."""
-    for cached in (ROOT / "relion_mc").rglob("__pycache__/*.nb[ic]"):
-        target = site / cached.relative_to(ROOT)
-        target.parent.mkdir(exist_ok=True)
-        shutil.copy(cached, target)
-    for source in (ROOT / "relion_mc").rglob("*.py"):
-        shutil.copystat(source, site / source.relative_to(ROOT))
-
-
 def test_the_demo_runs_outside_the_checkout(from_wheel, tmp_path):
     def run(*words):
         env = {**os.environ, "PYTHONPATH": str(from_wheel)}
         return subprocess.check_output(words, cwd=tmp_path, env=env, text=True)
 
-    lend_compiled_code(from_wheel)
     location = run(sys.executable, "-c", "import relion_mc; print(relion_mc.__file__)")
     assert Path(location.strip()).is_relative_to(from_wheel)
     assert "RMS distance from the true motion" in run(from_wheel / "bin/relion_mc", "demo")

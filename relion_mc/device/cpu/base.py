@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 
 import numpy as np
 import numpy.typing as npt
 
+from relion_mc.device import resources
 from relion_mc.device.cpu.workspace import Workspace
 
 SLICES_PER_THREAD = 3
@@ -21,8 +23,11 @@ class CpuBase:
         self._pool = ThreadPoolExecutor(threads - 1, "cpu") if threads > 1 else None
 
     def reserve(self, nbytes: int) -> None:
-        if nbytes > self._workspace.nbytes:
-            self._workspace = Workspace(nbytes)
+        """Make the workspace this large. Under a limit on address space, arrays take only what they need."""
+        if nbytes > self._workspace.nbytes and not resources.limits_address_space():
+            self._workspace = Workspace()
+            with suppress(OSError):  # The system may refuse to promise so much.
+                self._workspace = Workspace(nbytes)
 
     def close(self) -> None:
         if self._pool is not None:

@@ -19,13 +19,13 @@ class Driver:
     Attributes:
         cuda_major: The newest CUDA release that it runs.
         gpu_names: The visible GPUs.
-        oldest_capability: The lowest compute capability among them, as 10 * major + minor.
+        capabilities: Their compute capabilities, as 10 * major + minor.
         fault: Why it does not start; else empty.
     """
 
     cuda_major: int = 0
     gpu_names: tuple[str, ...] = ()
-    oldest_capability: int = 0
+    capabilities: tuple[int, ...] = ()
     fault: str = ""
 
 
@@ -56,8 +56,8 @@ def _ask() -> Driver:
     names = [ctypes.create_string_buffer(256) for _ in range(count.value)]
     for index, name in enumerate(names):
         library.cuDeviceGetName(name, len(name), index)
-    oldest = min((_capability(library, index) for index in range(count.value)), default=0)
-    return Driver(version.value // 1000, tuple(name.value.decode() for name in names), oldest)
+    capabilities = tuple(_capability(library, index) for index in range(count.value))
+    return Driver(version.value // 1000, tuple(name.value.decode() for name in names), capabilities)
 
 
 def _capability(library: ctypes.CDLL, gpu_id: int) -> int:

@@ -8,6 +8,17 @@ from relion_mc.device.resampling import CELL_ROWS
 from relion_mc.device.runtime import Array
 
 WARP_BLOCK = (32, 8)
+WARP_SLACK_PX = 4  # As in kernels/warp.cu.
+
+
+def _is_steep(field_px: np.ndarray, frame_shape: tuple[int, ...]) -> bool:
+    """Whether shifts may differ by the slack within a block. A spline is no steeper than its nodes."""
+    reach_px = WARP_BLOCK[1] * CELL_ROWS / 2, WARP_BLOCK[0] / 2
+    difference_px = 0.0
+    for axis in (1, 2):
+        spacing_px = frame_shape[axis - 1] / (field_px.shape[axis] - 3)
+        difference_px += np.abs(np.diff(field_px, axis=axis)).max() / spacing_px * reach_px[axis - 1]
+    return not difference_px < WARP_SLACK_PX - 1
 
 
 class GpuImageOperations(GpuBase):
@@ -31,12 +42,13 @@ class GpuImageOperations(GpuBase):
         factors: np.ndarray, margin: tuple[int, int], out: Array, add: bool,
     ) -> None:  # fmt: skip
         images, rows, columns = out.shape
+        steep = _is_steep(field_px, gain.shape)
         grid = blocks(columns, WARP_BLOCK[0]), blocks(rows, WARP_BLOCK[1] * CELL_ROWS)
         self._launch(
             "warp", "warp", grid, WARP_BLOCK,
             frames, *frames.shape, gain, self.upload(global_px), self.upload(field_px), *field_px.shape[1:3],
             self._taps, self.upload(factors), *margin, rows, columns, add, out,
-            defines=(*PIXEL_DEFINES[frames.dtype], f"IMAGES={images}"),
+            defines=(*PIXEL_DEFINES[frames.dtype], f"IMAGES={images}", f"STEEP={steep:d}"),
         )  # fmt: skip
 
     def cut_image(

@@ -1,8 +1,7 @@
 """Compiles kernels on first use. CuPy keeps the binaries on disk, for all ranks and for later jobs."""
 
+import os
 import re
-import threading
-from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ import cupy
 from relion_mc.errors import DeviceError
 
 KERNELS = Path(__file__).parent / "kernels"
-_locks: defaultdict[tuple, threading.Lock] = defaultdict(threading.Lock)
 
 
 def _with_includes(name: str, seen: set[str]) -> str:
@@ -31,14 +29,21 @@ def _module(gpu_id: int, source: str, defines: tuple[str, ...]) -> Any:
     return cupy.RawModule(code=header + _with_includes(f"{source}.cu", set()), options=("-std=c++17",))
 
 
+def _function(gpu_id: int, source: str, kernel: str, defines: tuple[str, ...]) -> Any:
+    try:
+        return _module(gpu_id, source, defines).get_function(kernel)
+    except OSError:  # The cache's disk is full, or one of its files cannot be read.
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
+        return _module(gpu_id, source, defines).get_function(kernel)
+
+
 @cache
 def load_kernel(gpu_id: int, source: str, kernel: str, defines: tuple[str, ...]) -> Any:
     """A launchable function. The GPU must be the thread's current one."""
-    with _locks[gpu_id, source, defines]:
-        try:
-            return _module(gpu_id, source, defines).get_function(kernel).kernel
-        except cupy.cuda.compiler.CompileException as error:
-            raise DeviceError(
-                f"the kernels do not compile for this GPU ({' '.join(str(error).split())[:300]}). "
-                'GPUs older than Turing need CUDA 12: python -m pip install "cupy-cuda12x[ctk]"'
-            ) from error
+    try:
+        return _function(gpu_id, source, kernel, defines).kernel
+    except cupy.cuda.compiler.CompileException as error:
+        raise DeviceError(
+            f"the kernels do not compile for GPU {gpu_id} ({' '.join(str(error).split())[:300]}). "
+            'GPUs older than Turing need CUDA 12: "cupy-cuda12x[ctk]" in place of "cupy-cuda13x"'
+        ) from error

@@ -9,11 +9,13 @@
 
 #ifndef IMAGES
 #define IMAGES 4
+#define STEEP 1  // The field may pass SLACK. Allowing for that costs registers.
 #endif
 
 constexpr int TAPS = 8, PHASES = 256, CELL_ROWS = 8;
 constexpr int BLOCK_COLUMNS = 32, BLOCK_CELLS = 8, THREADS = BLOCK_COLUMNS * BLOCK_CELLS;
-// How far a thread's shift may differ from that at the block's centre. Real fields vary 20 times less.
+// How far a thread's shift may differ from that at the block's centre, for the staged pixels to serve it. Real
+// fields vary 20 times less. A thread beyond this reads the frame itself.
 constexpr int SLACK = 4;
 constexpr int STAGE_COLUMNS = BLOCK_COLUMNS + TAPS + 2 * SLACK;
 constexpr int STAGE_ROWS = BLOCK_CELLS * CELL_ROWS + TAPS + 2 * SLACK;
@@ -99,6 +101,18 @@ struct Fetch {
             stage[row * STAGE_COLUMNS + thread % STAGE_COLUMNS] = frame[at] * gain[at];
         }
     }
+
+    // One output pixel, straight from the frame's pixels that start at (top, left).
+    __device__ __forceinline__ float resample(int t, int top, int left, const float* table, int2 steps) const {
+        float sum = 0;
+#pragma unroll 1
+        for (int i = 0; i < TAPS * TAPS; i++) {
+            int at = mirrored(top + i / TAPS, height) * width + mirrored(left + i % TAPS, width);
+            float tap = table[(steps.y & (PHASES - 1)) * TAPS + i / TAPS] * table[(steps.x & (PHASES - 1)) * TAPS + i % TAPS];
+            sum += tap * (frames[(Index)t * height * width + at] * gain[at]);
+        }
+        return sum;
+    }
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
@@ -143,17 +157,23 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
         if (t < 0) continue;
 
         int2 offset = whole_pixels(steps);
-        int down = threadIdx.y * CELL_ROWS + SLACK + max(-SLACK, min(SLACK, offset.y - base.y));
-        int across = threadIdx.x + SLACK + max(-SLACK, min(SLACK, offset.x - base.x));
-        const float* source = stages[t & 1] + down * STAGE_COLUMNS + across;
+        int2 apart = make_int2(offset.x - base.x, offset.y - base.y);
+        if (!STEEP || (abs(apart.x) <= SLACK && abs(apart.y) <= SLACK)) {
+            int down = threadIdx.y * CELL_ROWS + SLACK + apart.y, across = threadIdx.x + SLACK + apart.x;
+            const float* source = stages[t & 1] + down * STAGE_COLUMNS + across;
 #pragma unroll
-        for (int row = 0; row < CELL_ROWS + TAPS - 1; row++) {
-            float filtered = 0;
+            for (int row = 0; row < CELL_ROWS + TAPS - 1; row++) {
+                float filtered = 0;
 #pragma unroll
-            for (int i = 0; i < TAPS; i++) filtered += taps_x[i] * source[row * STAGE_COLUMNS + i];
+                for (int i = 0; i < TAPS; i++) filtered += taps_x[i] * source[row * STAGE_COLUMNS + i];
 #pragma unroll
-            for (int j = 0; j < CELL_ROWS; j++)
-                if (row >= j && row - j < TAPS) values[j] += taps_y[row - j] * filtered;
+                for (int j = 0; j < CELL_ROWS; j++)
+                    if (row >= j && row - j < TAPS) values[j] += taps_y[row - j] * filtered;
+            }
+        } else {
+            int top = first_row - margin_y + offset.y - (TAPS / 2 - 1), left = column - margin_x + offset.x - (TAPS / 2 - 1);
+#pragma unroll
+            for (int j = 0; j < CELL_ROWS; j++) values[j] = fetch.resample(t, top + j, left, (const float*)table, steps);
         }
 #pragma unroll
         for (int image = 0; image < IMAGES; image++) {
