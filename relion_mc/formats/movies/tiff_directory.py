@@ -106,7 +106,7 @@ class Directories:
         return list(tables.values()), last + start + len(tables[last]) + word
 
     def _find_constants(self) -> dict[int, int]:
-        """The tags of one small integer that all pages spell alike. Most look-ups end here."""
+        """The tags of one small integer that all pages spell alike. These need no look-up page by page."""
         stored = self._entries.view(np.uint8).reshape(len(self.pages), -1, self._entries.itemsize)
         alike = (stored == stored[0]).all(axis=0).all(axis=1).tolist()
         constants = {}
@@ -120,6 +120,7 @@ class Directories:
         return constants
 
     def _check_values_are_inside(self) -> None:
+        """Refuse a file that ends before the values of any tag, and note where the last of them ends."""
         counts, offsets = (_bound(self._entries[name].astype(np.int64)) for name in ("count", "value"))
         sizes = counts * _TYPE_BYTES.take(self._entries["type"], mode="clip")
         self._end = int((offsets + sizes).max(initial=self._end, where=sizes > self._word))
