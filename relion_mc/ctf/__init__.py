@@ -1,0 +1,1 @@
+"""Estimates the contrast transfer function (CTF): arrays in, a fit out."""

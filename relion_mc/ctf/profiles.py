@@ -1,0 +1,155 @@
+"""Averages along the rings of a spectrum, and the two measures that RELION reads from them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from relion_mc.ctf.curves import running_mean
+from relion_mc.ctf.model import ANGSTROM_PER_MM, DEFOCUS, SHIFT, phase, rings_within
+from relion_mc.ctf.samples import Band
+from relion_mc.ctf.settings import Microscope
+from relion_mc.device.polar import half_plane
+
+ICE_BAND = (0.25, 0.28)
+COARSEST_RESOLUTION_ANGSTROM = 25.0
+BINS_PER_RING, MAX_BINS_PER_PIXEL = 3.0, 4.0
+# Rings are drawn at full height only where they exceed the noise by this factor.
+DRAWN_ABOVE_NOISE = 4.0
+MEAN_ABS_SINE, SPREAD_ABS_SINE = 2 / math.pi, math.sqrt(0.5 - 4 / math.pi**2)
+
+
+@dataclass(frozen=True, eq=False)
+class RingProfile:
+    """The spectrum averaged along lines of equal phase, at each whole pixel of radius out to the corner.
+
+    Attributes:
+        average: On the scale of |CTF|. Rings that stand out from the noise have full height; noise has less.
+        model: |CTF| at the mean defocus.
+        correlation: Sliding correlation between the two.
+        noise_level: Twice the standard deviation of that correlation for pure noise.
+        resolution_angstrom: Where the correlation ends, by CTFFIND's rule.
+    """
+
+    average: np.ndarray
+    model: np.ndarray
+    correlation: np.ndarray
+    noise_level: np.ndarray
+    resolution_angstrom: float
+
+
+def profile_frequencies(size: int, pixel_size_angstrom: float) -> np.ndarray:
+    return np.arange(math.ceil(size / math.sqrt(2))) / (size * pixel_size_angstrom)
+
+
+def _bin_means(place: np.ndarray, values: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the count in each bin, with each value shared between the two bins around its place."""
+    below = np.minimum(place.astype(np.intp), bins)
+    share = place - below
+    upper, upper_values = np.bincount(below, share, bins + 1), np.bincount(below, share * values, bins + 1)
+    counts = np.bincount(below, minlength=bins + 1) - upper + np.roll(upper, 1) * (np.arange(bins + 1) > 0)
+    totals = np.bincount(below, values, bins + 1) - upper_values
+    totals[1:] += upper_values[:-1]
+    return (totals / np.maximum(counts, 1e-6))[:bins], counts[:bins]
+
+
+def standardised(
+    flat: np.ndarray, pixel_size_angstrom: float, band: Band, microscope: Microscope, parameters: np.ndarray
+) -> np.ndarray:
+    """A flattened half spectrum, with unit deviation between the third and fourth zeros, and cut at four."""
+    frequency = profile_frequencies(len(flat), pixel_size_angstrom)
+    turns = phase(microscope, frequency**2, parameters[DEFOCUS], parameters[SHIFT]) / math.pi
+    inner, outer = np.interp([3, 4], np.maximum.accumulate(turns), frequency)
+    if not band[0] < inner < outer - 2 * frequency[1] or outer > band[1]:
+        inner, outer = max(band[0], band[1] / 2), band[1]
+    radius_squared = half_plane(len(flat)).radius_squared.reshape(flat.shape)
+    annulus = flat[(radius_squared > (inner / frequency[1]) ** 2) & (radius_squared < (outer / frequency[1]) ** 2)]
+    limits = annulus.mean() - 4 * annulus.std(), annulus.mean() + 4 * annulus.std()
+    return (flat.clip(*limits) - annulus.mean()) / max(float(annulus.clip(*limits).std()), 1e-30)
+
+
+def plain_average(standard: np.ndarray) -> np.ndarray:
+    plane = half_plane(len(standard))
+    radius = np.sqrt(plane.radius_squared[plane.off_axes])
+    return _bin_means(radius, standard.ravel()[plane.off_axes], len(profile_frequencies(len(standard), 1)))[0]
+
+
+def ice_ring_density(frequency: np.ndarray, average: np.ndarray) -> float:
+    inside = (frequency >= ICE_BAND[0]) & (frequency <= ICE_BAND[1])
+    return float(np.abs(average[inside]).sum()) if inside.any() else math.nan
+
+
+def equivalent_frequency(s: np.ndarray, offset: np.ndarray, microscope: Microscope, defocus: float) -> np.ndarray:
+    """Where the mean defocus has the phase that defocus + offset has at s; infinite if nowhere."""
+    bend = microscope.cs_mm * ANGSTROM_PER_MM * microscope.wavelength_angstrom**2 / 2
+    rate = np.float32(defocus) - 2 * bend * s
+    with np.errstate(invalid="ignore", divide="ignore"):
+        root = np.sqrt(rate * rate - 4 * bend * offset * s)
+        frequency = np.sqrt(s + 2 * offset * s / (rate + np.copysign(root, rate)))
+    return np.where(frequency >= 0, frequency, np.inf)
+
+
+def _equalised(average: np.ndarray, ring: np.ndarray) -> np.ndarray:
+    """Each stretch from one maximum of the CTF to the next, scaled to run from 0 to 1."""
+    starts = np.flatnonzero(np.diff(ring, prepend=np.nan))
+    lengths = np.diff(starts, append=len(ring))
+    least, most = (np.repeat(edge.reduceat(average, starts), lengths) for edge in (np.minimum, np.maximum))
+    return (average - least) / np.maximum(most - least, 1e-9)
+
+
+def _last_good_bin(correlation: np.ndarray, first: int) -> int:
+    checked = correlation[first:]
+    high, low = (np.cumsum(checked > level) - (checked > level) > 3 for level in (0.66, 0.1))
+    ends = np.flatnonzero((high & (checked < 0.5)) | (low & (checked < 0.1)))
+    end = ends[0] if len(ends) else len(checked) - 1
+    return first + int(end) if (checked[:end] > 0.5).any() else 0
+
+
+def ring_profile(
+    frequency: np.ndarray,
+    sample_frequency: np.ndarray,
+    values: np.ndarray,
+    band: Band,
+    microscope: Microscope,
+    parameters: np.ndarray,
+) -> RingProfile:
+    """The profile at `frequency` of flattened `values` that lie at equivalent frequencies."""
+    defocus, shift = parameters[DEFOCUS], parameters[SHIFT]
+    # Where rings are finer than the pixels, the bins are too, so that the rings do not alias.
+    per_pixel = (BINS_PER_RING * np.diff(rings_within(microscope, frequency**2, defocus))).clip(1, MAX_BINS_PER_PIXEL)
+    bin_of_pixel = np.concatenate([[0], np.cumsum(per_pixel)])
+    bins = int(bin_of_pixel[-1]) + 1
+    bin_frequency = np.interp(np.arange(bins), bin_of_pixel, frequency)
+    radius = np.minimum(sample_frequency / np.float32(frequency[1]), len(frequency))
+    pixel = radius.astype(np.intp)
+    place = np.append(bin_of_pixel, bins)[pixel] + (radius - pixel) * np.append(per_pixel, [1, 0])[pixel]
+    average, counts = _bin_means(place, values, bins)
+    bin_of_sample = np.minimum(place.astype(np.intp), bins)
+    squares = np.bincount(bin_of_sample, values * values, bins + 1)[:bins] / np.maximum(counts, 1)
+    noise_variance = np.maximum(running_mean(squares - average**2, 5), 0) / np.maximum(counts, 1)
+
+    phases = phase(microscope, bin_frequency**2, defocus, shift)
+    model, ring = np.abs(np.sin(phases)), np.floor(phases / math.pi + 0.5)
+    stretch = np.cumsum(np.diff(ring, prepend=ring[0]) != 0)
+    period = np.bincount(stretch)[stretch]
+    least_half = len(frequency) // 40 * np.interp(bin_frequency, frequency[1:], per_pixel)
+    half = np.minimum(np.maximum(least_half, (1.1 + 0.1 * stretch) * (period + 1)), bins // 2 - 1).astype(np.intp)
+    first = int(np.searchsorted(bin_frequency, band[0]))
+
+    def local(series: np.ndarray) -> np.ndarray:
+        return running_mean(series[first:], half[first:])
+
+    equal = _equalised(average, ring)
+    spread = (local(equal**2) - local(equal) ** 2) * (local(model**2) - local(model) ** 2)
+    correlation = np.ones(bins)
+    correlation[first:] = (local(equal * model) - local(equal) * local(model)) / np.sqrt(np.maximum(spread, 1e-12))
+    last = _last_good_bin(correlation, max(first, int(bin_of_pixel[len(frequency) // 10])))
+    resolution = 1 / max(bin_frequency[last], 1 / COARSEST_RESOLUTION_ANGSTROM)
+
+    wave = average - running_mean(average, period)
+    height = np.sqrt(running_mean(wave**2, period) + DRAWN_ABOVE_NOISE**2 * noise_variance + 1e-12)
+    drawn = MEAN_ABS_SINE + SPREAD_ABS_SINE * (wave / height) * (bin_frequency >= band[0])
+    rows = drawn, correlation, 2 / np.sqrt(2 * half + 1) * (np.arange(bins) >= first)
+    drawn, correlation, noise_level = (np.interp(frequency, bin_frequency, row) for row in rows)
+    model = np.abs(np.sin(phase(microscope, frequency**2, defocus, shift)))
+    return RingProfile(drawn, model, correlation, noise_level, float(resolution))

@@ -1,0 +1,101 @@
+"""Chooses among the optima of a search, and says why the choice is doubtful, if it is."""
+
+import math
+from dataclasses import dataclass
+
+from relion_mc.ctf.model import DEFOCUS, SHIFT, largest_difference
+from relion_mc.ctf.refine import Optimum
+from relion_mc.ctf.settings import CtfSearch
+
+# Noise alone reaches about half of the first. The second, divided by the number of rings, is added to it,
+# because the specimen's own structure can mimic a few broad rings.
+MIN_EVIDENCE, FEW_RINGS_EVIDENCE = 25.0, 150.0
+MIN_ZEROS = 2
+# A fit is good when its defocus is right to the larger of these.
+TOLERANCE, TOLERANCE_ANGSTROM = 0.02, 200.0
+STANDARD_ERRORS = 4.0
+# A rival is ruled out when the best fit's evidence exceeds its own by both of these.
+CLEAR_LEAD, CLEAR_RATIO = 15.0, 1.3
+EDGE_ANGSTROM = 50.0
+SHIFT_MARGIN_DEG = 5.0
+NO_RINGS = "no Thon rings were found"
+
+
+def tolerance(optimum: Optimum) -> float:
+    return max(TOLERANCE * optimum.parameters[DEFOCUS], TOLERANCE_ANGSTROM)
+
+
+def shows_rings(optimum: Optimum, share: float = 1.0) -> bool:
+    return optimum.evidence >= share * (MIN_EVIDENCE + FEW_RINGS_EVIDENCE / max(optimum.zeros, 1))
+
+
+def differ(first: Optimum, second: Optimum) -> bool:
+    return largest_difference(first.parameters, second.parameters) > tolerance(first)
+
+
+def clearly_beats(first: Optimum, second: Optimum) -> bool:
+    return first.evidence > max(second.evidence + CLEAR_LEAD, second.evidence * CLEAR_RATIO)
+
+
+def _in_range(optimum: Optimum, search: CtfSearch) -> bool:
+    least, most = search.defocus_angstrom
+    return least + EDGE_ANGSTROM < optimum.parameters[DEFOCUS] < most - EDGE_ANGSTROM
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The best optimum and what competes with it.
+
+    Attributes:
+        best: The fit.
+        rival: The next best that differs from it.
+        shifted: The best with a free phase shift, if that is another and the search did not allow one.
+        evidence_share: The part of the usual evidence that is needed; less where the CTF was foreseen.
+    """
+
+    best: Optimum
+    rival: Optimum | None = None
+    shifted: Optimum | None = None
+    evidence_share: float = 1.0
+
+    @property
+    def has_rings(self) -> bool:
+        return shows_rings(self.best, self.evidence_share)
+
+    def doubt(self, search: CtfSearch) -> str:
+        """Why the fit may be wrong; empty for a good one."""
+        best, rival, shifted = self.best, self.rival, self.shifted
+        if shifted and shows_rings(shifted) and differ(best, shifted) and clearly_beats(shifted, best):
+            return (
+                f"the rings fit better with a phase shift of {math.degrees(shifted.parameters[SHIFT]) % 180:.0f} "
+                f"degrees and a defocus of {shifted.parameters[DEFOCUS]:.0f} A"
+            )
+        if best.evidence < self.evidence_share * MIN_EVIDENCE:
+            return NO_RINGS
+        if best.zeros < MIN_ZEROS:
+            return "fewer than two Thon rings lie in the fitted band"
+        if not self.has_rings:
+            return "the Thon rings are too faint to be told from the specimen's structure"
+        if rival and not clearly_beats(best, rival):
+            return f"ambiguous: another CTF, of defocus {rival.parameters[DEFOCUS]:.0f} A, fits about as well"
+        if not _in_range(best, search):
+            least, most = search.defocus_angstrom
+            return f"the defocus is at or beyond the edge of the search range, {least:.0f} to {most:.0f} A"
+        least, most = search.phase_shift_deg
+        if search.fits_phase and not (
+            least - SHIFT_MARGIN_DEG <= math.degrees(best.parameters[SHIFT]) <= most + SHIFT_MARGIN_DEG
+        ):
+            return f"the phase shift is beyond the edge of the search range, {least:.0f} to {most:.0f} degrees"
+        if STANDARD_ERRORS * best.defocus_error > tolerance(best):
+            return f"the rings are weak: the defocus has a standard error of {best.defocus_error:.0f} A"
+        return ""
+
+
+def choose(optima: list[Optimum], search: CtfSearch, shifted: Optimum | None = None) -> Choice:
+    """An optimum outside the search range is taken only if its rings are clearly the real ones."""
+    ranked = sorted(optima, key=lambda optimum: -optimum.evidence)
+    inside = [optimum for optimum in ranked if _in_range(optimum, search)]
+    outside_wins = shows_rings(ranked[0]) and all(clearly_beats(ranked[0], other) for other in inside)
+    best = inside[0] if inside and not outside_wins else ranked[0]
+    rivals = (other for other in ranked if differ(best, other))
+    return Choice(best, next(rivals, None), shifted)
