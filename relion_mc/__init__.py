@@ -12,6 +12,8 @@ from relion_mc.version import __version__
 
 if TYPE_CHECKING:
     from relion_mc.api import Corrector, apply_motion, correct, read_gain, read_motion, read_movie
+    from relion_mc.api.ctf import fit_ctf
+    from relion_mc.ctf.result import CtfFit
     from relion_mc.job.run import run_job
     from relion_mc.job.settings import JobSettings, JobSummary
     from relion_mc.motion.model import Motion
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Correction",
     "Corrector",
+    "CtfFit",
     "DeviceError",
     "Image",
     "InputError",
@@ -33,6 +36,7 @@ __all__ = [
     "__version__",
     "apply_motion",
     "correct",
+    "fit_ctf",
     "read_gain",
     "read_motion",
     "read_movie",
@@ -41,6 +45,8 @@ __all__ = [
 
 _MODULES = {
     "api": ("Corrector", "apply_motion", "correct", "read_gain", "read_motion", "read_movie"),
+    "api.ctf": ("fit_ctf",),
+    "ctf.result": ("CtfFit",),
     "job.run": ("run_job",),
     "job.settings": ("JobSettings", "JobSummary"),
     "motion.model": ("Motion",),

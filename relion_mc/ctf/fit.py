@@ -1,17 +1,26 @@
 """The routine for one image: from its spectra to the CTF, the verdict and the diagnostics."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from relion_mc.ctf.curves import running_mean
 from relion_mc.ctf.flat import ENOUGH_RINGS, fit_flat, fitted_band
 from relion_mc.ctf.merit import Merit, flattened
-from relion_mc.ctf.model import ASTIGMATISM, DEFOCUS, SHIFT, SLOPE, largest_difference, phase, principal_defoci
+from relion_mc.ctf.model import (
+    ASTIGMATISM,
+    DEFOCUS,
+    SHIFT,
+    SLOPE,
+    largest_difference,
+    phase,
+    principal_defoci,
+)
 from relion_mc.ctf.picture import diagnostic_image
 from relion_mc.ctf.plane import PlaneFit, TileCells, merged_sectors, sectors_to_merge
 from relion_mc.ctf.profiles import (
+    COARSEST_RESOLUTION_ANGSTROM,
     RingProfile,
     equivalent_frequency,
     ice_ring_density,
@@ -25,7 +34,7 @@ from relion_mc.ctf.result import CtfFit
 from relion_mc.ctf.samples import Band, Spectrum
 from relion_mc.ctf.settings import CtfSearch, Microscope
 from relion_mc.ctf.tiles import Spectra
-from relion_mc.ctf.verdict import Choice, clearly_beats, shows_rings, tolerance
+from relion_mc.ctf.verdict import TOLERANCE_ANGSTROM, Choice, shows_rings, tolerance
 from relion_mc.device.polar import half_plane
 from relion_mc.errors import InputError
 
@@ -45,13 +54,11 @@ class Estimate:
         choice: The optimum and its rivals.
         band: Where it was fitted.
         slope: (xy,) if it is known.
-        from_tiles: The optimum is that of the tiles, and not of the mean spectrum.
     """
 
     choice: Choice
     band: Band
     slope: np.ndarray | None = None
-    from_tiles: bool = False
 
 
 def _known_slope(plane: Optimum) -> np.ndarray | None:
@@ -78,7 +85,9 @@ def tile_cells(spectra: Spectra, band: Band) -> TileCells | None:
     return cells if cells and cells.show_slope(band) else None
 
 
-def estimate(spectra: Spectra, cells: TileCells | None, microscope: Microscope, search: CtfSearch) -> Estimate:
+def estimate(
+    spectra: Spectra, cells: TileCells | None, microscope: Microscope, search: CtfSearch
+) -> Estimate:
     flat, band = fit_flat(spectra.mean, microscope, search)
     if cells is None:
         return Estimate(flat, band)
@@ -87,13 +96,12 @@ def estimate(spectra: Spectra, cells: TileCells | None, microscope: Microscope, 
     heights = cells.places @ near.parameters[SLOPE]
     level = np.ptp(heights) * microscope.wavelength_angstrom * band[1] ** 2 < TILTED_RINGS
     agree = largest_difference(near.parameters, flat.best.parameters) < tolerance(flat.best) / 2
-    if not flat.doubt(search) and ((level and agree) or _known_slope(near) is None):
-        if level or clearly_beats(flat.best, near):
-            return Estimate(flat, band, _known_slope(near))
+    if not flat.doubt(search) and level and agree:
+        return Estimate(flat, band, _known_slope(near))
     tilted = planes.anywhere(flat, near)
     slope = _known_slope(tilted.best)
     if slope is not None and slope.any() and (tilted.has_rings or not flat.has_rings):
-        return Estimate(tilted, band, slope, from_tiles=True)
+        return Estimate(tilted, band, slope)
     return Estimate(flat, band, slope if flat.has_rings else None)
 
 
@@ -104,28 +112,30 @@ def _tile_profile(
     factor = sectors_to_merge(cells.s.shape[1], microscope, float(cells.s.max()), parameters)
     relative, s, directions = merged_sectors(cells, cells.relative, cells.s, factor)
     ring_frequency = np.sqrt(s.mean(axis=1))
-    level = running_mean(np.interp(frequency, ring_frequency, relative.mean(axis=(1, 2))), int(0.7 * band[0] / frequency[1]))
+    level = running_mean(
+        np.interp(frequency, ring_frequency, relative.mean(axis=(1, 2))), int(0.7 * band[0] / frequency[1])
+    )
     values = relative - np.interp(np.sqrt(s), frequency, level).astype(np.float32)[:, None]
     offsets = (cells.places @ parameters[SLOPE])[:, None] + directions @ parameters[ASTIGMATISM]
     equivalent = equivalent_frequency(s[:, None], offsets.astype(np.float32), microscope, parameters[DEFOCUS])
     return ring_profile(frequency, equivalent.ravel(), values.ravel(), band, microscope, parameters)
 
 
-def _at_best_merit(found: Estimate, merit: Merit, search: CtfSearch) -> np.ndarray:
-    """The parameters to report.
+def _at_best_merit(best: Optimum, merit: Merit, search: CtfSearch) -> np.ndarray:
+    """The parameters to report for a given spectrum.
 
     Real rings stray a little from the model, so that the defocus depends on how the frequencies are weighed.
     Where the difference is within the noise, CTFFIND's weights are taken, and with them its values.
     """
-    best = found.choice.best
     reach = MERIT_STANDARD_ERRORS * best.defocus_error
     fitted_astigmatism = best.covariance[ASTIGMATISM].any()
-    if found.from_tiles or search.fits_phase or not fitted_astigmatism:
+    if search.fits_phase or not fitted_astigmatism:
         return best.parameters
     if best.zeros < ENOUGH_RINGS or reach > tolerance(best):
         return best.parameters
     nearest = merit.nearest_maximum(best.parameters)
-    return nearest if largest_difference(nearest, best.parameters) < min(reach, tolerance(best) / 2) else best.parameters
+    is_near = largest_difference(nearest, best.parameters) < min(reach, TOLERANCE_ANGSTROM / 2)
+    return nearest if is_near else best.parameters
 
 
 def describe(
@@ -136,9 +146,13 @@ def describe(
     band, plane = fitted_band(spectra.mean, search), half_plane(spectra.mean.size)
     flat = flattened(spectra.mean, band[0])
     merit = Merit(flat, pixel, band, microscope, search)
-    parameters = _at_best_merit(found, merit, search).copy()
+    best = found.choice.best
+    parameters = (best.parameters if spectra.tiles else _at_best_merit(best, merit, search)).copy()
     parameters[SLOPE] = 0 if found.slope is None else found.slope
-    standard, frequency = standardised(flat, pixel, band, microscope, parameters), profile_frequencies(size, pixel)
+    standard, frequency = (
+        standardised(flat, pixel, band, microscope, parameters),
+        profile_frequencies(size, pixel),
+    )
 
     s = plane.radius_squared / np.float32(size * pixel) ** 2
     along, across = parameters[ASTIGMATISM].astype(np.float32)
@@ -152,7 +166,11 @@ def describe(
     phases = phase(microscope, s, offsets + float(parameters[DEFOCUS]), float(parameters[SHIFT]))
     side = search.box if spectra.tiles else size
     image = diagnostic_image(
-        standard, phases.reshape(flat.shape), equivalent.reshape(flat.shape) / frequency[1], profile.average, side
+        standard,
+        phases.reshape(flat.shape),
+        equivalent.reshape(flat.shape) / frequency[1],
+        profile.average,
+        side,
     )
     plain = plain_average(standard)
     larger, smaller, angle = principal_defoci(parameters)
@@ -161,16 +179,20 @@ def describe(
         defocus_v_angstrom=smaller,
         defocus_angle_deg=angle,
         phase_shift_deg=math.degrees(parameters[SHIFT]),
-        defocus_error_angstrom=found.choice.best.defocus_error,
+        defocus_error_angstrom=best.defocus_error,
         slope=None if found.slope is None else (float(found.slope[0]), float(found.slope[1])),
         figure_of_merit=merit.of(parameters),
-        resolution_angstrom=profile.resolution_angstrom if found.choice.has_rings else max(profile.resolution_angstrom, 25.0),
+        resolution_angstrom=profile.resolution_angstrom
+        if found.choice.has_rings
+        else COARSEST_RESOLUTION_ANGSTROM,
         ice_ring_density=ice_ring_density(frequency, plain) * side / size,
         reason=found.choice.doubt(search),
         band_angstrom=(1 / found.band[0], 1 / found.band[1]),
         spectrum_pixel_size_angstrom=pixel,
         image=image,
-        profiles=np.stack([frequency, plain, profile.average, profile.model, profile.correlation, profile.noise_level]),
+        profiles=np.stack(
+            [frequency, plain, profile.average, profile.model, profile.correlation, profile.noise_level]
+        ),
     )
 
 

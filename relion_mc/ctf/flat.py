@@ -48,7 +48,8 @@ def fitted_band(spectrum: Spectrum, search: CtfSearch) -> Band:
     if (high**2 - low**2) / per_pixel**2 < MIN_BAND_RINGS**2 or high - low < 4 * per_pixel:
         raise InputError(
             f"a spectrum of side {spectrum.size} with pixels of {spectrum.pixel_size_angstrom:g} A holds too "
-            f"little of the band from {1 / low:.1f} to {1 / high:.1f} A: expected a larger image or a wider band"
+            f"little of the band from {1 / low:.1f} to {1 / high:.1f} A: "
+            "expected a larger image or a wider band"
         )
     return low, high
 
@@ -97,7 +98,12 @@ class _BandFit:
     """The search and the refinements in one band of a spectrum."""
 
     def __init__(
-        self, spectrum: Spectrum, band: Band, microscope: Microscope, search: CtfSearch, astigmatism: np.ndarray | None
+        self,
+        spectrum: Spectrum,
+        band: Band,
+        microscope: Microscope,
+        search: CtfSearch,
+        astigmatism: np.ndarray | None,
     ) -> None:
         self.microscope, self.search, self.known_astigmatism = microscope, search, astigmatism
         self.layout = ring_layout(spectrum.size, spectrum.pixel_size_angstrom, band)

@@ -27,7 +27,10 @@ def flattened(spectrum: Spectrum, lowest_frequency: float) -> np.ndarray:
     amplitudes = spectrum.amplitudes.copy()
     usual = amplitudes[outside]
     limit = usual.mean() + 10 * usual.std()
-    amplitudes[size // 2], amplitudes[:, 0] = amplitudes[size // 2].clip(max=limit), amplitudes[:, 0].clip(max=limit)
+    amplitudes[size // 2], amplitudes[:, 0] = (
+        amplitudes[size // 2].clip(max=limit),
+        amplitudes[:, 0].clip(max=limit),
+    )
     left = np.roll(amplitudes[::-1, reach:0:-1], 1, axis=0)
     mean = uniform_filter(np.hstack([left, amplitudes]), 2 * reach + 1, mode="mirror")[:, reach:]
     return (amplitudes - mean) * outside
@@ -37,7 +40,12 @@ class Merit:
     """The figure of merit of one spectrum, as a function of the CTF's parameters."""
 
     def __init__(
-        self, flat: np.ndarray, pixel_size_angstrom: float, band: Band, microscope: Microscope, search: CtfSearch
+        self,
+        flat: np.ndarray,
+        pixel_size_angstrom: float,
+        band: Band,
+        microscope: Microscope,
+        search: CtfSearch,
     ) -> None:
         layout = ring_layout(len(flat), pixel_size_angstrom, band)
         centre, width = min(band[1], RAMP_CENTRE), min(band[1], RAMP_WIDTH)
@@ -70,6 +78,8 @@ class Merit:
             slope = left * np.sign(sine) * np.cos(phase)
             curvature = self._values * (1.7 * np.cos(2 * phase) + 1.4 * np.cos(4 * phase))
             gradient = (derivatives @ slope[:, :, None]).sum(axis=0, dtype=float)[:, 0]
-            hessian = ((derivatives * curvature[:, None]) @ derivatives.transpose(0, 2, 1)).sum(axis=0, dtype=float)
+            hessian = ((derivatives * curvature[:, None]) @ derivatives.transpose(0, 2, 1)).sum(
+                axis=0, dtype=float
+            )
             parameters[:SHIFT] -= np.linalg.lstsq(hessian, gradient)[0]
         return parameters

@@ -32,7 +32,9 @@ def diagnostic_image(
     image = np.empty((size, size), np.float32)
     image[middle:, middle:] = spectrum[middle:, :middle]
     image[middle:, :middle] = spectrum[middle:0:-1, middle:0:-1]
-    image[:middle, middle:] = as_rings(np.interp(equivalent_px[:middle, :middle], np.arange(len(average)), average))
+    image[:middle, middle:] = as_rings(
+        np.interp(equivalent_px[:middle, :middle], np.arange(len(average)), average)
+    )
     opposite_rows = np.minimum(np.arange(size, middle, -1), size - 1)
     image[:middle, :middle] = as_rings(np.abs(np.sin(phases[opposite_rows, middle:0:-1])))
     if side != size:

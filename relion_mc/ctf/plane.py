@@ -16,7 +16,7 @@ from relion_mc.ctf.verdict import Choice, choose
 from relion_mc.device.polar import polar_cells, sector_directions
 
 MAX_SLOPE = math.tan(math.radians(72))
-# The search over all defoci and slopes together goes this far, in 1/A. Each peak is then searched more finely.
+# The search over all defoci and slopes together goes this far, in 1/A. Each peak is searched more finely.
 COARSE_FREQUENCY, FINE_FREQUENCY = 1 / 9, 1 / 5
 NEARBY_SHARE, NEARBY_ANGSTROM = 0.04, 1000.0
 # Tiles whose amplitude is further than this factor from the median show a grid bar or nothing.
@@ -41,7 +41,9 @@ class TileCells:
         levels = tiles.amplitudes[:, cells.shape[0] // 4 :].mean(axis=(1, 2))
         usual = np.median(levels)
         usable = (levels > usual / LEVEL_FACTOR) & (levels < usual * LEVEL_FACTOR)
-        relative = np.ascontiguousarray((tiles.amplitudes[usable] / levels[usable, None, None]).transpose(1, 0, 2))
+        relative = np.ascontiguousarray(
+            (tiles.amplitudes[usable] / levels[usable, None, None]).transpose(1, 0, 2)
+        )
         for ring in np.flatnonzero((cells.counts == 0).any(axis=1) & usable.any()):
             filled = cells.counts[ring] > 0
             relative[ring][:, ~filled] = relative[ring][:, filled].mean() if filled.any() else 1
@@ -64,18 +66,22 @@ def _merged(values: np.ndarray, axis: int, factor: int) -> np.ndarray:
     """Means of `factor` neighbours along an axis. What is left over at its end is dropped."""
     moved = np.moveaxis(values, axis, 0)
     stop = len(moved) // factor * factor
-    return np.moveaxis(sum(moved[first:stop:factor] for first in range(factor)) / factor, 0, axis)
+    return np.moveaxis(np.mean([moved[first:stop:factor] for first in range(factor)], axis=0), 0, axis)
 
 
 def sectors_to_merge(sectors: int, microscope: Microscope, highest_s: float, parameters: np.ndarray) -> int:
-    by_azimuth = 2 * math.pi * microscope.wavelength_angstrom * highest_s * math.hypot(*parameters[ASTIGMATISM])
+    by_azimuth = (
+        2 * math.pi * microscope.wavelength_angstrom * highest_s * math.hypot(*parameters[ASTIGMATISM])
+    )
     factor = sectors // MIN_SECTORS
     while factor > 1 and by_azimuth * factor * math.pi / sectors > 2 * MERGED_PHASE_RAD:
         factor //= 2
     return factor
 
 
-def merged_sectors(cells: TileCells, values: np.ndarray, s: np.ndarray, factor: int) -> tuple[np.ndarray, ...]:
+def merged_sectors(
+    cells: TileCells, values: np.ndarray, s: np.ndarray, factor: int
+) -> tuple[np.ndarray, ...]:
     """(ring, tile, sector) values, their (ring, sector) s and (sector, 2) directions, in wider sectors."""
     directions = sector_directions(cells.s.shape[1])
     return _merged(values, 2, factor), _merged(s, 1, factor), _merged(directions, 0, factor)
@@ -100,7 +106,12 @@ class PlaneFit:
         self.weighted = oscillation(self.power.reshape(len(ring_s), -1), ring_s).reshape(relative.shape)
 
     def _peaks(
-        self, start: np.ndarray, varied: slice, defocus_range: tuple[float, float], frequency: float, fixed: bool = False
+        self,
+        start: np.ndarray,
+        varied: slice,
+        defocus_range: tuple[float, float],
+        frequency: float,
+        fixed: bool = False,
     ) -> list[np.ndarray]:
         """Search the defocus together with the slope or the astigmatism, keeping the other as in `start`."""
         count = max(MIN_RINGS, int(np.searchsorted(self.s[:, 0], frequency**2)))
@@ -111,14 +122,20 @@ class PlaneFit:
             levers, offsets = self.cells.places, directions @ start[ASTIGMATISM]
             vectors = disc(MAX_SLOPE, max(1.5 * step / np.abs(levers).max(), MAX_SLOPE / 24))
         else:
-            levers, offsets, weighted = directions, self.cells.places @ start[SLOPE], weighted.transpose(0, 2, 1)
+            levers, offsets, weighted = (
+                directions,
+                self.cells.places @ start[SLOPE],
+                weighted.transpose(0, 2, 1),
+            )
             vectors = astigmatisms(step)
         turn = (2 * math.pi * self.microscope.wavelength_angstrom * s[:, None] * offsets).astype(np.float32)
         parts = weighted @ np.stack([np.cos(turn), np.sin(turn)], axis=-1)
         values = np.zeros((len(levers), rings[-1] + 1), np.complex64)
         values[:, rings] = (parts[..., 0] + 1j * parts[..., 1]).T
         vectors = start[None, varied] if fixed else vectors
-        scores = correlate(Profiles(values, self.cells.s_step), self.microscope, defocus_range, levers, vectors)
+        scores = correlate(
+            Profiles(values, self.cells.s_step), self.microscope, defocus_range, levers, vectors
+        )
         found = []
         for peak in leading_peaks(scores, self.search):
             parameters = start.copy()
@@ -133,7 +150,9 @@ class PlaneFit:
 
     def _whole_range(self) -> tuple[float, float]:
         least, most = searched_range(self.search)
-        return least, max(2 * least, min(most, 1 / (2 * self.microscope.wavelength_angstrom * self.cells.s_step)))
+        return least, max(
+            2 * least, min(most, 1 / (2 * self.microscope.wavelength_angstrom * self.cells.s_step))
+        )
 
     def _samples(self, start: np.ndarray) -> Samples:
         """The cells, merged as far as the rings of this CTF allow."""
@@ -154,7 +173,9 @@ class PlaneFit:
         derivatives = s[:, None] * (by_defocus * levers.T).astype(np.float32, order="C")
         derivatives[:, SHIFT] = 1
         ring_s = s.mean(axis=1, dtype=float)
-        return Samples(power.reshape(s.shape), ring_s, fixed_phase(self.microscope, s), derivatives, self.cells.repeats)
+        return Samples(
+            power.reshape(s.shape), ring_s, fixed_phase(self.microscope, s), derivatives, self.cells.repeats
+        )
 
     def _refine(self, start: np.ndarray, freedom: Freedom) -> Optimum:
         return with_shift_in_range(refine(self._samples(start), self.microscope, start, freedom), self.search)
@@ -181,7 +202,9 @@ class PlaneFit:
         if self.search.fits_phase:
             return None
         best = max(optima, key=lambda optimum: optimum.evidence)
-        return self._refine(best.parameters, freedom_for(replace(self.search, phase_shift_deg=(0, 180)), slope=True))
+        return self._refine(
+            best.parameters, freedom_for(replace(self.search, phase_shift_deg=(0, 180)), slope=True)
+        )
 
     def defocus_only(self, known: np.ndarray) -> Choice:
         """The best defocus and phase shift, with a known astigmatism and slope."""

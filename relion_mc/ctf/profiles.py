@@ -63,9 +63,11 @@ def standardised(
     if not band[0] < inner < outer - 2 * frequency[1] or outer > band[1]:
         inner, outer = max(band[0], band[1] / 2), band[1]
     radius_squared = half_plane(len(flat)).radius_squared.reshape(flat.shape)
-    annulus = flat[(radius_squared > (inner / frequency[1]) ** 2) & (radius_squared < (outer / frequency[1]) ** 2)]
+    annulus = flat[
+        (radius_squared > (inner / frequency[1]) ** 2) & (radius_squared < (outer / frequency[1]) ** 2)
+    ]
     limits = annulus.mean() - 4 * annulus.std(), annulus.mean() + 4 * annulus.std()
-    return (flat.clip(*limits) - annulus.mean()) / max(float(annulus.clip(*limits).std()), 1e-30)
+    return flat.clip(*limits) / max(float(annulus.clip(*limits).std()), 1e-30)
 
 
 def plain_average(standard: np.ndarray) -> np.ndarray:
@@ -79,7 +81,9 @@ def ice_ring_density(frequency: np.ndarray, average: np.ndarray) -> float:
     return float(np.abs(average[inside]).sum()) if inside.any() else math.nan
 
 
-def equivalent_frequency(s: np.ndarray, offset: np.ndarray, microscope: Microscope, defocus: float) -> np.ndarray:
+def equivalent_frequency(
+    s: np.ndarray, offset: np.ndarray, microscope: Microscope, defocus: float
+) -> np.ndarray:
     """Where the mean defocus has the phase that defocus + offset has at s; infinite if nowhere."""
     bend = microscope.cs_mm * ANGSTROM_PER_MM * microscope.wavelength_angstrom**2 / 2
     rate = np.float32(defocus) - 2 * bend * s
@@ -116,7 +120,9 @@ def ring_profile(
     """The profile at `frequency` of flattened `values` that lie at equivalent frequencies."""
     defocus, shift = parameters[DEFOCUS], parameters[SHIFT]
     # Where rings are finer than the pixels, the bins are too, so that the rings do not alias.
-    per_pixel = (BINS_PER_RING * np.diff(rings_within(microscope, frequency**2, defocus))).clip(1, MAX_BINS_PER_PIXEL)
+    per_pixel = (BINS_PER_RING * np.diff(rings_within(microscope, frequency**2, defocus))).clip(
+        1, MAX_BINS_PER_PIXEL
+    )
     bin_of_pixel = np.concatenate([[0], np.cumsum(per_pixel)])
     bins = int(bin_of_pixel[-1]) + 1
     bin_frequency = np.interp(np.arange(bins), bin_of_pixel, frequency)
@@ -133,7 +139,9 @@ def ring_profile(
     stretch = np.cumsum(np.diff(ring, prepend=ring[0]) != 0)
     period = np.bincount(stretch)[stretch]
     least_half = len(frequency) // 40 * np.interp(bin_frequency, frequency[1:], per_pixel)
-    half = np.minimum(np.maximum(least_half, (1.1 + 0.1 * stretch) * (period + 1)), bins // 2 - 1).astype(np.intp)
+    half = np.minimum(np.maximum(least_half, (1.1 + 0.1 * stretch) * (period + 1)), bins // 2 - 1).astype(
+        np.intp
+    )
     first = int(np.searchsorted(bin_frequency, band[0]))
 
     def local(series: np.ndarray) -> np.ndarray:
@@ -142,7 +150,9 @@ def ring_profile(
     equal = _equalised(average, ring)
     spread = (local(equal**2) - local(equal) ** 2) * (local(model**2) - local(model) ** 2)
     correlation = np.ones(bins)
-    correlation[first:] = (local(equal * model) - local(equal) * local(model)) / np.sqrt(np.maximum(spread, 1e-12))
+    correlation[first:] = (local(equal * model) - local(equal) * local(model)) / np.sqrt(
+        np.maximum(spread, 1e-12)
+    )
     last = _last_good_bin(correlation, max(first, int(bin_of_pixel[len(frequency) // 10])))
     resolution = 1 / max(bin_frequency[last], 1 / COARSEST_RESOLUTION_ANGSTROM)
 

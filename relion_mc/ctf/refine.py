@@ -93,7 +93,10 @@ class _Regression:
         self.rows = np.empty((len(samples.power), FIRST_DERIVATIVE + len(free), self.count), np.float32)
         self.rows[:, ONE], self.rows[:, POWER] = 1, samples.power
         period = len(samples.power) / max(rings_within(microscope, samples.ring_s, defocus)[-1], 1)
-        self.half_lobe, self.half_window = round(period / 6), max(3, len(samples.power) // 14, round(period * .7))
+        self.half_lobe, self.half_window = (
+            round(period / 6),
+            max(3, len(samples.power) // 14, round(period * 0.7)),
+        )
         self.sample_variance = running_mean(samples.power.var(axis=1), 3) + 1e-9
         self.ring_variance = self.sample_variance / self.count
 
@@ -177,7 +180,9 @@ def _restraint(parameters: np.ndarray, freedom: Freedom) -> np.ndarray:
     """The precision of a long-tailed prior, which leaves alone an astigmatism that the data clearly show."""
     precision = np.zeros(PARAMETERS)
     if freedom.astigmatism_angstrom > 0:
-        precision[ASTIGMATISM] = 1 / ((2 * freedom.astigmatism_angstrom) ** 2 + np.sum(parameters[ASTIGMATISM] ** 2))
+        precision[ASTIGMATISM] = 1 / (
+            (2 * freedom.astigmatism_angstrom) ** 2 + np.sum(parameters[ASTIGMATISM] ** 2)
+        )
     return precision[freedom.free]
 
 

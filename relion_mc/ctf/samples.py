@@ -59,7 +59,7 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class RingLayout:
-    """The pixels of a half spectrum that lie in a band. All arrays are (ring, sample), in order of azimuth."""
+    """The pixels of a half spectrum that lie in a band. Arrays are (ring, sample), in order of azimuth."""
 
     index: np.ndarray
     s: np.ndarray

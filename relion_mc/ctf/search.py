@@ -101,7 +101,9 @@ def _cells(layout: RingLayout, s_step: float) -> np.ndarray:
     return (layout.s / s_step).astype(np.intp) * SECTORS + sector_of(layout.azimuth, SECTORS)
 
 
-def sector_profiles(weighted: np.ndarray, layout: RingLayout, microscope: Microscope, defocus: float) -> Profiles:
+def sector_profiles(
+    weighted: np.ndarray, layout: RingLayout, microscope: Microscope, defocus: float
+) -> Profiles:
     """The leading rings of a layout, in bins fine enough for the rings of that defocus."""
     s_step = min(1 / (BINS_PER_RING * microscope.wavelength_angstrom * defocus), float(layout.s.max()) / 128)
     cells = _cells(layout, s_step)[: len(weighted)]
@@ -128,7 +130,9 @@ def correlate(
     reach = int(np.abs(offsets).max())
     first, last = math.floor(defocus_range[0] / step), math.ceil(defocus_range[1] / step)
     places = np.arange(first - reach, last + reach + 1)
-    waves = (waves[:, places % length] * np.exp(1j * math.pi * places / length)).astype(np.complex64, order="C")
+    waves = (waves[:, places % length] * np.exp(1j * math.pi * places / length)).astype(
+        np.complex64, order="C"
+    )
     windows = sliding_window_view(waves, last - first + 1, axis=1)
     total = np.zeros((len(vectors), last - first + 1), np.complex64)
     for member, offset in enumerate(offsets):

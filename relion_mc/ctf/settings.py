@@ -3,10 +3,22 @@
 import math
 from dataclasses import dataclass
 
-from relion_mc.errors import require
+from relion_mc.conversion import convert_fields
+from relion_mc.errors import SettingError
 
 MAX_DEFOCUS_ANGSTROM = 500_000.0
 MIN_BOX, MAX_BOX = 64, 4096
+
+
+def _check(settings: object, limits: list[tuple[str, bool, str]]) -> None:
+    for name, holds, expected in limits:
+        if not holds:
+            raise SettingError(name, expected, getattr(settings, name))
+
+
+def check_pixel_size(pixel_size_angstrom: float) -> None:
+    if not 0.05 <= pixel_size_angstrom <= 100:
+        raise SettingError("pixel_size_angstrom", "0.05 to 100 A", pixel_size_angstrom)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,14 +36,13 @@ class Microscope:
     amplitude_contrast: float
 
     def __post_init__(self) -> None:
-        contrast = self.amplitude_contrast
-        require(
-            [
-                (20 <= self.voltage_kv <= 3000, "voltage", "20 to 3000 kV", self.voltage_kv),
-                (-1 <= self.cs_mm <= 20, "spherical aberration", "-1 to 20 mm", self.cs_mm),
-                (0 <= contrast <= 1, "amplitude contrast", "a fraction from 0 to 1", contrast),
-            ]
-        )
+        convert_fields(self)
+        limits = [
+            ("voltage_kv", 20 <= self.voltage_kv <= 3000, "20 to 3000 kV"),
+            ("cs_mm", -1 <= self.cs_mm <= 20, "-1 to 20 mm"),
+            ("amplitude_contrast", 0 <= self.amplitude_contrast <= 1, "a fraction from 0 to 1"),
+        ]
+        _check(self, limits)
 
     @property
     def wavelength_angstrom(self) -> float:
@@ -59,52 +70,26 @@ class CtfSearch:
     box: int = 512
 
     def __post_init__(self) -> None:
-        band = self.band_angstrom
-        require(
-            [
-                (
-                    0 <= self.defocus_angstrom[0] < self.defocus_angstrom[1] <= MAX_DEFOCUS_ANGSTROM,
-                    "defocus range",
-                    f"a least and a greater defocus from 0 to {MAX_DEFOCUS_ANGSTROM:.0f} A",
-                    self.defocus_angstrom,
-                ),
-                (
-                    self.defocus_angstrom[1] >= 100,
-                    "defocus range",
-                    "angstroms, not micrometres",
-                    self.defocus_angstrom,
-                ),
-                (
-                    band is None or math.inf > band[0] > band[1] > 0,
-                    "resolution band",
-                    "a coarse and then a finer spacing in A",
-                    band,
-                ),
-                (
-                    -360 <= self.phase_shift_deg[0] <= self.phase_shift_deg[1] <= 360,
-                    "phase shift range",
-                    "a least and a greatest angle from -360 to 360 degrees",
-                    self.phase_shift_deg,
-                ),
-                (
-                    0 <= self.astigmatism_angstrom < math.inf,
-                    "expected astigmatism",
-                    "0 or more",
-                    self.astigmatism_angstrom,
-                ),
-                (
-                    MIN_BOX <= self.box <= MAX_BOX and self.box % 2 == 0,
-                    "spectrum size",
-                    f"an even number from {MIN_BOX} to {MAX_BOX}",
-                    self.box,
-                ),
-            ]
-        )
+        convert_fields(self)
+        (least, most), band, shifts = self.defocus_angstrom, self.band_angstrom, self.phase_shift_deg
+        limits = [
+            (
+                "defocus_angstrom",
+                0 <= least < most <= MAX_DEFOCUS_ANGSTROM,
+                f"a least and then a greater defocus, from 0 to {MAX_DEFOCUS_ANGSTROM:.0f} A",
+            ),
+            ("defocus_angstrom", most >= 100, "angstroms, not micrometres"),
+            (
+                "band_angstrom",
+                not band or math.inf > band[0] > band[1] > 0,
+                "a coarse and then a finer spacing",
+            ),
+            ("phase_shift_deg", -360 <= shifts[0] <= shifts[1] <= 360, "two rising angles from -360 to 360"),
+            ("astigmatism_angstrom", 0 <= self.astigmatism_angstrom < math.inf, "0 or more"),
+            ("box", MIN_BOX <= self.box <= MAX_BOX and self.box % 2 == 0, f"an even {MIN_BOX} to {MAX_BOX}"),
+        ]
+        _check(self, limits)
 
     @property
     def fits_phase(self) -> bool:
         return self.phase_shift_deg[0] < self.phase_shift_deg[1]
-
-    @property
-    def has_phase_plate(self) -> bool:
-        return any(self.phase_shift_deg)

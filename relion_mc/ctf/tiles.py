@@ -1,4 +1,4 @@
-"""The spectra of a micrograph's tiles, which are all that the fit needs of it. They are made on the device."""
+"""The spectra of a micrograph's tiles, which are all that the fit needs of it."""
 
 import math
 from dataclasses import dataclass
@@ -78,7 +78,11 @@ def _repeats(starts: np.ndarray, side: int) -> float:
 
 
 def measure_tiles(
-    backend: CtfOperations, image: Array, pixel_size_angstrom: float, microscope: Microscope, search: CtfSearch
+    backend: CtfOperations,
+    image: Array,
+    pixel_size_angstrom: float,
+    microscope: Microscope,
+    search: CtfSearch,
 ) -> Spectra:
     """The spectra of a (y, x) float32 or float16 image on the device."""
     side, size = _tile_sides(image.shape, pixel_size_angstrom, search.box)
@@ -90,4 +94,6 @@ def measure_tiles(
     mean, amplitudes = backend.tile_amplitudes(image, tops, lefts, side, cells)
     y, x = np.meshgrid(tops + (side - image.shape[0]) / 2, lefts + (side - image.shape[1]) / 2, indexing="ij")
     places = np.column_stack([x.ravel(), y.ravel()]) * pixel_size_angstrom
-    return Spectra(Spectrum(mean, pixel), Tiles(amplitudes, places, _repeats(tops, side) * _repeats(lefts, side)))
+    return Spectra(
+        Spectrum(mean, pixel), Tiles(amplitudes, places, _repeats(tops, side) * _repeats(lefts, side))
+    )

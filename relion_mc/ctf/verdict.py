@@ -66,8 +66,9 @@ class Choice:
         """Why the fit may be wrong; empty for a good one."""
         best, rival, shifted = self.best, self.rival, self.shifted
         if shifted and shows_rings(shifted) and differ(best, shifted) and clearly_beats(shifted, best):
+            shift_deg = math.degrees(shifted.parameters[SHIFT]) % 180
             return (
-                f"the rings fit better with a phase shift of {math.degrees(shifted.parameters[SHIFT]) % 180:.0f} "
+                f"the rings fit better with a phase shift of {shift_deg:.0f} "
                 f"degrees and a defocus of {shifted.parameters[DEFOCUS]:.0f} A"
             )
         if best.evidence < self.evidence_share * MIN_EVIDENCE:
@@ -85,7 +86,9 @@ class Choice:
         if search.fits_phase and not (
             least - SHIFT_MARGIN_DEG <= math.degrees(best.parameters[SHIFT]) <= most + SHIFT_MARGIN_DEG
         ):
-            return f"the phase shift is beyond the edge of the search range, {least:.0f} to {most:.0f} degrees"
+            return (
+                f"the phase shift is beyond the edge of the search range, {least:.0f} to {most:.0f} degrees"
+            )
         if STANDARD_ERRORS * best.defocus_error > tolerance(best):
             return f"the rings are weak: the defocus has a standard error of {best.defocus_error:.0f} A"
         return ""

@@ -14,6 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from relion_mc.device.band import Band
+from relion_mc.device.polar import PolarCells
 from relion_mc.device.runtime import Array
 
 
@@ -180,7 +181,20 @@ class ImageOperations(Protocol):
         """An image of `shape`, whose pixels are means of squares of side `factor` from `corner` on."""
 
 
-class Backend(PixelOperations, TileOperations, SearchOperations, ImageOperations, Protocol):
+class CtfOperations(Protocol):
+    """The spectra to which a CTF is fitted."""
+
+    def tile_amplitudes(
+        self, image: Array, tops: np.ndarray, lefts: np.ndarray, side: int, cells: PolarCells
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Transform the square tiles of a float32 or float16 image, one at each top with each left.
+
+        Returns the sum of their amplitudes as a half spectrum of side `cells.size`, and each tile's
+        (tile, ring, sector) mean amplitudes, which are 0 in an empty cell.
+        """
+
+
+class Backend(PixelOperations, TileOperations, SearchOperations, ImageOperations, CtfOperations, Protocol):
     """One device, for one thread at a time."""
 
     def empty(self, shape: Sequence[int], dtype: npt.DTypeLike = np.float32) -> Array: ...

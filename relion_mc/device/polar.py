@@ -27,8 +27,8 @@ class HalfPlane:
 
 @lru_cache(maxsize=4)
 def half_plane(size: int) -> HalfPlane:
-    ky, kx = np.meshgrid(np.arange(size) - size // 2, np.arange(size // 2 + 1), indexing="ij")
-    ky, kx = ky.ravel().astype(np.float32), kx.ravel().astype(np.float32)
+    row, kx = np.indices((size, size // 2 + 1), np.float32).reshape(2, -1)
+    ky = row - size // 2
     return HalfPlane(kx * kx + ky * ky, np.arctan2(ky, kx), (kx != 0) & (ky != 0))
 
 
@@ -79,5 +79,7 @@ def polar_cells(size: int, rings: int, sectors: int) -> PolarCells:
         (rings, sectors),
         pixels[np.argsort(cell, kind="stable")].astype(np.int32),
         np.concatenate([[0], np.cumsum(counts)]).astype(np.int32),
-        np.where(counts > 0, totals / np.maximum(counts, 1), middles).reshape(rings, sectors).astype(np.float32),
+        np.where(counts > 0, totals / np.maximum(counts, 1), middles)
+        .reshape(rings, sectors)
+        .astype(np.float32),
     )

@@ -65,7 +65,9 @@ def _powers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The power that the CTF multiplies, and the power that shows no rings."""
     k = np.hypot(ky, kx)
-    structure = 0.35 + 0.45 * (0.1 / (k + 0.01)) ** 2.5 + 0.3 * _bump(k, 10, 0.012) + 0.2 * _bump(k, 4.6, 0.02)
+    structure = (
+        0.35 + 0.45 * (0.1 / (k + 0.01)) ** 2.5 + 0.3 * _bump(k, 10, 0.012) + 0.2 * _bump(k, 4.6, 0.02)
+    )
     specimen = scene.signal * structure * np.exp(-scene.bfactor_a2 * (k * k - 0.01) / 2)
     in_step = np.abs(np.sinc(scene.wavelength_angstrom * scene.thickness_angstrom * k * k))
     plain = 1 + 0.02 / (k + 0.01) + 0.08 * _bump(k, 3.7, 0.025) + specimen * (1 - in_step) / 2

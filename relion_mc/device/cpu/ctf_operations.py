@@ -1,4 +1,4 @@
-"""`CtfOperations` on the CPU. The protocol documents the method. It compiles nothing, and so also serves alone."""
+"""`CtfOperations` on the CPU. The protocol documents the method. It compiles nothing."""
 
 import numpy as np
 

@@ -28,6 +28,7 @@ class GpuCtfOperations(GpuBase):
         self._launch("ctf", "add_tiles", blocks(size * half), THREADS, amplitudes, count, size * half, total)
         self._launch(
             "ctf", "cell_means", (blocks(cell_count), count), THREADS,
-            amplitudes, size * half, self._table(cells, "pixels"), self._table(cells, "starts"), cell_count, means,
+            amplitudes, size * half, self._table(cells, "pixels"), self._table(cells, "starts"), cell_count,
+            means,
         )  # fmt: skip
         return self.download(total), self.download(means)
