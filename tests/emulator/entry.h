@@ -40,7 +40,8 @@ template <class... Parameters> void call(void (*kernel)(Parameters...)) {
     call(kernel, std::index_sequence_for<Parameters...>());
 }
 
-constexpr unsigned thread_limit(unsigned threads = MAX_THREADS, unsigned = 0) { return threads; }
+// Without a launch bound a thread may get 255 registers, and then only 256 threads fit a block.
+constexpr unsigned thread_limit(unsigned threads = 256, unsigned = 0) { return threads; }
 
 }  // namespace emulator
 
