@@ -97,8 +97,9 @@ __device__ inline float parabola_peak(float before, float peak, float after) {
 }
 
 // A block finds the peak of one map, a warp to a row. Of equal scores the first wins.
-extern "C" __global__ void find_peaks(const float* __restrict__ maps, int rows, int columns, float radius,
-                                      float penalty, float hurdle, float2* __restrict__ out) {
+extern "C" __global__ void __launch_bounds__(1024)
+    find_peaks(const float* __restrict__ maps, int rows, int columns, float radius, float penalty, float hurdle,
+               float2* __restrict__ out) {
     int pixels = rows * columns;
     const float* map = maps + (Index)blockIdx.x * pixels;
     double squares = 0;
