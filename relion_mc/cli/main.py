@@ -27,6 +27,7 @@ COMMANDS = {
     "motioncorr": ("motioncorr", "correct the motion in movies"),
     "stack": ("stack", "write corrected tilt series as stacks for IMOD and AreTomo"),
     "estimate-gain": ("estimate_gain", "make a gain reference from the movies themselves"),
+    "motioncor2": ("motioncor2", "correct movies from the command line of MotionCor2 or MotionCor3"),
     "shims": ("shims", "write scripts that make RELION's GUI run relion_mc"),
     "simulate": ("simulate", "write a project of simulated movies with known motion"),
     "demo": ("demo", "import and correct a small simulated project"),

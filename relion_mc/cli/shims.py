@@ -17,7 +17,10 @@ from relion_mc.errors import InputError
 SUMMARY = """\
 Write scripts named like RELION's import and motion correction programs. With their folder first on
 PATH, RELION's GUI runs relion_mc. What relion_mc does not do goes on to the real programs."""
-FLAGS = [Flag("DIR", str, help="the folder for the scripts; it is created", required=True)]
+FLAGS = [
+    Flag("DIR", str, help="the folder for the scripts; it is created", required=True),
+    Flag("--motioncor2", bool, help="also write MotionCor2 and MotionCor3, which run `relion_mc motioncor2`"),
+]
 
 OTHER_IMPORTS = ("--do_coordinates", "--do_halfmaps", "--do_particles", "--do_other")
 # For each program, the module that stands in for it and the switches that only RELION serves.
@@ -26,6 +29,7 @@ PROGRAMS = {
     "relion_run_motioncorr": ("motioncorr", ("--use_motioncor2",)),
     "relion_run_motioncorr_mpi": ("motioncorr", ("--use_motioncor2",)),
 }
+MOTIONCOR_PROGRAMS = ("MotionCor2", "MotionCor3")
 RUN_AS = "--run_as"
 HEADER = b"#!/bin/sh\n# Written by `relion_mc shims`.\n"
 HANDED_TO = "RELION_MC_HANDED_TO"
@@ -34,24 +38,29 @@ HANDED_TO = "RELION_MC_HANDED_TO"
 def main(words: list[str]) -> int:
     if len(words) >= 2 and words[0] == RUN_AS and words[1] in PROGRAMS:
         return _stand_in(words[1], words[2:])
-    folder = Path(parse("shims", SUMMARY, FLAGS, words).dir).absolute()
-    _write_shims(folder)
-    print(f"Written {', '.join(PROGRAMS)} in {folder}")
+    flags = parse("shims", SUMMARY, FLAGS, words)
+    folder = Path(flags.dir).absolute()
+    commands = {program: ["shims", RUN_AS, program] for program in PROGRAMS}
+    if flags.motioncor2:
+        commands |= {program: ["motioncor2"] for program in MOTIONCOR_PROGRAMS}
+    _write_shims(folder, commands)
+    print(f"Written {', '.join(commands)} in {folder}")
     print("Before you start RELION, and after any command that loads it, run:")
     print(f'  export PATH={shlex.quote(str(folder))}:"$PATH"')
     return 0
 
 
-def _write_shims(folder: Path) -> None:
+def _write_shims(folder: Path, commands: dict[str, list[str]]) -> None:
+    """Write a script for each program, which runs relion_mc with these words before its own."""
     if re.search(r"[:\s]", str(folder)):
         raise InputError(f"{folder}: expected a path with no colon or blank, which PATH and RELION split at")
-    for path in (folder / program for program in PROGRAMS):
+    for path in (folder / program for program in commands):
         if os.path.lexists(path) and not _is_shim(path):
             raise InputError(f"{path} exists and is not a shim; give the shims a folder of their own")
     folder.mkdir(parents=True, exist_ok=True)
-    for program in PROGRAMS:
+    for program, words in commands.items():
         # -P keeps files in the user's project folder from being imported as modules.
-        command = shlex.join([sys.executable, "-P", "-m", "relion_mc", "shims", RUN_AS, program])
+        command = shlex.join([sys.executable, "-P", "-m", "relion_mc", *words])
         (folder / program).write_bytes(HEADER + os.fsencode(f'exec {command} "$@"\n'))
         (folder / program).chmod(0o755)
 

@@ -15,7 +15,7 @@ AUTO_PIXELS = 128_000_000
 
 def wrong_way_warning(gain: GainFile, given: Orientation, movie: Movie) -> str:
     """A warning if another orientation fits the movie clearly better; else nothing."""
-    best = _supported(gain, given, movie, CHECK_PIXELS)
+    best = supported_orientation(gain, given, movie)
     if best is None or best == given:
         return ""
     remedy = best.flags
@@ -29,7 +29,7 @@ def wrong_way_warning(gain: GainFile, given: Orientation, movie: Movie) -> str:
 
 def choose_orientation(gain: GainFile, given: Orientation, movie: Movie) -> tuple[Orientation, str]:
     """The orientation for `--gain_rot auto`, and a message that names it."""
-    if best := _supported(gain, given, movie, AUTO_PIXELS):
+    if best := supported_orientation(gain, given, movie, AUTO_PIXELS):
         source = f"the reciprocal of {gain.path}" if best.reciprocal else gain.path
         return best, f"--gain_rot auto: using {source} with {best.flags}"
     if fits(gain.values.shape, movie):
@@ -44,7 +44,10 @@ def choose_orientation(gain: GainFile, given: Orientation, movie: Movie) -> tupl
     return given, ""
 
 
-def _supported(gain: GainFile, given: Orientation, movie: Movie, pixel_budget: int) -> Orientation | None:
+def supported_orientation(
+    gain: GainFile, given: Orientation, movie: Movie, pixel_budget: int = CHECK_PIXELS
+) -> Orientation | None:
+    """The orientation that the counts support, as `best_orientation` finds it."""
     if isinstance(movie, EerMovie):
         movie = EerMovie(movie.path, movie.grouping, 1)
     if not (fits(gain.values.shape, movie) or fits(gain.values.shape[::-1], movie)):

@@ -1,0 +1,154 @@
+"""One movie under MotionCor's rules: opening it for the pipeline, and writing its files."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from relion_mc.acquisition.dose import open_integrated
+from relion_mc.acquisition.readers.integration import read_integration
+from relion_mc.engine.task import MovieTask
+from relion_mc.errors import InputError
+from relion_mc.formats import mrc
+from relion_mc.formats.atomic import write_text
+from relion_mc.formats.movies.movie import Movie
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.source import for_each, open_source
+from relion_mc.motion.result import Correction, Image
+from relion_mc.motioncor2.logs import log_files, shift_lines
+from relion_mc.motioncor2.names import Names
+from relion_mc.motioncor2.options import Options
+from relion_mc.motioncor2.references import References
+
+WRITING_THREADS = 4
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MotionCorTask(MovieTask):
+    """A task, with the suffixes of the files of its main, unweighted and partial sums, in that order."""
+
+    sum_suffixes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Written:
+    """What is to be printed about a finished movie."""
+
+    lines: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+class MovieWork:
+    """The pipeline's `prepare` and `finish`, which any number of its threads may call."""
+
+    def __init__(self, options: Options, warn: Callable[[str], None]) -> None:
+        self._options, self._references = options, References(options, warn)
+        self._integration = read_integration(options.integration_path) if options.integration_path else None
+
+    def prepare(self, names: Names) -> MotionCorTask:
+        options = self._options
+        movie, doses = self._open(names.movie)
+        movie, count = self._references.subtract_dark(movie), movie.shape[0]
+        frames = range(options.thrown_frames, count - options.truncated_frames)
+        if not frames:
+            raise InputError(f"{names.movie}: -Throw and -Trunc leave none of its {count} frames")
+        doses = doses[frames.start : frames.stop]
+        settings = options.settings(doses)
+        whole_sums = ["_DW", ""] if settings.dose_weighting else [""]
+        suffixes = (*whole_sums, *options.partial_sums(doses))
+        self._check_targets(names, suffixes)
+        return MotionCorTask(
+            movie, frames, settings, *self._references.for_movie(movie), sum_suffixes=suffixes
+        )
+
+    def _open(self, path: str) -> tuple[Movie, list[float]]:
+        """The movie, and the dose of each of its frames."""
+        options = self._options
+        if self._integration:
+            movie, fractions = open_integrated(path, self._integration, options.eer_upsampling)
+            from_flag = [size * options.dose_per_frame_e_per_a2 for size in fractions.sizes]
+            return movie, list(fractions.doses_e_per_a2 or from_flag)
+        movie = open_movie(path, 1, options.eer_upsampling)
+        if movie.is_eer:
+            raise InputError(f"{path}: an EER movie needs -FmIntFile, which groups its raw frames")
+        return movie, [options.dose_per_frame_e_per_a2] * movie.shape[0]
+
+    def _check_targets(self, names: Names, sum_suffixes: tuple[str, ...]) -> None:
+        """No output may replace an input, and no sum a stack of frames."""
+        options = self._options
+        inputs = [
+            path
+            for path in (names.movie, options.gain_path, options.dark_path, *options.defect_paths)
+            if path
+        ]
+        for suffix in (*sum_suffixes, "_Stk"):
+            target = Path(names.image(suffix))
+            if not target.exists():
+                continue
+            if any(target.samefile(path) for path in inputs):
+                raise InputError(f"{target}: expected a new name for an output, found that of an input")
+            if suffix != "_Stk" and _holds_frames(target):
+                raise InputError(f"{target}: expected a new name for a sum, found a stack of frames there")
+
+    def finish(self, names: Names, task: MovieTask, correction: Correction) -> Written:
+        """Write the logs and the images. The unweighted sum, which scripts look for, comes last."""
+        assert isinstance(task, MotionCorTask)
+        options, lines = self._options, [f"Movie {names.movie}: {len(task.frames)} frames"]
+        if options.align:
+            lines.append(shift_lines(correction.motion))
+            for path, text in log_files(
+                names, options, correction.motion, task.settings.reference_frame
+            ).items():
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                write_text(path, text)
+        Path(names.image("")).parent.mkdir(parents=True, exist_ok=True)
+        paths = self._write_images(names, task, correction)
+        lines += ["Written: " + path for path in paths]
+        warnings = list(task.movie.warnings)
+        if correction.quality.reason and options.align:
+            warnings.append(f"{names.movie}: {correction.quality.reason}")
+        return Written((*lines, ""), tuple(warnings))
+
+    def _write_images(self, names: Names, task: MotionCorTask, correction: Correction) -> list[str]:
+        images = (correction.micrograph, correction.unweighted, *correction.partial_sums)
+        sums = dict(zip(task.sum_suffixes, filter(None, images), strict=True))
+        plain, others = sums.pop(""), list(sums.items())
+        pixel_size, window = self._options.output_pixel_angstrom, self._window(plain)
+
+        def write(suffix: str, image: Image) -> str:
+            # MotionCor weights every frequency but zero, so its weighted sums keep the frames' mean.
+            is_weighted = task.settings.dose_weighting and suffix != ""
+            offset = image.mean * (math.sqrt(len(task.frames)) - 1) if is_weighted else 0.0
+            data = image.data[window] + np.float32(offset) if offset else image.data[window]
+            statistics = (
+                image.minimum + offset,
+                image.maximum + offset,
+                image.mean + offset,
+                image.standard_deviation,
+            )
+            is_whole = data.shape == image.data.shape
+            mrc.write_image(names.image(suffix), data, pixel_size, statistics if is_whole else None)
+            return names.image(suffix)
+
+        paths = for_each(lambda index: write(*others[index]), len(others), WRITING_THREADS)
+        if correction.stack is not None:
+            paths.append(names.image("_Stk"))
+            mrc.write_stack(paths[-1], (section[window] for section in correction.stack), pixel_size)
+        return [write("", plain), *paths]
+
+    def _window(self, image: Image) -> tuple[slice, slice]:
+        """MotionCor's binned images have even sides."""
+        height, width = image.data.shape
+        if self._options.bin_factor == 1:
+            return np.s_[:height, :width]
+        return np.s_[: height - height % 2, : width - width % 2]
+
+
+def _holds_frames(path: Path) -> bool:
+    try:
+        with open_source(path) as source:
+            return mrc.read_header(source).shape[0] > 1
+    except InputError:
+        return False

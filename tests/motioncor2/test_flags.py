@@ -1,0 +1,50 @@
+"""What `relion_mc motioncor2` refuses, and what it warns of."""
+
+from pathlib import Path
+
+import pytest
+
+from relion_mc.cli.motioncor2_flags import FLAGS, LACKING
+from tests.support import ROOT
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("-InFmMotion 1", "-InFmMotion 1: relion_mc does not"),
+        ("-crop 64 64", "-Crop 64 64: relion_mc does not"),
+        ("-ArcDir archive/", "-ArcDir archive/: relion_mc does not"),
+        ("-MaskSize 0.5 0.5", "-MaskSize 0.5 0.5: relion_mc does not"),
+        ("-TiffOrder -1", "-TiffOrder -1: relion_mc does not"),
+        ("-PixelSize 1", "did you mean -PixSize?"),
+        ("-PixSize 0,83", "-PixSize: expected X, found '0,83'"),
+        ("-PixSize nan", "-PixSize: expected numbers"),
+        ("-Patch 5x5", "-Patch: expected whole numbers"),
+        ("-Throw 1.5", "-Throw: expected whole numbers"),
+        ("-Throw -1", "-Throw: expected 0 or more"),
+        ("-Throw 4 -Trunc 4", "leave none of its 8 frames"),
+        ("-RotGain 90", "-RotGain: expected one of 0, 1, 2, 3"),
+        ("-Mag 1.01 0.99", "-Mag: expected"),
+        ("-Mag 1.5 1 0", "-Mag: expected"),
+        ("-Gain missing.mrc", "missing.mrc"),
+        ("-Gain a.mrc b.mrc", "-Gain: expected FILE"),
+        ("-InMrc b.mrc", "found -InMrc and -InTiff"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_by_name_before_any_work(motioncor2, flags, message):
+    assert message in motioncor2(f"-InTiff a.tif -OutMrc a.mrc {flags}", expect=1).err
+    assert [path.name for path in Path().iterdir()] == ["a.tif"]
+
+
+def test_flags_that_are_off_pass_and_doubtful_lines_are_warned_of(motioncor2):
+    err = motioncor2(
+        "-InTiff a.tif -OutMrc a.mrc -InFmMotion 0 -Crop 0 0 -OutStar 0 -Tilt 0 0 -ArcDir '' -Gain '' "
+        "-Patch 5 -FmDose 1 -Throw 1 -Throw 9"
+    ).err
+    for words in ("-Throw is given more than once", "without -PixSize", "no dose weighting", "both axes"):
+        assert words in err
+
+
+def test_the_help_and_the_docs_name_every_flag(motioncor2):
+    for text in (motioncor2("--help").out, (ROOT / "docs/motioncor2.md").read_text()):
+        assert [name for name in (*(flag.name for flag in FLAGS), *LACKING) if name not in text] == []
