@@ -10,6 +10,7 @@ import shlex
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -19,8 +20,8 @@ import numpy as np
 from benchmarks.harness import Results, common_parser
 from benchmarks.soak import OUTPUT, linked_movies, simulated_project
 from relion_mc.cli import motioncorr
-from relion_mc.job.movie_work import MovieWork
-from relion_mc.job.scheduling import leader
+from relion_mc.job import account
+from relion_mc.job.motioncorr.processor import MovieProcessor
 from relion_mc.timing.timers import MovieTimer, Timers
 
 BLOCK_MOVIES = 10
@@ -39,7 +40,15 @@ def main(words: list[str] | None = None) -> int:
         project.write_list(names, f"{OUTPUT}/movies.star")
         job = ["--i", f"{OUTPUT}/movies.star", "--o", f"{OUTPUT}/", *project.motioncorr_flags()]
         timed = {name for number, name in enumerate(names) if number // BLOCK_MOVIES % 2}
-        flags = ["--device", options.device, "--timing", "--skip_logfile", *shlex.split(options.flags)]
+        flags = [
+            "--device",
+            options.device,
+            "--timing",
+            "--skip_logfile",
+            "--lanes",
+            "1",
+            *shlex.split(options.flags),
+        ]
         ends_s, report_s = _run([*job, *flags], timed)
     # A GPU works on two movies at once, so a block runs between the middles of two such pairs.
     edges_s = (np.array(ends_s[:-1]) + ends_s[1:])[BLOCK_MOVIES - 1 :: BLOCK_MOVIES] / 2
@@ -59,16 +68,16 @@ def main(words: list[str] | None = None) -> int:
 def _run(words: list[str], timed: set[str]) -> tuple[list[float], float]:
     """The times at which movies were finished, and that spent on writing the timing reports."""
     ends_s, reports_s = [], []
-    movie_timer, finish = Timers.movie, MovieWork.finish
+    movie_timer, finish = Timers.movie, MovieProcessor.finish
 
     def some_timers(timers: Timers, name: str, *clock: Any) -> MovieTimer:
         return movie_timer(timers, name, *clock) if name in timed else MovieTimer()
 
-    def noted_finish(work: MovieWork, entry: Any, *rest: Any) -> Any:
-        corrected = finish(work, entry, *rest)
+    def noted_finish(work: MovieProcessor, entry: Any, *rest: Any) -> Any:
+        staged = replace(finish(work, entry, *rest), files=())
         ends_s.append(time.perf_counter())
         Path(OUTPUT, entry.movie).with_suffix(".mrc").unlink()  # They would fill a disk.
-        return corrected
+        return staged
 
     def timed_call(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
@@ -80,9 +89,9 @@ def _run(words: list[str], timed: set[str]) -> tuple[list[float], float]:
 
     with (
         mock.patch.object(Timers, "movie", some_timers),
-        mock.patch.object(MovieWork, "finish", noted_finish),
+        mock.patch.object(MovieProcessor, "finish", noted_finish),
         mock.patch.object(Timers, "export", timed_call(Timers.export)),
-        mock.patch.object(leader, "write_reports", timed_call(leader.write_reports)),
+        mock.patch.object(account, "write_reports", timed_call(account.write_reports)),
         contextlib.redirect_stdout(io.StringIO()) as log,
     ):
         if motioncorr.main(words):

@@ -1,6 +1,6 @@
 """RELION's way of reading flags, without its silent mistakes.
 
-A flag's value is the next word, whatever it looks like, and the last of repeated flags wins. Unlike
+A flag's value is the next word, unless that is itself a flag, and the last of repeated flags wins. Unlike
 RELION, an unknown flag is an error, `false` or `no` turns a switch off, and a list takes every word
 up to the next flag, so that a wildcard may be left unquoted.
 """
@@ -9,12 +9,12 @@ import math
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from relion_mc.errors import InputError
+from relion_mc.flags import Flag
 from relion_mc.version import __version__
 
 SWITCH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
@@ -22,7 +22,7 @@ FLAG_START = re.compile(r"--|-[A-Za-z]")
 LEADING_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # What another of RELION's programs calls the same thing.
 SYNONYMS = {"--continue": "--only_do_unfinished", "--kV": "--voltage", "--voltage": "--kV"}
-HELP_COLUMN = 30
+HELP_COLUMN = 36
 HELP_WIDTH = 110
 
 
@@ -30,44 +30,23 @@ class UsageShown(Exception):
     """Help or the version was printed: the command ends with status 0 and no marker."""
 
 
-@dataclass(frozen=True)
-class Flag:
-    """One flag, or one positional word if its name has no leading dashes.
-
-    Attributes:
-        name: As typed, such as `--bin_factor`; its value is found under `bin_factor`.
-        kind: `bool` for a switch, `list` for one or more words, `int`, `float`, `str`, or a function
-            from the word to the value that raises ValueError with what it expected.
-        default: The value when the flag is absent.
-        help: One line for the usage text. A flag with none is accepted but not shown.
-        required: The command cannot run without it.
-        choices: The words allowed, if only some are.
-    """
-
-    name: str
-    kind: Callable[..., Any]
-    default: Any = None
-    help: str = ""
-    required: bool = False
-    choices: tuple[str, ...] = ()
-
-    @property
-    def key(self) -> str:
-        return self.name.lstrip("-").replace("-", "_").lower() if self.is_positional else self.name[2:]
-
-    @property
-    def is_positional(self) -> bool:
-        return not self.name.startswith("--")
-
-
-PIPELINE_CONTROL = Flag("--pipeline_control", str, "")
+PIPELINE_CONTROL = Flag(
+    "--pipeline_control",
+    str,
+    "",
+    "where to write RELION's exit markers and look for its abort file",
+    value="DIR/",
+    subject="Sent by RELION's GUI",
+)
 
 
 def warn(text: str) -> None:
     print(f"WARNING: {text}", file=sys.stderr, flush=True)
 
 
-def parse(command: str, summary: str, flags: Sequence[Flag], words: Sequence[str]) -> SimpleNamespace:
+def parse(
+    command: str, summary: str, flags: Sequence[Flag], words: Sequence[str], example: str = ""
+) -> SimpleNamespace:
     """Read the words after `relion_mc <command>`. Every command accepts `--pipeline_control`."""
     named = {flag.name: flag for flag in (*flags, PIPELINE_CONTROL) if not flag.is_positional}
     positional = deque(flag for flag in flags if flag.is_positional)
@@ -78,11 +57,17 @@ def parse(command: str, summary: str, flags: Sequence[Flag], words: Sequence[str
     while rest:
         word = rest.popleft()
         if word in ("--help", "-h", "--version"):
-            print(f"relion_mc {__version__}" if word == "--version" else usage(command, summary, flags))
+            print(
+                f"relion_mc {__version__}" if word == "--version" else usage(command, summary, flags, example)
+            )
             raise UsageShown
         if word in named:
             if named[word].key in given:
                 warn(f"{word} is given more than once; the last one counts")
+            if named[word].kind is not bool and rest and rest[0] in named:
+                raise InputError(
+                    f"{word}: expected {_placeholder(named[word])} after it, found the flag {rest[0]}"
+                )
             given[named[word].key] = _take_value(named[word], rest)
         elif FLAG_START.match(word):
             raise InputError(_unknown_flag(command, word, list(named)))
@@ -99,7 +84,8 @@ def parse(command: str, summary: str, flags: Sequence[Flag], words: Sequence[str
     return SimpleNamespace(**(defaults | given))
 
 
-def usage(command: str, summary: str, flags: Sequence[Flag]) -> str:
+def usage(command: str, summary: str, flags: Sequence[Flag], example: str = "") -> str:
+    """The flags under their subjects. `example` is a command line without the command's name."""
     import textwrap
 
     needed = [
@@ -107,13 +93,23 @@ def usage(command: str, summary: str, flags: Sequence[Flag]) -> str:
         for flag in flags
         if flag.required or flag.is_positional
     ]
-    lines = [" ".join(["usage: relion_mc", command, *needed, "[flags]"]), "", summary, ""]
-    for flag in flags:
-        if flag.help:
+    lines = [" ".join(["usage: relion_mc", command, *needed, "[flags]"]), "", summary]
+    flags = [*flags, PIPELINE_CONTROL]
+    for subject in dict.fromkeys(flag.subject for flag in flags):
+        lines += ["", f"{subject}:"] if subject else [""]
+        for flag in (flag for flag in flags if flag.subject == subject):
             shows_default = flag.kind is not bool and flag.default not in (None, "", [], ())
-            text = f"{flag.help} (default: {flag.default})" if shows_default else flag.help
+            text = flag.help or "accepted, with no effect"
+            text += f" (default: {flag.default})" if shows_default else ""
             head = f"  {_spelling(flag)} ".ljust(HELP_COLUMN)
             lines += textwrap.wrap(text, HELP_WIDTH, initial_indent=head, subsequent_indent=" " * HELP_COLUMN)
+    if example:
+        # A line is broken only before a flag, in the way that a shell takes.
+        parts = [part.replace(" ", "\0") for part in re.split(r" (?=--)", f"relion_mc {command} {example}")]
+        wrapped = textwrap.wrap(
+            " ".join(parts), HELP_WIDTH - 8, break_on_hyphens=False, break_long_words=False
+        )
+        lines += ["", "Example:", "  " + " \\\n    ".join(wrapped).replace("\0", " ")]
     return "\n".join(lines)
 
 
@@ -129,8 +125,12 @@ def nearest(word: str, known: Sequence[str]) -> str:
 def _spelling(flag: Flag) -> str:
     if flag.is_positional or flag.kind is bool:
         return flag.name
-    placeholders: dict[object, str] = {int: "N", float: "X", list: "FILES"}
-    return f"{flag.name} {'|'.join(flag.choices) or placeholders.get(flag.kind, 'TEXT')}"
+    return f"{flag.name} {_placeholder(flag)}"
+
+
+def _placeholder(flag: Flag) -> str:
+    by_kind: dict[object, str] = {int: "N", float: "NUMBER", list: "FILES"}
+    return flag.value or "|".join(flag.choices) or by_kind.get(flag.kind, "TEXT")
 
 
 def _default(flag: Flag) -> Any:

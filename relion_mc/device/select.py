@@ -48,6 +48,12 @@ def preload(kind: str) -> None:
         threading.Thread(target=start, name="preload CUDA", daemon=True).start()
 
 
+def preload_lane() -> None:
+    """In a lane's process, which is not yet told its GPU: start the driver, and import CuPy meanwhile."""
+    threading.Thread(target=find_driver, name="preload CUDA", daemon=True).start()
+    _cupy_fault()
+
+
 def _cupy_fault() -> str:
     if folder := cache_folder(os.environ.get("CUPY_CACHE_DIR") or "~/.cupy/kernel_cache"):
         os.environ["CUPY_CACHE_DIR"] = str(folder)

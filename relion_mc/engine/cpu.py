@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,7 @@ from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.source import for_each
-from relion_mc.motion.correct import correct_frames
 from relion_mc.motion.frames import whole_frames
-from relion_mc.motion.memory import working_bytes
-from relion_mc.motion.result import Correction
 from relion_mc.timing.interface import Timer
 
 # What the CPU needs at the least besides the frames: the gain, two half sums and a result.
@@ -83,11 +81,11 @@ class CpuEngine:
         _check_memory(task)
         return task
 
-    def compute(self, lane_index: int, loaded: MovieTask, watch: Watch) -> Correction:
+    def compute(self, lane_index: int, loaded: MovieTask, watch: Watch) -> Any:
         task, backend = loaded, self._backend
         shape = (len(task.frames), *task.movie.shape[1:])
         frames_bytes = math.prod(shape) * task.movie.dtype.itemsize
-        backend.reserve(frames_bytes + working_bytes(shape, task.settings, False))
+        backend.reserve(frames_bytes + task.working_bytes(False))
         with watch(None) as timer:
             with timer.stage("read movie"), timer.stage("decode movie"):  # The readers do both at once.
                 data = _read_narrow(task.movie, task.frames, backend.threads, backend.empty)
@@ -95,7 +93,7 @@ class CpuEngine:
             defects = None if task.defects is None else backend.upload(task.defects.view(np.uint8), np.uint8)
             flat_field = None if task.flat_field is None else backend.upload(task.flat_field)
             frames = whole_frames(data, gain)
-            return correct_frames(backend, frames, defects, task.settings, timer, flat_field, task.motion)
+            return task.compute(backend, frames, defects, flat_field, timer)
 
     def close(self) -> None:
         self._backend.close()

@@ -10,7 +10,6 @@ from relion_mc.device.gpu import driver
 from relion_mc.device.gpu.budget import CONTEXT_BYTES, USABLE_FRACTION
 from relion_mc.engine.encoded import BATCH_BYTES
 from relion_mc.engine.task import MovieTask
-from relion_mc.motion.memory import working_bytes
 
 # Workspaces grow in such steps, so that movies of slightly different sizes share one.
 WORKSPACE_STEP_BYTES = 32 << 20
@@ -38,8 +37,7 @@ def _frame_bytes(task: MovieTask) -> int:
 
 
 def _whole_bytes(task: MovieTask, decoding_bytes: int) -> int:
-    shape = (len(task.frames), *task.movie.shape[1:])
-    nbytes = shape[0] * _frame_bytes(task) + max(working_bytes(shape, task.settings, False), decoding_bytes)
+    nbytes = len(task.frames) * _frame_bytes(task) + max(task.working_bytes(False), decoding_bytes)
     return math.ceil(nbytes / WORKSPACE_STEP_BYTES) * WORKSPACE_STEP_BYTES
 
 
@@ -52,7 +50,7 @@ def fit_movie(task: MovieTask, decoding_bytes: Callable[[int], int], room_bytes:
     whole = _whole_bytes(task, decoding_bytes(count))
     if whole <= room_bytes:
         return Fitting(count, False, whole)
-    working = working_bytes((count, *task.movie.shape[1:]), task.settings, True)
+    working = task.working_bytes(True)
     for frames in range(count, 0, -1):
         needed = working + frames * _frame_bytes(task) + decoding_bytes(frames)
         if needed <= room_bytes:
@@ -66,12 +64,12 @@ def lane_bytes(task: MovieTask) -> int:
     return CONTEXT_BYTES + maps_bytes(task) + _whole_bytes(task, uploaded_bytes)
 
 
-def lanes_that_fit(gpu_id: int, task: MovieTask, ranks_on_gpu: int = 1, cap_gb: float | None = None) -> int:
-    """How many processes of one rank can each hold such a movie whole, in the memory that is free now.
+def lanes_that_fit(gpu_id: int, each_bytes: int, ranks_on_gpu: int = 1, cap_gb: float | None = None) -> int:
+    """How many processes of one rank can each have their `lane_bytes`, in the memory that is free now.
 
     It is at least 1. `cap_gb` limits them together.
     """
     room_bytes = USABLE_FRACTION * driver.free_bytes(gpu_id) / ranks_on_gpu
     if cap_gb is not None:
         room_bytes = min(room_bytes, cap_gb * 1e9)
-    return max(1, int(room_bytes // lane_bytes(task)))
+    return max(1, int(room_bytes // each_bytes))

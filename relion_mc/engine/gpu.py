@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from cupy.cuda import runtime
 from cupy.cuda.memory import OutOfMemoryError
@@ -21,9 +22,7 @@ from relion_mc.engine.interface import Watch
 from relion_mc.engine.resident import ResidentMovie
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import DeviceError, InputError
-from relion_mc.motion.correct import correct_frames
 from relion_mc.motion.frames import Chunks, Frames, whole_frames
-from relion_mc.motion.result import Correction
 from relion_mc.timing.interface import Timer
 
 # After running out of memory, ever longer pauses let other programs give some back: a minute in all.
@@ -40,7 +39,7 @@ def _fill(lane: Lane, loaded: Loaded, frames: slice, out: Array, timer: Timer) -
         decode_into(lane.cuda, loaded, frames, out, timer)
 
 
-def _correct(lane: Lane, encoded: Loaded, maps: Maps, fitting: Fitting, timer: Timer) -> Correction:
+def _correct(lane: Lane, encoded: Loaded, maps: Maps, fitting: Fitting, timer: Timer) -> Any:
     task, frame_shape = encoded.task, encoded.task.movie.shape[1:]
     count, room = len(task.frames), lane.cuda.empty((fitting.chunk_frames, *frame_shape), encoded.dtype)
 
@@ -55,9 +54,7 @@ def _correct(lane: Lane, encoded: Loaded, maps: Maps, fitting: Fitting, timer: T
     else:
         _fill(lane, encoded, slice(0, count), room, timer)
         frames = whole_frames(room, maps.gain)
-    return correct_frames(
-        lane.backend, frames, maps.defects, task.settings, timer, maps.flat_field, task.motion
-    )
+    return task.compute(lane.backend, frames, maps.defects, maps.flat_field, timer)
 
 
 @contextmanager
@@ -94,7 +91,7 @@ class GpuEngine:
             return ResidentMovie(task, task.movie.array[task.frames.start : task.frames.stop])
         return read_encoded(task, self._staging.take, self._reading, self._io_threads, timer)
 
-    def compute(self, lane_index: int, loaded: Loaded, watch: Watch) -> Correction:
+    def compute(self, lane_index: int, loaded: Loaded, watch: Watch) -> Any:
         lane, task = self._lanes[lane_index], loaded.task
         for attempt in range(RETRIES):
             fitting = fit_movie(task, loaded.decoding_bytes, lane.budget.room_bytes - maps_bytes(task))

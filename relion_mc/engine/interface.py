@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from relion_mc.engine.task import MovieTask
-from relion_mc.motion.result import Correction
 from relion_mc.timing.interface import Timer
 from relion_mc.timing.timers import Clock
 
@@ -19,7 +18,7 @@ class Engine(Protocol):
     def load(self, task: MovieTask, timer: Timer) -> Any:
         """Do what can be done ahead of computing, on any thread."""
 
-    def compute(self, lane_index: int, loaded: Any, watch: Watch) -> Correction:
-        """Correct a loaded movie. Each of the `lanes` has a thread of its own."""
+    def compute(self, lane_index: int, loaded: Any, watch: Watch) -> Any:
+        """Run a loaded task's `compute`. Each of the `lanes` has a thread of its own."""
 
     def close(self) -> None: ...

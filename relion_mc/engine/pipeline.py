@@ -1,26 +1,25 @@
 """Overlaps the reading, computing and writing of successive movies, with bounded queues between them."""
 
-import math
 import queue
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from relion_mc.device import resources
 from relion_mc.device.select import Devices
+from relion_mc.engine.guards import guarded
+from relion_mc.engine.interface import Engine
 from relion_mc.engine.opening import open_engine
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
-from relion_mc.motion.result import Correction
 from relion_mc.timing.interface import Timer
 from relion_mc.timing.timers import Clock, Timers
 
@@ -39,7 +38,7 @@ class _Item:
     task: Any
     name: str
     future: Future
-    order: Any = None
+    movie_task: Any = None
     payload: Any = None
 
     def fail(self, error: BaseException) -> None:
@@ -85,34 +84,31 @@ class _Stage:
             thread.join(max(deadline - time.monotonic(), 0))
 
 
-@dataclass(frozen=True)
-class _Interruptible:
-    """A timer that ends the computing of a cancelled movie at its next stage."""
-
-    timer: Timer
-    future: Future
-
-    def stage(self, label: str, nbytes: int = 0) -> AbstractContextManager[object]:
-        if self.future.cancelled():
-            raise CancelledError
-        return self.timer.stage(label, nbytes)
-
-
 @contextmanager
-def _blaming_the_movie() -> Iterator[None]:
-    """Turn the faults that a movie's size or values cause into failures of that movie alone."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except MemoryError as error:
-        raise InputError(f"there is not enough memory for it. {error}".strip()) from None
-    except np.linalg.LinAlgError as error:
-        raise InputError(f"its pixel values defeat the alignment ({error})") from None
+def _timed(timers: Timers, name: str, clock: Clock | None) -> Iterator[Timer]:
+    timer = timers.movie(name, clock)
+    yield timer
+    timer.flush()
 
 
-def _check_finite(correction: Correction) -> None:
-    if not (math.isfinite(correction.micrograph.mean) and np.isfinite(correction.motion.global_px).all()):
-        raise InputError("its pixel values give a sum or shifts that are not finite")
+def _io_threads(most: int) -> int:
+    return min(resources.cores(), most) if most > 0 else resources.cores()
+
+
+def _open(devices: Devices, io_threads: int, cleanup: ExitStack) -> Engine:
+    """The engine, and the settings of the process that it needs. `cleanup` undoes them."""
+    engine = open_engine(devices, io_threads)
+    cleanup.callback(engine.close)
+    if devices.is_gpu:
+        cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
+    else:
+        from relion_mc.compiler import announce_compiling
+
+        cleanup.enter_context(announce_compiling())
+    # The small matrices are fastest on one thread, and then round the same way on every machine.
+    cleanup.enter_context(threadpool_limits(1, "blas"))
+    return engine
 
 
 class Pipeline(Generic[Task, Done]):
@@ -127,27 +123,17 @@ class Pipeline(Generic[Task, Done]):
         devices: Devices,
         timers: Timers,
         prepare: Callable[[Task], MovieTask],
-        finish: Callable[[Task, MovieTask, Correction], Done],
+        finish: Callable[[Task, MovieTask, Any], Done],
         max_io_threads: int = 0,
     ) -> None:
         self._timers, self._prepare, self._finish = timers, prepare, finish
-        cores = min(resources.cores(), max_io_threads) if max_io_threads > 0 else resources.cores()
-        self._engine = open_engine(devices, cores)
+        self._pending: set[Future] = set()
+        self._cleanup = ExitStack()
+        cores = _io_threads(max_io_threads)
+        self._engine = _open(devices, cores, self._cleanup)
         lanes = self._engine.lanes
         readers, writers = (min(lanes, cores), min(lanes + 1, cores)) if devices.is_gpu else (1, 1)
         self.capacity = readers + lanes + writers if devices.is_gpu else 2
-        self._pending: set[Future] = set()
-        self._cleanup = ExitStack()
-        self._cleanup.callback(self._engine.close)
-        if devices.is_gpu:
-            self._cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
-            sys.setswitchinterval(SWITCH_INTERVAL_S)
-        else:
-            from relion_mc.compiler import announce_compiling
-
-            self._cleanup.enter_context(announce_compiling())
-        # The small matrices are fastest on one thread, and then round the same way on every machine.
-        self._cleanup.enter_context(threadpool_limits(1, "blas"))
         self._writers = _Stage("writer", writers, 1, self._write)
         self._lanes = _Stage("lane", lanes, 1, self._compute)
         self._readers = _Stage("reader", readers, 0, self._read)
@@ -171,27 +157,55 @@ class Pipeline(Generic[Task, Done]):
         self._cleanup.close()
 
     def _read(self, _: int, item: _Item) -> None:
-        with _blaming_the_movie():
-            item.order = self._prepare(item.task)
-            item.payload = self._engine.load(item.order, self._timers.movie(item.name))
+        with guarded():
+            item.movie_task = self._prepare(item.task)
+            item.payload = self._engine.load(item.movie_task, self._timers.movie(item.name))
         self._lanes.put(item)
 
-    @contextmanager
-    def _watch(self, item: _Item, clock: Clock | None) -> Iterator[Timer]:
-        timer = self._timers.movie(item.name, clock)
-        yield _Interruptible(timer, item.future)
-        timer.flush()
-
     def _compute(self, lane_index: int, item: _Item) -> None:
-        with _blaming_the_movie():
-            item.payload = self._engine.compute(lane_index, item.payload, partial(self._watch, item))
-        _check_finite(item.payload)
+        with guarded():
+            item.payload = self._engine.compute(
+                lane_index, item.payload, partial(_timed, self._timers, item.name)
+            )
         with self._timers.movie(item.name).waiting("wait for writers"):
             self._writers.put(item)
 
     def _write(self, _: int, item: _Item) -> None:
         if item.future.set_running_or_notify_cancel():
-            correction, item.payload = item.payload, None
-            done = self._finish(item.task, item.order, correction)
-            del correction
+            result, item.payload = item.payload, None
+            done = self._finish(item.task, item.movie_task, result)
+            del result
             item.future.set_result(done)
+
+
+class InlinePipeline(Generic[Task, Done]):
+    """A Pipeline with no threads: `submit` does all three steps before it returns."""
+
+    capacity = 1
+
+    def __init__(
+        self,
+        devices: Devices,
+        timers: Timers,
+        prepare: Callable[[Task], MovieTask],
+        finish: Callable[[Task, MovieTask, Any], Done],
+        max_io_threads: int = 0,
+    ) -> None:
+        self._timers, self._prepare, self._finish = timers, prepare, finish
+        self._cleanup = ExitStack()
+        self._engine = _open(devices, _io_threads(max_io_threads), self._cleanup)
+
+    def submit(self, task: Task, name: str) -> Future[Done]:
+        future: Future[Done] = Future()
+        try:
+            with guarded():
+                movie_task = self._prepare(task)
+                loaded = self._engine.load(movie_task, self._timers.movie(name))
+                result = self._engine.compute(0, loaded, partial(_timed, self._timers, name))
+            future.set_result(self._finish(task, movie_task, result))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def close(self) -> None:
+        self._cleanup.close()

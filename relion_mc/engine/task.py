@@ -1,12 +1,20 @@
 """One movie's work, as the pipeline takes it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from relion_mc.device.backend import Backend
+from relion_mc.device.runtime import Array
+from relion_mc.engine.guards import check_finite
 from relion_mc.formats.movies.movie import Movie
+from relion_mc.motion.correct import correct_frames
+from relion_mc.motion.frames import Frames
+from relion_mc.motion.memory import working_bytes
 from relion_mc.motion.model import Motion
 from relion_mc.motion.settings import Settings
+from relion_mc.timing.interface import Timer
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +41,15 @@ class MovieTask:
     defects: np.ndarray | None = None
     flat_field: np.ndarray | None = None
     motion: Motion | None = None
+
+    def compute(
+        self, backend: Backend, frames: Frames, defects: Array | None, flat_field: Array | None, timer: Timer
+    ) -> Any:
+        """What an engine does with the frames once they are on its device. Other kinds of work replace it."""
+        correction = correct_frames(backend, frames, defects, self.settings, timer, flat_field, self.motion)
+        check_finite(correction)
+        return correction
+
+    def working_bytes(self, streamed: bool) -> int:
+        """The device memory that `compute` takes besides the frames and the detector's maps."""
+        return working_bytes((len(self.frames), *self.movie.shape[1:]), self.settings, streamed)

@@ -11,10 +11,15 @@ from relion_mc.formats.source import PathName
 TEMPORARY_SUFFIX = ".relion_mc.tmp"
 
 
+def temporary_name(path: PathName) -> Path:
+    """A new hidden name beside a file."""
+    return Path(path).with_name(f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
+
+
 @contextmanager
 def replacing(path: PathName) -> Iterator[BinaryIO]:
     """A binary file that is renamed to `path` on success, and removed otherwise. Its folder must exist."""
-    temporary = Path(path).with_name(f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
+    temporary = temporary_name(path)
     try:
         with temporary.open("xb") as file:
             yield file

@@ -44,6 +44,25 @@ class CtfSummary:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Provenance:
+    """What a movie's results were made from, and the marks by which a change to its files is noticed.
+
+    Attributes:
+        flags: Its settings, and the identities of the gain and defect files, as a JSON object.
+        movie_identity: Of the movie's content; empty if unknown.
+        movie_stamp: Size and times of the movie's file when its identity was last taken.
+        record_stamp: Size and modification time of the record.
+        images: Suffix and size of each image that was written with the record.
+    """
+
+    flags: str = "{}"
+    movie_identity: str = ""
+    movie_stamp: tuple[int, ...] = ()
+    record_stamp: tuple[int, int] = (0, 0)
+    images: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class MovieSummary:
     """What is known of a movie whose files are all written. A value that is not known is NaN or empty.
 
@@ -71,6 +90,7 @@ class MovieSummary:
         usable_fraction: Share of the frame that is neither dark, blank nor repaired.
         ice_ring: Strength of the ring of crystalline ice; 1 is none.
         ctf: Its CTF fit, if there is one.
+        provenance: What it was made from.
     """
 
     movie: str
@@ -94,6 +114,7 @@ class MovieSummary:
     usable_fraction: float = math.nan
     ice_ring: float = math.nan
     ctf: CtfSummary | None = None
+    provenance: Provenance = Provenance()
 
     @property
     def motion_angstrom(self) -> float:

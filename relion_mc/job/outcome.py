@@ -1,8 +1,10 @@
-"""A movie as a job lists it, and what became of it. These records pass between ranks, and stay small."""
+"""What a lane is given, and what comes of it. These records pass between processes."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from relion_mc.formats.relion.record import Verdict
+from relion_mc.formats.summary import MovieSummary
 
 
 class Entry(NamedTuple):
@@ -14,6 +16,10 @@ class Entry(NamedTuple):
         pixel_size_angstrom: Size of a movie pixel.
         voltage_kv: Accelerating voltage.
         pre_exposure_e_per_a2: Dose before the first frame, the job's and the row's together.
+        group_name: Name of its optics group, if it has one.
+        series: Name of its tilt series, if it belongs to one.
+        stage_tilt_deg: Its nominal tilt angle, if the input gives one.
+        acquired_s: When it was recorded, in seconds since 1970, if the input says.
     """
 
     movie: str
@@ -21,48 +27,55 @@ class Entry(NamedTuple):
     pixel_size_angstrom: float
     voltage_kv: float
     pre_exposure_e_per_a2: float
+    group_name: str = ""
+    series: str = ""
+    stage_tilt_deg: float = math.nan
+    acquired_s: float = math.nan
+
+    def describe(self, summary: MovieSummary) -> MovieSummary:
+        """The summary, with what only the input knows of the movie."""
+        return replace(
+            summary,
+            optics_group=self.group_name,
+            series=self.series,
+            stage_tilt_deg=self.stage_tilt_deg,
+            acquired_s=summary.acquired_s if math.isnan(self.acquired_s) else self.acquired_s,
+        )
+
+
+@dataclass(frozen=True)
+class Query:
+    """Something that the plan needs to know of a movie before work goes on. Subclasses say what."""
+
+    movie: str
+
+
+Item = Entry | Query
 
 
 class Finished(NamedTuple):
-    """What the job's tables need of a movie whose files are all written.
+    """A movie whose files are all on the disk.
 
     Attributes:
-        movie: The movie's file.
-        frames: Frames in the whole movie.
-        motion_px: Total, early and late accumulated motion.
-        verdict: None if RELION corrected the movie.
-        settings: The flags that it was corrected with, as far as they are known, as a JSON object.
-        movie_bytes: Size of the movie's file when it was read; 0 if unknown.
-        record_stamp: Size and modification time in ns of the per-movie STAR file.
-        image_bytes: Size of each requested image.
-    """
-
-    movie: str
-    frames: int
-    motion_px: tuple[float, float, float]
-    verdict: Verdict | None
-    settings: str
-    movie_bytes: int
-    record_stamp: tuple[int, int]
-    image_bytes: tuple[int, ...]
-
-    @property
-    def is_flagged(self) -> bool:
-        return self.verdict is not None and self.verdict.flagged
-
-
-class Corrected(NamedTuple):
-    """A movie that has just been finished.
-
-    Attributes:
-        finished: Its results.
+        summary: Its results.
         warnings: Faults of this movie that were tolerated.
         cautions: (topic, text) of things that hold for many movies, and are said once for each topic.
     """
 
-    finished: Finished
-    warnings: tuple[str, ...]
-    cautions: tuple[tuple[str, str], ...]
+    summary: MovieSummary
+    warnings: tuple[str, ...] = ()
+    cautions: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def movie(self) -> str:
+        return self.summary.movie
+
+
+class Answer(NamedTuple):
+    """What a Query asked for."""
+
+    movie: str
+    value: Any
 
 
 class Failed(NamedTuple):
@@ -72,4 +85,19 @@ class Failed(NamedTuple):
     cause: str
 
 
-Outcome = Corrected | Failed
+Outcome = Finished | Answer | Failed
+
+
+@dataclass(frozen=True)
+class Staged:
+    """An outcome whose files are written, but may not have reached the disk.
+
+    Attributes:
+        outcome: What to report once they have.
+        files: The files that the record vouches for.
+        record: The temporary name and the true name of the file that marks the movie finished.
+    """
+
+    outcome: Outcome
+    files: tuple[str, ...] = ()
+    record: tuple[str, str] | None = None

@@ -1,246 +1,154 @@
 """What is to be done: reads and checks the input, and finds what earlier runs have finished.
 
-A plan is a series of steps, made on a thread of its own while the devices start and rank 0 serves.
+A plan is a series of steps. It is made on a thread of its own, while the devices start and rank 0 serves.
 """
 
-import itertools
-import queue
 import threading
-from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
 
-from relion_mc.detector.calibration import Calibration
+from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
-from relion_mc.formats.movies.movie import Movie
 from relion_mc.job.inputs.listing import Listing
-from relion_mc.job.inputs.movie_list import read_listing
+from relion_mc.job.inputs.movie_list import is_table
 from relion_mc.job.inputs.watch import Watcher
-from relion_mc.job.movie_work import MovieWork, open_calibration, open_entry
-from relion_mc.job.outcome import Entry, Failed, Finished
-from relion_mc.job.outputs import naming
-from relion_mc.job.outputs.provenance import changed_flags
-from relion_mc.job.outputs.resume import Index, clear_temporary_files
-from relion_mc.job.outputs.tables import table_files
-from relion_mc.job.settings import JobSettings
+from relion_mc.job.intake import Intake, Update
+from relion_mc.job.outcome import Answer, Entry, Failed, Query
+from relion_mc.job.outputs.index import Index
+from relion_mc.job.work import MOVIES_TO_TRY, Processor, Work
+from relion_mc.report.events import Event, JobWarning, Note
 from relion_mc.timing.timers import Timers
 
-# The settings are blamed, and not the movies, if they fit none of this many readable ones at either
-# end of the list.
-MOVIES_TO_TRY = 5
-HALT_TIMEOUT_S = 0.5
+# Looking at a growing collection takes no more than this part of the time.
+WATCH_DUTY = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Update:
-    """The input as it now stands, and what is known of the movies that are new or newly written."""
+class Begin:
+    """The inputs are checked, and the lanes may start. `task` is a typical one, if there is any."""
 
-    listing: Listing
-    pending: list[Entry] = field(default_factory=list)
-    finished: list[Finished] = field(default_factory=list)
-    failed: list[Failed] = field(default_factory=list)
+    processor: Processor
+    task: MovieTask | None = None
 
 
-@dataclass(frozen=True)
-class Remark:
-    text: str
-    is_warning: bool = True
+@dataclass(frozen=True, eq=False)
+class Release:
+    """These entries may be handed out."""
+
+    entries: list[Entry] = field(default_factory=list)
 
 
-# The calibration comes once, when work may start.
-Step = Update | Calibration | Remark
+Step = Update | Begin | Release | Event
+# Queues a query, and gives its future outcome.
+Submit = Callable[[Query], Future[Answer | Failed]]
 
 
 class Planner:
-    def __init__(self, job: JobSettings, index: Index, timers: Timers) -> None:
-        self._job, self._index, self._timers = job, index, timers
-        self._names = naming.NameCheck()
-        self._seen: set[str] = set()
-        self._steps: queue.SimpleQueue[Step | BaseException | Literal["end"]] = queue.SimpleQueue()
-        self._halted = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="plan", daemon=True)
-        self.has_ended = False
-        self._thread.start()
+    """`submit` and `wait` are the leader's: they queue a query, and wait for its outcome."""
 
-    def steps(self, timeout_s: float) -> Iterator[Step]:
-        """The steps made so far, after waiting a while for the first. Raises what the planning raised."""
-        while not self.has_ended:
-            try:
-                step = self._steps.get(timeout=timeout_s)
-            except queue.Empty:
-                return
-            timeout_s = 0
-            if isinstance(step, BaseException):
-                raise step
-            if isinstance(step, str):
-                self.has_ended = True
-            else:
-                yield step
+    def __init__(
+        self,
+        work: Work,
+        index: Index,
+        timers: Timers,
+        submit: Submit,
+        wait: Callable[[Future[Answer | Failed]], Answer | Failed],
+    ) -> None:
+        self.halted = threading.Event()
+        self._work, self._job, self._timers = work, work.job, timers
+        self._index, self._intake = index, Intake(work, index)
+        self._submit, self._wait = submit, wait
 
-    def halt(self) -> None:
-        self._halted.set()
-        self._thread.join(HALT_TIMEOUT_S)
-
-    def _run(self) -> None:
-        try:
-            for step in self._plan_watch() if self._job.watch else self._plan_once():
-                self._steps.put(step)
-            self._steps.put("end")
-        except BaseException as error:
-            self._steps.put(error)
+    def steps(self) -> Iterator[Step]:
+        """A watch yields a step at every poll, even if nothing has changed."""
+        return self._plan_watch() if self._job.watch else self._plan_once()
 
     def _plan_once(self) -> Iterator[Step]:
-        listing = read_listing(self._job)
+        self._index.load()
+        listing = self._work.read_table() if is_table(self._job.inputs) else self._intake.list_wildcards()
         if not listing.entries and not listing.missing:
-            raise InputError(f"{self._job.inputs[0]}: expected at least one movie, found none")
+            raise InputError(f"{self._job.inputs[0]}: expected at least one {self._work.noun}, found none")
         if repeated := [name for name, n in Counter(e.movie for e in listing.entries).items() if n > 1]:
             raise InputError(
-                f"{self._job.inputs[0]}: {repeated[0]} is listed twice; expected each movie once"
+                f"{self._job.inputs[0]}: {repeated[0]} is listed twice; expected each {self._work.noun} once"
             )
-        self._index.load()
-        update = self._take_in(listing, is_first=True)
-        calibration = self._open_calibration()
-        yield from self._check_first_movies(calibration, listing.entries)
+        update = self._intake.take_in(listing)
+        processor = self._work.open(self._timers)
+        task = yield from self._work.preflight(listing, listing.entries)
         yield update
-        yield calibration
-        yield from self._compare_settings(update)
-        if update.pending:
-            yield from self._check_gain(calibration, listing.entries)
+        yield Begin(processor, task)
+        yield from self._release(listing, update.pending)
+        yield from self._work.review(listing.entries)
 
     def _plan_watch(self) -> Iterator[Step]:
-        watcher, calibration = Watcher(self._job), self._open_calibration()
+        processor = self._work.open(self._timers)
         self._index.load()
-        listing, problem, has_started, is_last = None, "", False, False
-        while not is_last and not self._halted.wait(watcher.poll_interval_s):
+        watcher = Watcher(self._work, self._intake.archived_movies())
+        listing, problem, has_begun, is_last = None, "", False, False
+        held: list[Entry] = []
+        pause_s = watcher.poll_interval_s
+        while not is_last and not self.halted.wait(pause_s):
+            start_s = time.monotonic()
             if changed := watcher.changed_listing():
-                self._seen -= watcher.drop_unlisted(changed)
-                update = self._take_in(changed, is_first=listing is None)
                 listing = changed
-                watcher.expect(update.pending)
-                yield Update(listing, [], update.finished, update.failed)
-                yield from self._compare_settings(update)
+                yield self._follow(watcher, listing)
             if watcher.problem != problem and (problem := watcher.problem):
-                yield Remark(f"{problem} (waiting for it to change)")
+                yield Note(f"{problem} (waiting for it to change)", is_warning=True)
             written = watcher.written()
             if is_last := watcher.has_timed_out:
                 written += watcher.give_up()
+            pause_s = max(watcher.poll_interval_s, (time.monotonic() - start_s) / WATCH_DUTY)
             if listing is None or not written:
+                yield Release()
                 continue
             yield Update(listing, written)
-            entries = [] if has_started else [e for e in listing.entries if not watcher.is_waiting(e.movie)]
-            if entries:
-                has_started = yield from self._try_to_start(calibration, entries)
+            held += written
+            if has_begun:
+                yield from self._release(listing, held)
+            else:
+                entries = [entry for entry in listing.entries if not watcher.is_waiting(entry.movie)]
+                if has_begun := (yield from self._try_to_begin(processor, listing, entries)):
+                    yield from self._release(listing, held)
+                    yield from self._work.review(entries)
+            held = [] if has_begun else held
         if is_last and listing is None:
             raise InputError(problem or f"{self._job.inputs[0]} did not settle before --watch_timeout")
-        if not has_started:
-            yield calibration
+        if not has_begun:
+            yield Begin(processor)
+            yield Release(held)
 
-    def _try_to_start(self, calibration: Calibration, entries: list[Entry]) -> Generator[Step, None, bool]:
-        """Start a watch if the settings fit a movie. A collection may well begin with a few odd ones."""
-        readable = sum(1 for _ in self._readable(entries))
+    def _follow(self, watcher: Watcher, listing: Listing) -> Update:
+        """Watch the movies that are new in the listing. None is pending until it has settled."""
+        self._intake.forget(watcher.drop_unlisted(listing))
+        update = self._intake.take_in(listing)
+        watcher.expect(update.pending)
+        watcher.recheck(update.unchanged)
+        return replace(update, pending=[])
+
+    def _try_to_begin(
+        self, processor: Processor, listing: Listing, entries: list[Entry]
+    ) -> Generator[Step, None, bool]:
+        """Begin a watch if the settings fit a movie. A collection may well start with a few odd ones."""
+        readable = len(self._work.first_readable(entries))
         if not readable:
             return False
         try:
-            yield from self._check_first_movies(calibration, entries)
+            task = yield from self._work.preflight(listing, entries)
         except InputError as error:
             if readable >= MOVIES_TO_TRY:
                 raise
-            yield Remark(f"{error} (waiting for a movie that the settings fit)")
+            yield JobWarning(f"{error} (waiting for a {self._work.noun} that the settings fit)")
             return False
-        yield calibration
-        yield from self._check_gain(calibration, entries)
+        yield Begin(processor, task)
         return True
 
-    def _open_calibration(self) -> Calibration:
-        with self._timers.movie("").stage("read gain"):
-            return open_calibration(self._job)
+    def _release(self, listing: Listing, pending: list[Entry]) -> Iterator[Step]:
+        yield Release((yield from self._work.before_work(listing, pending, self._ask)))
 
-    def _take_in(self, listing: Listing, is_first: bool) -> Update:
-        """Sort the movies that are new in the listing. After the first, a bad name fails only its movie."""
-        entries = [entry for entry in listing.entries if entry.movie not in self._seen]
-        self._seen.update(entry.movie for entry in entries)
-        self._claim_job_files(listing, entries)
-        update, suffixes = Update(listing), naming.movie_suffixes(self._job.correction)
-        roots = [naming.output_root(self._job.output_dir, entry.movie) for entry in entries]
-        for entry, root in zip(entries, roots, strict=True):
-            try:
-                for suffix in suffixes:
-                    self._names.claim(root + suffix, entry.movie)
-            except InputError as error:
-                if is_first:
-                    raise
-                update.failed.append(Failed(entry.movie, str(error)))
-                continue
-            if finished := self._index.look_up(entry.movie):
-                update.finished.append(finished)
-            if not (finished and self._job.only_unfinished):
-                update.pending.append(entry)
-        # In a watch only at first: later, temporary files may be this job's own.
-        if is_first:
-            paths = (*roots, *(path for path, _ in table_files(self._job, listing)))
-            clear_temporary_files({path.rpartition("/")[0] or "/" for path in paths})
-        return update
-
-    def _claim_job_files(self, listing: Listing, entries: list[Entry]) -> None:
-        job = self._job
-        self._names.protect(filter(None, (job.gain_path, job.defect_path, *listing.tables)))
-        gain_copy = job.output_dir + "gain.mrc"
-        may_copy_gain = job.gain_path and not self._names.is_input(gain_copy)
-        self._names.protect(entry.movie for entry in entries)
-        if may_copy_gain:
-            self._names.claim(gain_copy, "the gain")
-        for path, owner in table_files(job, listing):
-            self._names.claim(path, owner)
-
-    def _compare_settings(self, update: Update) -> Iterator[Remark]:
-        if self._job.only_unfinished or self._job.at_most is not None:
-            entries = {entry.movie: entry for entry in update.listing.entries}
-            if warning := changed_flags(self._job, ((entries[f.movie], f) for f in update.finished)):
-                yield Remark(warning)
-
-    def _readable(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Movie]]:
-        """The first few movies that open, which are the same for every run on one list."""
-
-        def opened() -> Iterator[tuple[Entry, Movie]]:
-            for entry in entries:
-                try:
-                    yield entry, open_entry(self._job, entry)
-                except InputError:
-                    continue
-
-        return itertools.islice(opened(), MOVIES_TO_TRY)
-
-    def _samples(self, entries: list[Entry]) -> Iterator[tuple[Entry, Movie]]:
-        yield from self._readable(entries)
-        yield from self._readable(reversed(entries[MOVIES_TO_TRY:]))
-
-    def _check_first_movies(self, calibration: Calibration, entries: list[Entry]) -> Iterator[Remark]:
-        """Refuse settings that fit none of the samples, and settle an automatic gain orientation."""
-        work, errors = MovieWork(self._job, calibration, self._timers), []
-        for entry, movie in self._samples(entries):
-            try:
-                choice = calibration.check_orientation(movie) if self._job.gain_rot == "auto" else ""
-                work.prepare(entry)
-            except InputError as error:
-                errors.append(error)
-                continue
-            if choice:
-                yield Remark(choice, is_warning=False)
-            return
-        if errors:
-            raise errors[0]
-
-    def _check_gain(self, calibration: Calibration, entries: list[Entry]) -> Iterator[Remark]:
-        if not self._job.gain_path or self._job.gain_rot == "auto":
-            return
-        for _, movie in self._samples(entries):
-            try:
-                calibration.for_movie(movie)
-                with self._timers.movie("").stage("check gain"):
-                    warning = calibration.check_orientation(movie)
-            except InputError:
-                continue
-            if warning:
-                yield Remark(warning)
-            return
+    def _ask(self, queries: Sequence[Query]) -> Iterator[Answer | Failed]:
+        futures = deque(map(self._submit, queries))
+        while futures:
+            yield self._wait(futures.popleft())

@@ -9,6 +9,7 @@ from relion_mc.errors import require
 from relion_mc.motion.settings import Settings
 
 DEVICES = ("auto", "cpu", "gpu")
+MAX_LANES = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +41,12 @@ class JobSettings:
         device: "auto" takes a GPU if there is one.
         gpus: GPU numbers: one tuple that the ranks of a node share out, or one tuple for each rank.
         gpu_memory_gb: Cap on the GPU memory of each process.
+        lanes: Processes that share each device; None is one on the CPU, and as many as pay on a GPU.
         threads: Threads that compute on the CPU.
         max_io_threads: Cap on the threads that read and write; 0 is none.
         movie_pages: Show single movies in logfile.pdf, after its summary.
         timing: Time the stages, and write the timing reports.
+        inline: Do everything in turn on the calling thread, for debugging.
         pipeline_control: Prefix of RELION's abort file; empty for no such check.
         declare_outputs: Write RELION_OUTPUT_NODES.star, as an External job must.
     """
@@ -72,10 +75,12 @@ class JobSettings:
     device: Literal["auto", "cpu", "gpu"] = "auto"
     gpus: tuple[tuple[int, ...], ...] = ()
     gpu_memory_gb: float | None = None
+    lanes: int | None = None
     threads: int = 1
     max_io_threads: int = 0
     movie_pages: bool = True
     timing: bool = False
+    inline: bool = False
     pipeline_control: str = ""
     declare_outputs: bool = False
 
@@ -105,6 +110,7 @@ class JobSettings:
             (self.watch_settle_s > 0, "--watch_settle", "more than 0 s", self.watch_settle_s),
             (self.device in DEVICES, "device (--device, RELION_MC_DEVICE)", "auto, cpu or gpu", self.device),
             (memory is None or memory > 0, "--gpu_memory", "more than 0 GB", memory),
+            (self.lanes is None or 1 <= self.lanes <= MAX_LANES, "--lanes", f"1 to {MAX_LANES}", self.lanes),
             (self.threads >= 1, "threads (--j)", "1 or more", self.threads),
         ]
         require(checks)

@@ -48,9 +48,17 @@ class MovieFailed:
 
 @dataclass(frozen=True)
 class JobWarning:
-    """Something is wrong with the whole job, such as a stale gain. It is stored, for the reports."""
+    """Something is wrong with the whole job, such as a stale gain. It is stored, for the reports.
+
+    Attributes:
+        text: What is wrong, and the remedy.
+        topic: Only the first warning on a topic is sent; by default the topic is the text.
+        of_input: It follows from the input and the settings alone, so that quality.star may hold it.
+    """
 
     text: str
+    topic: str = ""
+    of_input: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,7 @@ class Note:
     """A line for the terminal alone."""
 
     text: str
+    is_warning: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ class Tick:
 
 @dataclass(frozen=True)
 class JobEnded:
-    """The last event, sent once the tables are written. `stopped_by` names what cut the job short."""
+    """The tables are written, and only notes follow. `stopped_by` names what cut the job short."""
 
     stopped_by: str = ""
 

@@ -112,6 +112,20 @@ class Timers:
         spans["seconds"] = np.fmax(spans["seconds"], 0)
         return Timings(self._rank, self._epoch_s, spans, movies, labels, workers)
 
+    def absorb(self, timings: Timings, process: str) -> None:
+        """Add what another process of this rank has timed. Its workers are told apart by that name."""
+        spans = timings.spans.copy()
+        spans["start_s"] += self._origin_s + timings.epoch_s - self._epoch_s
+        workers = [(f"{worker.name}, {process}", worker.is_gpu) for worker in timings.workers]
+        with self._lock:
+            for field, numbering, keys in (
+                ("movie", self._movies, timings.movies),
+                ("label", self._labels, timings.labels),
+                ("worker", self._workers, workers),
+            ):
+                spans[field] = np.array([numbering[key] for key in keys], int)[spans[field]]
+            self._spans += spans.tobytes()
+
     def _record(self, movie: str, worker: tuple[str, bool], spans: list[tuple]) -> None:
         """Keep (label, waiting, start, seconds, bytes) spans."""
         with self._lock:

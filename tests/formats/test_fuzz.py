@@ -16,7 +16,7 @@ from relion_mc.formats.camera_defects import parse_falcon
 from relion_mc.formats.defects import draw_rectangles, read_defects
 from relion_mc.formats.gain import read_gain
 from relion_mc.formats.movies.readers import open_movie
-from relion_mc.formats.relion.record import accumulated_motion, read_record, read_summary, write_record
+from relion_mc.formats.relion.record import accumulated_motion, read_record, write_record
 from relion_mc.formats.relion.star import read_star
 from tests.formats.encodings import EER_GROUPING, every_encoding, random_counts
 from tests.formats.gains import FALCON_XML, SERIALEM, write_dm4, write_falcon_gain
@@ -105,7 +105,7 @@ def test_text(text, read, tmp_path, fuzz):
     fuzz(tmp_path / "a.txt", read, TEXT)
 
 
-@pytest.mark.parametrize("read", [read_record, read_summary])
+@pytest.mark.parametrize("read", [read_record])
 def test_records(read, tmp_path, fuzz):
     write_record(tmp_path / "a.star", full_record(2, (4, 4)))
     fuzz(tmp_path / "a.star", lambda path: accumulated_motion(read(path)), TEXT)

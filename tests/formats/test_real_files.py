@@ -9,7 +9,7 @@ from relion_mc.formats import mrc
 from relion_mc.formats.gain import read_gain
 from relion_mc.formats.images import read_image
 from relion_mc.formats.movies.readers import open_movie
-from relion_mc.formats.relion.record import accumulated_motion, read_record, read_summary
+from relion_mc.formats.relion.record import accumulated_motion, read_record
 from relion_mc.formats.relion.star import read_star
 from relion_mc.formats.source import open_source
 from tests.support import REAL
@@ -45,7 +45,6 @@ def check_record(path, values):
     assert coefficient == numbers(r"\[3\] = #", values)
     assert [len(record.hot_pixels)] == (numbers("# hot pixels", values) or [0])
     assert [len(record.patch_shifts)] == (numbers("# local shifts", values) or [0])
-    np.testing.assert_array_equal(read_summary(path).global_px, record.global_px)
 
 
 def check_tables(path, values):
@@ -70,7 +69,7 @@ def test_the_joint_table_follows_from_the_records():
     for row in read_star(project / "MotionCorr/job002/corrected_micrographs.star")["micrographs"].rows():
         if (path := project / row["rlnMicrographMetadata"]).exists():
             expected = [float(row["rlnAccumMotion" + part]) for part in ("Total", "Early", "Late")]
-            assert accumulated_motion(read_summary(path)) == pytest.approx(expected, abs=1e-4)
+            assert accumulated_motion(read_record(path)) == pytest.approx(expected, abs=1e-4)
             checked += 1
     assert checked == 16
 

@@ -13,7 +13,6 @@ from relion_mc.formats.relion.record import (
     Verdict,
     accumulated_motion,
     read_record,
-    read_summary,
     write_record,
 )
 from relion_mc.formats.relion.star_numbers import format_loop
@@ -63,8 +62,6 @@ def assert_same(found, expected):
 def test_a_record_and_its_summary_come_back(record, path):
     write_record(path, record)
     assert_same(read_record(path), record)
-    nothing = {"hot_pixels": np.empty((0, 2)), "patch_shifts": np.empty((0, 5))}
-    assert_same(read_summary(path), replace(record, polynomial=None, field_px=None, **nothing))
 
 
 def test_the_least_record(path):
@@ -86,7 +83,7 @@ def test_the_blocks_as_another_reader_sees_them(path):
     assert blocks["local_shift"]["rlnMicrographFrameNumber"].tolist() == [2, 3]
 
 
-@pytest.mark.parametrize("read", [read_record, read_summary])
+@pytest.mark.parametrize("read", [read_record])
 def test_a_cut_record_is_noticed(read, path):
     write_record(path, full_record(12, (8, 8)))
     data = path.read_bytes()

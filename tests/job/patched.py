@@ -44,16 +44,16 @@ def disturb(stem):
 
 
 def patch():
-    from relion_mc.job.movie_work import MovieWork
+    from relion_mc.job.motioncorr.processor import MovieProcessor
 
-    finish = MovieWork.finish
+    finish = MovieProcessor.finish
 
     def disturbed(self, entry, order, correction):
         disturb(Path(entry.movie).stem)
         time.sleep(float(os.environ.get("DELAY_S", 0)))
         return finish(self, entry, order, correction)
 
-    MovieWork.finish = disturbed
+    MovieProcessor.finish = disturbed
 
 
 if __name__ == "__main__":

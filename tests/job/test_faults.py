@@ -14,10 +14,10 @@ import pytest
 
 from relion_mc.cli.main import main
 from relion_mc.device import resources
-from relion_mc.engine import cpu, pipeline
+from relion_mc.engine import pipeline, task
 from relion_mc.errors import DeviceError, InputError
 from relion_mc.formats.mrc import write_image
-from relion_mc.job.movie_work import MovieWork
+from relion_mc.job.motioncorr.processor import MovieProcessor
 from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 from tests.job.project import (
     OUT,
@@ -85,7 +85,7 @@ def test_values_sizes_and_names_that_cannot_be_handled_fail_only_their_movie(mon
 
 @pytest.mark.parametrize("kind", [InputError, MemoryError, np.linalg.LinAlgError])
 def test_a_movie_that_defeats_the_computing_fails_and_frees_its_frames(kind, monkeypatch):
-    correct_frames, held = cpu.correct_frames, []
+    correct_frames, held = task.correct_frames, []
 
     def faulty(backend, frames, *others):
         if not held:
@@ -94,7 +94,7 @@ def test_a_movie_that_defeats_the_computing_fails_and_frees_its_frames(kind, mon
         assert held[0]() is None
         return correct_frames(backend, frames, *others)
 
-    monkeypatch.setattr(cpu, "correct_frames", faulty)
+    monkeypatch.setattr(task, "correct_frames", faulty)
     make_movies(2)
     gc.disable()
     try:
@@ -167,14 +167,14 @@ def test_a_few_bad_raw_frames_of_an_eer_movie_are_dropped():
     ],
 )
 def test_a_fault_stops_the_job_with_a_table_of_what_finished(error, message, monkeypatch):
-    finish = MovieWork.finish
+    finish = MovieProcessor.finish
 
     def faulty(self, entry, order, correction):
         if entry.movie.endswith("m02.tif"):
             raise error
         return finish(self, entry, order, correction)
 
-    monkeypatch.setattr(MovieWork, "finish", faulty)
+    monkeypatch.setattr(MovieProcessor, "finish", faulty)
     make_movies(40)
     assert message in correct(expect=1).err
     assert markers() == ["FAILURE"]
@@ -185,7 +185,7 @@ def test_a_fault_stops_the_job_with_a_table_of_what_finished(error, message, mon
 def test_a_write_that_hangs_fails_the_job(monkeypatch):
     release = threading.Event()
     make_movies(1)
-    monkeypatch.setattr(MovieWork, "finish", lambda *_: release.wait())
+    monkeypatch.setattr(MovieProcessor, "finish", lambda *_: release.wait())
     monkeypatch.setattr(pipeline, "ABANDON_WRITING_AFTER_S", 0.1)
     monkeypatch.setenv("RELION_MC_MOVIE_TIMEOUT", "0.5")
     assert "hangs on Movies/m00.tif" in correct(expect=1).err
@@ -194,14 +194,14 @@ def test_a_write_that_hangs_fails_the_job(monkeypatch):
 
 
 def test_a_job_whose_folder_is_removed_fails(monkeypatch):
-    finish = MovieWork.finish
+    finish = MovieProcessor.finish
 
     def removing(self, entry, order, correction):
         if entry.movie.endswith("m01.tif"):
             Path(OUT).rename("Trash")
         return finish(self, entry, order, correction)
 
-    monkeypatch.setattr(MovieWork, "finish", removing)
+    monkeypatch.setattr(MovieProcessor, "finish", removing)
     make_movies(2)
     assert "was removed while the job ran" in correct(expect=1).err
     assert (listed(), markers()) == ([], ["FAILURE"])

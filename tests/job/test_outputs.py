@@ -93,11 +93,13 @@ def test_a_blank_movie_is_flagged_and_left_out_of_the_second_table():
 
 
 def test_a_fallback_is_listed_but_not_flagged(monkeypatch):
-    from relion_mc.job.movie_work import MovieWork, replace
+    from relion_mc.job.motioncorr.processor import MovieProcessor, replace
 
-    finish, quality = MovieWork.finish, Quality("global", 0.5, False, "the local model did not help")
+    finish, quality = MovieProcessor.finish, Quality("global", 0.5, False, "the local model did not help")
     monkeypatch.setattr(
-        MovieWork, "finish", lambda self, e, o, result: finish(self, e, o, replace(result, quality=quality))
+        MovieProcessor,
+        "finish",
+        lambda self, e, o, result: finish(self, e, o, replace(result, quality=quality)),
     )
     make_movies(1)
     assert "Movies/m00.tif: the local model did not help" in correct().out
@@ -176,7 +178,7 @@ def test_timing_is_reported_before_the_last_line():
 
 
 @pytest.mark.parametrize(
-    "drawer", ["relion_mc.report.pdf.document.write_pdf", "relion_mc.job.movie_work.encode_preview"]
+    "drawer", ["relion_mc.report.pdf.document.write_pdf", "relion_mc.job.motioncorr.processor.encode_preview"]
 )
 def test_a_fault_in_drawing_does_not_fail_the_job(drawer, monkeypatch):
     make_movies(1)

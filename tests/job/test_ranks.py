@@ -25,6 +25,10 @@ from tests.job.project import correct, make_movies, markers, results
         ("PMI_SIZE=2 PMI_RANK=1", 2, 1),
         ("SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=5", 8, 5),
         ("SLURM_NTASKS=8 SLURM_PROCID=0", 1, 0),
+        ("SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=0 SLURM_PTY_PORT=4000", 1, 0),
+        ("SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=0 SLURM_PTY_PORT=4000 PMI_SIZE=8 PMI_RANK=0", 1, 0),
+        ("SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=3 SLURM_PTY_PORT=4000 SLURM_STEP_ID=1", 8, 3),
+        ("SLURM_PTY_PORT=4000 PMI_SIZE=2 PMI_RANK=0 PMI_FD=6", 2, 0),
     ],
 )
 def test_launchers_are_recognised_and_a_batch_script_is_not_one(variables, ranks, rank, monkeypatch):
@@ -84,7 +88,6 @@ def test_the_first_rank_to_be_ready_does_not_hoard_a_few_movies():
     dispatcher = Dispatcher(communicator, None)
     dispatcher.add(Entry(f"{index}.tif", 1, 1.0, 300.0, 0.0) for index in range(4))
     for rank in (1, 2, 3):
-        communicator.poll = lambda rank=rank: [(rank, Ready(8, "", "", ""))]
-        list(dispatcher.collect(0))
+        list(dispatcher.receive(rank, Ready(0, 8, "", "", "")))
         dispatcher.hand_out()
     assert sorted(sent) == [1, 2, 3]

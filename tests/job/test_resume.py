@@ -9,7 +9,7 @@ import pytest
 
 from relion_mc.formats.atomic import TEMPORARY_SUFFIX
 from relion_mc.formats.mrc import write_image
-from relion_mc.job.outputs.resume import INDEX_NAME
+from relion_mc.job.outputs.index import INDEX_NAME
 from tests.job.project import (
     JOINT,
     OUT,
@@ -69,7 +69,7 @@ def test_the_index_spares_the_records_and_may_be_damaged(monkeypatch):
         INDEX.write_bytes(damaged)
         assert "0 movies corrected" in correct(*FLAGS, RESUME).last_line
         assert results() == expected
-    monkeypatch.setattr("relion_mc.job.outputs.resume.read_summary", None)
+    monkeypatch.setattr("relion_mc.job.motioncorr.summaries.read_record", None)
     correct(*FLAGS, RESUME)
     assert results() == expected
 

@@ -9,6 +9,7 @@ import pytest
 from relion_mc.formats.mrc import write_image
 from relion_mc.formats.relion.record import read_record
 from relion_mc.job.inputs import watch
+from relion_mc.job.motioncorr.work import MotionCorrection
 from relion_mc.job.settings import JobSettings
 from tests.job.project import (
     OUT,
@@ -101,7 +102,7 @@ class TestSettling:
     def watcher(self, monkeypatch):
         monkeypatch.setattr(watch, "time", self)
         job = JobSettings(inputs=("*.tif",), pixel_size_angstrom=1, voltage_kv=300, watch_settle_s=5)
-        self.watcher, self.seen = watch.Watcher(job), set()
+        self.watcher, self.seen = watch.Watcher(MotionCorrection(job)), set()
 
     def monotonic(self):
         return self.now_s

@@ -9,7 +9,7 @@ from relion_mc.errors import InputError
 from relion_mc.formats.atomic import write_text
 from relion_mc.formats.relion import star
 from relion_mc.formats.relion.star_numbers import format_loop, read_columns
-from relion_mc.formats.source import PathName, decode_text, open_source, read_text_bytes
+from relion_mc.formats.source import PathName, decode_text, read_text_bytes
 
 RECORD_VERSION = 1
 FIELD_VERSION = 1
@@ -24,18 +24,27 @@ POSITION_LABELS = ("rlnCoordinateX", "rlnCoordinateY")
 FRAME_LABEL = "rlnMicrographFrameNumber"
 FIELD_LABELS = ("mcFieldCoeffX", "mcFieldCoeffY")
 COEFFICIENT_LABELS = ("rlnMotionModelCoeffsIdx", "rlnMotionModelCoeff")
-
-_END_BYTES = 8192
+# By their names in Quality and in MovieSummary. quality.star has the same labels.
+MEASURE_LABELS = {
+    "mean_counts": "mcMeanCounts",
+    "motion_error_angstrom": "mcMotionError",
+    "usable_fraction": "mcUsableFraction",
+    "ice_ring": "mcIceRing",
+}
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The motion that was applied ("local", "global" or "none"), the score, and any doubt with its reason."""
+    """The motion that was applied ("local", "global" or "none"), the score, and any doubt with its reason.
+
+    `measures` are those of MEASURE_LABELS that are known.
+    """
 
     model: str
     score: float
     flagged: bool = False
     reason: str = ""
+    measures: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -170,6 +179,7 @@ def _own_blocks(record: MotionRecord) -> str:
             "mcFlagged": int(verdict.flagged),
             "mcReason": " ".join(verdict.reason.split()),
         }
+        closing |= {MEASURE_LABELS[name]: float(value) for name, value in verdict.measures.items()}
     return text + star.format_star({"mc_quality": closing, **record.extra_blocks})
 
 
@@ -177,7 +187,7 @@ def read_record(path: PathName) -> MotionRecord:
     """Read a record of ours, or of RELION 3.0 to 5. A cut or damaged one raises InputError."""
     text = decode_text(read_text_bytes(path), path)
     blocks = _Blocks(text, os.fspath(path))
-    record = _summary(blocks)
+    record = _without_local_motion(blocks)
     patches = blocks.columns("local_shift", (FRAME_LABEL, *POSITION_LABELS, *SHIFT_LABELS))
     patches[:, 0] -= record.first_frame
     return replace(
@@ -187,21 +197,6 @@ def read_record(path: PathName) -> MotionRecord:
         hot_pixels=blocks.columns("hot_pixels", POSITION_LABELS).clip(-1, 1 << 31).astype(np.int64),
         patch_shifts=patches,
     )
-
-
-def read_summary(path: PathName) -> MotionRecord:
-    """Read a record without its local motion and hot pixels, from the two ends of the file alone."""
-    with open_source(path) as source:
-        length = min(_END_BYTES, source.size)
-        head, tail = source.read(0, length), source.read(source.size - length, length)
-    shifts_at = head.find(b"\ndata_global_shift")
-    head_stop = head.find(b"\ndata_", shifts_at + 1) if shifts_at >= 0 else -1
-    quality_at = tail.rfind(b"\ndata_mc_quality")
-    if head_stop < 0 or not tail.endswith(b"\n") or (quality_at < 0 and head.startswith(OPENING.encode())):
-        data = read_text_bytes(path)
-    else:
-        data = head[:head_stop] + (tail[quality_at:] if quality_at >= 0 else b"\n")
-    return _summary(_Blocks(decode_text(data, path), os.fspath(path)))
 
 
 class _Blocks:
@@ -254,7 +249,7 @@ class _Blocks:
         )
 
 
-def _summary(blocks: _Blocks) -> MotionRecord:
+def _without_local_motion(blocks: _Blocks) -> MotionRecord:
     general = blocks.values("general")
     frames, height, width = (blocks.integer("general", f"rlnImageSize{axis}") for axis in "ZYX")
     first_frame, global_px = _used_shifts(blocks, frames)
@@ -296,7 +291,10 @@ def _verdict(blocks: _Blocks) -> Verdict | None:
     if "mcModel" not in quality:
         return None
     score, flagged = blocks.number("mc_quality", "mcScore"), blocks.integer("mc_quality", "mcFlagged")
-    return Verdict(quality["mcModel"], score, bool(flagged), quality.get("mcReason", ""))
+    measures = {
+        name: blocks.number("mc_quality", label) for name, label in MEASURE_LABELS.items() if label in quality
+    }
+    return Verdict(quality["mcModel"], score, bool(flagged), quality.get("mcReason", ""), measures)
 
 
 def _polynomial(blocks: _Blocks) -> np.ndarray | None:

@@ -32,9 +32,29 @@ class Launch:
 def detect_launch() -> Launch:
     for launcher, size_variable, rank_variable in LAUNCHERS:
         size, rank = os.environ.get(size_variable, ""), os.environ.get(rank_variable, "")
-        if size.isdecimal() and rank.isdecimal():
+        # A shell from `srun --pty` is task 0 of a step whose other tasks do not run this program.
+        is_shell = rank == "0" and "srun" in launcher and _is_in_srun_shell()
+        if size.isdecimal() and rank.isdecimal() and not is_shell:
             return Launch(launcher, int(size), int(rank))
     return Launch()
+
+
+def _is_in_srun_shell() -> bool:
+    """A launcher that is started from that shell inherits its variables, but starts a step of its own.
+
+    So the process belongs to the shell's step only if it has the shell's terminal.
+    """
+    if "SLURM_PTY_PORT" not in os.environ or "PMI_FD" in os.environ:
+        return False
+    return int(os.environ.get("SLURM_STEP_ID", "0") or 0) == 0 or _has_terminal()
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open(os.ctermid(), os.O_RDONLY))
+    except OSError:
+        return False
+    return True
 
 
 def finalize_mpi() -> None:

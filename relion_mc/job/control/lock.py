@@ -67,3 +67,12 @@ def _lives_on_this_host(holder: str) -> bool:
         case ["process", pid, "on", host] if pid.isdecimal() and host == os.uname().nodename:
             return Path("/proc", pid).exists()
     return False
+
+
+def is_claimed(output_dir: str) -> bool:
+    """Whether a job is writing to the folder now."""
+    try:
+        with Path(output_dir, LOCK_NAME).open() as file:
+            return bool(file.read(1)) and bool(_holder(file))
+    except OSError:
+        return False

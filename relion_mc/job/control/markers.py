@@ -4,6 +4,8 @@ import contextlib
 from enum import IntEnum
 from pathlib import Path
 
+from relion_mc.job.control.durable import sync_files_in
+
 ABORT_REQUEST = "RELION_JOB_ABORT_NOW"
 
 
@@ -29,6 +31,8 @@ def clear_markers(prefix: str, keep: Status | None = None) -> None:
 def write_marker(prefix: str, status: Status) -> None:
     marker = _marker(prefix, status)
     marker.parent.mkdir(parents=True, exist_ok=True)
+    if status is Status.SUCCESS:  # The marker must not reach the disk before what it vouches for.
+        sync_files_in(marker.parent)
     marker.touch()
     clear_markers(prefix, keep=status)
 

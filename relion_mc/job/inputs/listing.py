@@ -24,8 +24,9 @@ class Listing:
         optics: A row for each optics group or tilt series, numbered from 1, with pixel size and voltage.
         tables: The STAR files that the input consists of.
         series: The tilt series, in the order of `optics`; None outside tomography.
-        missing: Tilt series whose table does not exist.
+        missing: Inputs that name no movie: tilt series whose table cannot be read, and wildcards.
         assumes_optics: The input gives no spherical aberration, so the optics table holds a default.
+        warnings: Where the input overrules a flag.
     """
 
     entries: list[Entry]
@@ -34,3 +35,4 @@ class Listing:
     series: list[Series] | None = None
     missing: list[Failed] = field(default_factory=list)
     assumes_optics: bool = False
+    warnings: tuple[str, ...] = ()

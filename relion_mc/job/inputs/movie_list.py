@@ -1,6 +1,6 @@
 """Reads a job's input: a movie STAR file of any RELION version, a tilt-series STAR file, or wildcards."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from relion_mc.errors import InputError
@@ -8,7 +8,13 @@ from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, read_tables
 from relion_mc.formats.wildcards import expand_wildcards
 from relion_mc.job.inputs.listing import Listing
-from relion_mc.job.inputs.optics import DEFAULT_OPTICS, complete_optics, make_entries, single_group
+from relion_mc.job.inputs.optics import (
+    DEFAULT_OPTICS,
+    complete_optics,
+    make_entries,
+    overruled_flags,
+    single_group,
+)
 from relion_mc.job.inputs.tilt_series import is_tilt_series_list, read_tilt_series
 from relion_mc.job.outputs.naming import Places
 from relion_mc.job.settings import JobSettings
@@ -22,19 +28,26 @@ def is_table(inputs: Sequence[str]) -> bool:
 
 
 def read_listing(job: JobSettings) -> Listing:
+    """The input alone, with no look at earlier results."""
     if is_table(job.inputs):
-        return _read_table(job.inputs[0], job)
-    files = matching_files(job)
+        return read_table(job)
+    files = matching_files(job.inputs, filter(None, (job.gain_path, job.defect_path)))
     if not files:
         raise InputError(f"no file matches {' '.join(job.inputs)} in {Path.cwd()}")
     return list_files(job, files)
 
 
-def matching_files(job: JobSettings) -> list[str]:
-    """What the wildcards match, apart from the gain and the defect map, which often lie among the movies."""
+def matching_files(
+    patterns: Sequence[str], other_inputs: Iterable[str], known: Container[str] = ()
+) -> list[str]:
+    """What the wildcards match, apart from the gain and the like, which often lie among the movies."""
     places = Places()
-    others = {place for path in (job.gain_path, job.defect_path) if path for place in places.of_input(path)}
-    return [name for name in expand_wildcards(job.inputs) if places.of_name(name) not in others]
+    others = {place for path in other_inputs for place in places.of_input(path)}
+    return [
+        name
+        for name in expand_wildcards(patterns, known)
+        if name in known or places.of_name(name) not in others
+    ]
 
 
 def list_files(job: JobSettings, files: list[str]) -> Listing:
@@ -44,7 +57,8 @@ def list_files(job: JobSettings, files: list[str]) -> Listing:
     return Listing(entries, optics, assumes_optics=True)
 
 
-def _read_table(path: str, job: JobSettings) -> Listing:
+def read_table(job: JobSettings) -> Listing:
+    path = job.inputs[0]
     tables = read_tables(path)
     if is_tilt_series_list(tables):
         return read_tilt_series(tables["global"], job)
@@ -56,7 +70,8 @@ def _read_table(path: str, job: JobSettings) -> Listing:
     else:
         optics, groups = _optics_of_rows(movies)
     optics = complete_optics(optics, job)
-    return Listing(make_entries(movies, groups, optics, job), optics, (path,), assumes_optics=assumes_optics)
+    entries, warnings = make_entries(movies, groups, optics, job), overruled_flags(optics, job)
+    return Listing(entries, optics, (path,), assumes_optics=assumes_optics, warnings=warnings)
 
 
 def _movie_table(tables: dict[str, Table], path: str, may_be_absent: bool) -> Table:

@@ -1,5 +1,6 @@
 """Optics tables, completed from the flags, and the entries that take their values from them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -48,15 +49,38 @@ def complete_optics(optics: Table, job: JobSettings) -> Table:
     return completed
 
 
-def make_entries(movies: Table, groups: Sequence[int], optics: Table, job: JobSettings) -> list[Entry]:
+def overruled_flags(optics: Table, job: JobSettings) -> tuple[str, ...]:
+    """As in RELION, a list's own pixel size and voltage win over the flags. Unlike RELION, say so."""
+    given = {
+        labels.PIXEL_SIZE: ("--angpix", job.pixel_size_angstrom),
+        labels.VOLTAGE: ("--voltage", job.voltage_kv),
+    }
+    return tuple(
+        f"{flag} {value:g} is not used, since {optics.path} gives {listed:g}; "
+        "to change it, import the movies again"
+        for label, (flag, value) in given.items()
+        for listed in dict.fromkeys(optics.numbers(label))
+        if value is not None and not math.isclose(value, listed, abs_tol=1e-6)
+    )
+
+
+def make_entries(
+    movies: Table, groups: Sequence[int], optics: Table, job: JobSettings, series: str = ""
+) -> list[Entry]:
     """An entry for each row. `groups` holds each row's optics group, counted from 1."""
     doses = movies.numbers(labels.PRE_EXPOSURE) if labels.PRE_EXPOSURE in movies else [0.0] * len(movies)
+    has_tilts = series and labels.STAGE_TILT in movies
+    tilts_deg = movies.numbers(labels.STAGE_TILT) if has_tilts else [math.nan] * len(movies)
     values = _values(optics)
+    names = optics[labels.GROUP_NAME] if labels.GROUP_NAME in optics else [""] * len(optics)
     entries = []
-    for row, (movie, group, dose) in enumerate(zip(movies[labels.MOVIE], groups, doses, strict=True)):
+    for row, (movie, group) in enumerate(zip(movies[labels.MOVIE], groups, strict=True)):
         if not movie:
             raise InputError(f"{movies.where(row)}: expected a movie's name, found an empty one")
-        entries.append(Entry(movie, group, *values[group - 1], job.pre_exposure_e_per_a2 + dose))
+        dose = job.pre_exposure_e_per_a2 + doses[row]
+        entries.append(
+            Entry(movie, group, *values[group - 1], dose, names[group - 1], series, tilts_deg[row])
+        )
     return entries
 
 

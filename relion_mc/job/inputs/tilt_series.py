@@ -7,7 +7,7 @@ from relion_mc.errors import InputError
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, read_tables
 from relion_mc.job.inputs.listing import Listing, Series
-from relion_mc.job.inputs.optics import complete_optics, make_entries
+from relion_mc.job.inputs.optics import complete_optics, make_entries, overruled_flags
 from relion_mc.job.outcome import Failed
 from relion_mc.job.settings import JobSettings
 
@@ -17,7 +17,7 @@ def is_tilt_series_list(tables: Mapping[str, Table]) -> bool:
 
 
 def read_tilt_series(listed: Table, job: JobSettings) -> Listing:
-    """Read the series that a global table names. Each serves as an optics group."""
+    """Read the series that a global table names. Each serves as an optics group, and a bad one is skipped."""
     optics = complete_optics(listed, job)
     series, entries, missing = [], [], []
     for index, (name, path) in enumerate(
@@ -27,16 +27,20 @@ def read_tilt_series(listed: Table, job: JobSettings) -> Listing:
             label: optics[label][index]
             for label in dict.fromkeys([*listed.columns, labels.PIXEL_SIZE, labels.VOLTAGE])
         }
-        tilts = _read_tilts(path, name) if Path(path).exists() else None
-        if tilts is None:
-            missing.append(Failed(path, f"the table of tilt series {name} does not exist"))
+        try:
+            tilts = _read_tilts(path, name)
+            entries += make_entries(tilts, [index + 1] * len(tilts), optics, job, name)
+        except InputError as error:
+            missing.append(Failed(path, str(error).removeprefix(f"{path}: ")))
             tilts = Table({labels.MOVIE: []}, path)
         series.append(Series(name, row, tilts))
-        entries += make_entries(tilts, [index + 1] * len(tilts), optics, job)
-    return Listing(entries, optics, (listed.path, *listed[labels.SERIES_FILE]), series, missing)
+    paths = (listed.path, *listed[labels.SERIES_FILE])
+    return Listing(entries, optics, paths, series, missing, warnings=overruled_flags(optics, job))
 
 
 def _read_tilts(path: str, name: str) -> Table:
+    if not Path(path).exists():
+        raise InputError(f"the table of tilt series {name} does not exist")
     tables = read_tables(path)
     if name not in tables:
         found = ", ".join(f"data_{block}" for block in tables) or "none"

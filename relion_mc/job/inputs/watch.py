@@ -3,18 +3,20 @@
 Only changes of size and time stamp count, on this host's clock, since a file server's may differ.
 """
 
+import bisect
 import os
 import time
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from relion_mc.errors import InputError
 from relion_mc.job.inputs.listing import Listing
-from relion_mc.job.inputs.movie_list import is_table, list_files, matching_files, read_listing
-from relion_mc.job.movie_work import open_entry
+from relion_mc.job.inputs.movie_list import is_table
 from relion_mc.job.outcome import Entry
-from relion_mc.job.settings import JobSettings
+from relion_mc.job.outputs.identity import file_stamp
+from relion_mc.job.work import Work
 
 POLLS_PER_SETTLE = 4
 LONGEST_POLL_S = 5.0
@@ -56,11 +58,11 @@ class Watcher:
         problem: Why the input cannot be read at present; else empty.
     """
 
-    def __init__(self, job: JobSettings) -> None:
+    def __init__(self, work: Work, archived: Iterable[str] = ()) -> None:
         self.problem = ""
-        self._job = job
+        self._work, self._job = work, work.job
         self._listing: Listing | None = None
-        self._files: set[str] = set()
+        self._files: set[str] = set(archived)
         self._read_stamps: list[Stamp] = []
         self._seen_stamps: list[Stamp] = []
         self._waiting: dict[str, _Watched] = {}
@@ -85,12 +87,12 @@ class Watcher:
         """The input, if it has changed since the last call."""
         listing = self._reread_table() if is_table(self._job.inputs) else self._rematch_files()
         if listing is not None:
-            self._listing = listing = replace(listing, entries=_unique(listing.entries))
+            self._listing = listing
         return listing
 
     def drop_unlisted(self, listing: Listing) -> set[str]:
         """Stop waiting for the movies that have left the input, and name them."""
-        gone = self._waiting.keys() - {entry.movie for entry in listing.entries}
+        gone = self._waiting.keys() - map(attrgetter("movie"), listing.entries)
         for movie in gone:
             del self._waiting[movie]
         return gone
@@ -98,6 +100,10 @@ class Watcher:
     def expect(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self._wait_for(entry, current_stamp(entry.movie))
+
+    def recheck(self, entries: Iterable[Entry]) -> None:
+        """These movies were finished earlier. Like those taken now, they come again if they change."""
+        self._taken.extend(_Watched(entry, file_stamp(entry.movie), 0.0) for entry in entries)
 
     def written(self) -> list[Entry]:
         """The movies that have settled. One that changes after it was taken comes again."""
@@ -136,7 +142,7 @@ class Watcher:
     def _looks_whole(self, entry: Entry) -> bool:
         """A TIFF whose writer has paused between two frames is a valid, shorter movie."""
         try:
-            frames = open_entry(self._job, entry).shape[0]
+            frames = self._work.frame_count(entry)
         except InputError:
             return False
         counts, group = self._frame_counts, entry.optics_group
@@ -145,11 +151,18 @@ class Watcher:
 
     def _rematch_files(self) -> Listing | None:
         """Movies that were taken stay listed, even if they have since been moved away."""
-        files = set(matching_files(self._job)) | (self._files - self._waiting.keys())
-        if files == self._files and self._listing is not None:
+        matched = set(self._work.matching_files(self._files))
+        new, vanished = matched - self._files, self._waiting.keys() - matched
+        if not new and not vanished and self._listing is not None:
             return None
-        self._files = files
-        return list_files(self._job, sorted(files))
+        self._files |= new
+        self._files -= vanished
+        if vanished or self._listing is None:
+            return self._work.list_files(sorted(self._files))
+        entries = self._listing.entries.copy()
+        for entry in self._work.list_files(sorted(new)).entries:
+            bisect.insort(entries, entry, key=attrgetter("movie"))
+        return replace(self._listing, entries=entries)
 
     def _reread_table(self) -> Listing | None:
         """A table is read once it is the same in two polls, so that a half-written row is not taken."""
@@ -160,11 +173,11 @@ class Watcher:
             return None
         self._read_stamps = stamps
         try:
-            listing, self.problem = read_listing(self._job), ""
+            listing, self.problem = self._work.read_table(), ""
         except InputError as error:
             self.problem = str(error)
             return None
-        return listing
+        return listing if listing.series else replace(listing, entries=_unique(listing.entries))
 
 
 def _unique(entries: list[Entry]) -> list[Entry]:

@@ -1,41 +1,112 @@
 """RELION 5's tilt-series tables, with the results of their tilts."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from relion_mc.errors import InputError
 from relion_mc.formats.relion import labels
-from relion_mc.formats.relion.star import Table, Value, write_star
+from relion_mc.formats.relion.star import Table, Value, format_star, read_tables
+from relion_mc.formats.summary import MovieSummary
+from relion_mc.job.control.durable import sync
 from relion_mc.job.inputs.listing import Series
-from relion_mc.job.outcome import Finished
+from relion_mc.job.outcome import Entry
 from relion_mc.job.outputs import naming
-from relion_mc.job.outputs.result_columns import RESULT_LABELS, result_columns
-from relion_mc.job.settings import JobSettings
+from relion_mc.job.outputs.table_files import Columns, Row, TableState, write_synced
 
 VERSION = 50001
 
 
-def write_tilt_series(
-    job: JobSettings, series: list[Series], finished: Mapping[str, Finished], rename: Callable[[str], str]
-) -> None:
-    """Write the tables of the `finished` tilts, under names passed through `rename`; the global one last."""
-    rows: list[dict[str, Value]] = []
-    for one in series:
-        path = rename(naming.series_table(job.output_dir, one.tilts.path))
-        kept = [row for row, movie in enumerate(one.tilts[labels.MOVIE]) if movie in finished]
+@dataclass(eq=False)
+class SeriesTables:
+    """A global table, and one for each tilt series that has results.
+
+    Attributes:
+        path: The global table.
+        output_dir: The job's folder, in which the series' tables get the names of their inputs.
+        rename: What those names pass through.
+        columns: The results of some tilts.
+        replaced_labels: The columns of the input that are left out, being results of an earlier job.
+        bin_factor: Binning of the results; None to leave the series' pixel size as the input has it.
+        includes: Whether a tilt has a row.
+    """
+
+    path: str
+    output_dir: str
+    rename: Callable[[str], str]
+    columns: Callable[[Sequence[Row]], Columns]
+    replaced_labels: Collection[str]
+    bin_factor: float | None
+    includes: Callable[[MovieSummary], bool] = lambda _: True
+    # By path, the input of each series' table as it was last written; None if no tilt had a row.
+    _written: dict[str, Columns | None] = field(default_factory=dict, init=False)
+    _global_text: str | None = field(default=None, init=False)
+
+    def write(self, state: TableState) -> None:
+        """The global table never names a table that is not there."""
+        obsolete = set(self._named_on_disk()) if state.added is None else set()
+        grown = {entry.optics_group for entry, _ in state.added or ()}
+        rows, folders, first = [], set(), 0
+        for number, series in enumerate(state.listing.series or (), 1):
+            path = self.rename(naming.series_table(self.output_dir, series.tilts.path))
+            entries, first = (
+                state.listing.entries[first : first + len(series.tilts)],
+                first + len(series.tilts),
+            )
+            if (
+                state.added is None
+                or number in grown
+                or self._written.get(path) not in (None, series.tilts.columns)
+            ):
+                self._written[path] = self._write_series(path, series, entries, state)
+                folders |= {Path(path).parent} if self._written[path] else set()
+                obsolete.add(path)
+            if self._written.get(path):
+                obsolete.discard(path)
+                rows.append(self._global_row(series, path))
+        for folder in folders:
+            sync(folder)
+        text = format_star({"global": Table.from_rows(rows)}, VERSION)
+        if state.added is None or text != self._global_text:
+            write_synced(self.path, text)
+            self._global_text = text
+        inputs = {Path(path).resolve() for path in state.listing.tables} if obsolete else set()
+        for path in obsolete:
+            if Path(path).resolve() not in inputs:
+                Path(path).unlink(missing_ok=True)
+
+    def close(self) -> None:
+        """There are no working files."""
+
+    def _write_series(
+        self, path: str, series: Series, entries: list[Entry], state: TableState
+    ) -> Columns | None:
+        finished = state.finished
+        kept = [i for i, e in enumerate(entries) if e.movie in finished and self.includes(finished[e.movie])]
         if not kept:
-            continue
+            return None
         columns = {
             label: [values[row] for row in kept]
-            for label, values in one.tilts.columns.items()
-            if label not in RESULT_LABELS
+            for label, values in series.tilts.columns.items()
+            if label not in self.replaced_labels
         }
-        columns |= result_columns(job, [finished[movie] for movie in columns[labels.MOVIE]])
+        columns |= self.columns([(entries[row], finished[entries[row].movie]) for row in kept])
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write_star(path, {one.name: Table(columns)}, VERSION)
-        row: dict[str, Value] = {
-            label: value for label, value in one.row.items() if label != labels.BINNED_PIXEL_SIZE
-        }
-        row[labels.SERIES_FILE] = path
-        row[labels.SERIES_PIXEL_SIZE] = float(one.row[labels.PIXEL_SIZE]) * job.correction.bin_factor
-        rows.append(row)
-    write_star(rename(job.output_dir + naming.TILT_SERIES_TABLE), {"global": Table.from_rows(rows)}, VERSION)
+        write_synced(path, format_star({series.name: Table(columns)}, VERSION))
+        return series.tilts.columns
+
+    def _global_row(self, series: Series, path: str) -> dict[str, Value]:
+        row: dict[str, Value] = {**series.row, labels.SERIES_FILE: path}
+        if self.bin_factor is not None:
+            row.pop(labels.BINNED_PIXEL_SIZE, None)
+            row[labels.SERIES_PIXEL_SIZE] = float(series.row[labels.PIXEL_SIZE]) * self.bin_factor
+        return row
+
+    def _named_on_disk(self) -> list[str]:
+        """The series' tables that an earlier global table names beside itself."""
+        folder = Path(self.path).parent.resolve()
+        with contextlib.suppress(InputError, KeyError):
+            named = read_tables(self.path)["global"][labels.SERIES_FILE]
+            return [path for path in named if Path(path).resolve().is_relative_to(folder)]
+        return []

@@ -1,18 +1,29 @@
-"""A rank other than 0: corrects the movies it is sent, and prints nothing."""
+"""A rank other than 0: does the items that it is sent, and prints nothing."""
 
+import contextlib
 import math
 import os
+import queue
 import time
 
+from relion_mc.device.select import Devices
 from relion_mc.errors import RelionMcError
 from relion_mc.job.control.faults import describe_fault
 from relion_mc.job.control.markers import Status, write_early_marker
 from relion_mc.job.control.signals import StopRequests
-from relion_mc.job.movie_work import MovieWork, open_calibration
-from relion_mc.job.outcome import Entry
 from relion_mc.job.scheduling.communicator import Communicator, RankLost
-from relion_mc.job.scheduling.messages import End, Ready, Signalled, Start, Stop, Stopped, Stopping
-from relion_mc.job.scheduling.worker import Worker, open_devices
+from relion_mc.job.scheduling.lanes import Lanes, open_devices
+from relion_mc.job.scheduling.messages import (
+    Assignment,
+    End,
+    LaneNews,
+    LeaderFailed,
+    Signalled,
+    Start,
+    Stop,
+    Stopped,
+    Stopping,
+)
 from relion_mc.job.settings import JobSettings, JobSummary
 from relion_mc.timing.timers import Timers
 
@@ -20,22 +31,21 @@ from relion_mc.timing.timers import Timers
 LEADER_ANSWER_S = 0.6
 
 
-class LeaderFailed(RelionMcError):
-    """The job failed, and rank 0 reports why."""
-
-
 class Follower:
+    """Passes rank 0's assignments to this rank's lanes, and their news back."""
+
     def __init__(self, job: JobSettings, communicator: Communicator, stop: StopRequests) -> None:
         self._job, self._communicator, self._stop = job, communicator, stop
         self._timers = Timers(job.timing, communicator.rank)
-        self._worker: Worker | None = None
-        self._orders: list[Start | Entry] = []
+        self._lanes: Lanes | None = None
+        self._news: queue.Queue[LaneNews] = queue.Queue()
+        self._requests: list[Start | Assignment] = []
         self._is_stopping = self._is_signalled = False
         self._answer_due_s = math.inf
         self._last_word: End | RankLost | None = None
 
     def run(self) -> JobSummary:
-        for step in (self._correct_movies, self._close_worker):
+        for step in (self._serve, self._close_lanes):
             try:
                 step()
             except Exception as error:
@@ -50,25 +60,24 @@ class Follower:
             raise LeaderFailed("the job failed; rank 0 gives the cause")
         return self._last_word.summary
 
-    def _correct_movies(self) -> None:
+    def _serve(self) -> None:
         devices = open_devices(self._job, self._communicator)
         while not self._is_stopping:
-            for order in self._orders:
-                if isinstance(order, Start):
-                    calibration = open_calibration(self._job)
-                    calibration.orientation = order.orientation
-                    work = MovieWork(self._job, calibration, self._timers)
-                    self._worker = Worker(self._job, devices, self._timers, work)
-                    host = os.uname().nodename
-                    self._communicator.send(
-                        0, Ready(self._worker.capacity, host, devices.description, devices.notice)
-                    )
-                elif self._worker:
-                    self._worker.take(order)
-            self._orders.clear()
+            for request in self._requests:
+                self._follow(request, devices)
+            self._requests.clear()
             self._pass_on_signal()
-            self._send_outcomes(self._communicator.poll_interval_s)
+            if self._lanes:
+                self._lanes.check_progress()
+            self._send_news(self._communicator.poll_interval_s)
             self._listen()
+
+    def _follow(self, request: Start | Assignment, devices: Devices) -> None:
+        if isinstance(request, Start):
+            processor = request.recipe(self._timers)
+            self._lanes = Lanes(self._job, devices, self._timers, request, processor, self._news.put)
+        elif self._lanes:
+            self._lanes.take(request)
 
     def _pass_on_signal(self) -> None:
         """Rank 0 answers with Stop. If it does not, it may be dead, and the marker is left to this rank."""
@@ -79,12 +88,12 @@ class Follower:
             self._answer_due_s = math.inf
             write_early_marker(self._job.pipeline_control, Status.FAILURE)
 
-    def _close_worker(self) -> None:
-        if self._worker:
+    def _close_lanes(self) -> None:
+        if self._lanes:
             try:
-                self._worker.close()
+                self._lanes.close()
             finally:
-                self._send_outcomes(0)
+                self._send_news(0)
 
     def _listen(self) -> None:
         for _, message in self._communicator.poll():
@@ -95,17 +104,16 @@ class Follower:
             if isinstance(message, Stop | End | RankLost):
                 self._is_stopping = True
             else:
-                self._orders.append(message)
+                self._requests.append(message)
 
-    def _send_outcomes(self, timeout_s: float) -> None:
-        if self._worker is None:
-            time.sleep(timeout_s)
-            return
-        for outcome in self._worker.collect(timeout_s):
-            if isinstance(outcome, BaseException):
-                self._send_fault(outcome)
-            else:
-                self._communicator.send(0, outcome)
+    def _send_news(self, timeout_s: float) -> None:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                news, timeout_s = self._news.get(timeout=timeout_s), 0
+                if isinstance(news, BaseException):
+                    self._send_fault(news)
+                else:
+                    self._communicator.send(0, news)
 
     def _send_fault(self, error: BaseException) -> None:
         where = f"rank {self._communicator.rank} on {os.uname().nodename}"

@@ -1,72 +1,75 @@
-"""Rank 0, or the only process: follows the plan, hands out movies, keeps the account and reports."""
+"""Rank 0, or the only process: follows the plan, hands out the work, and tells its listeners what happens."""
 
 import contextlib
 import functools
-import time
-from collections.abc import Callable, Iterable
-from pathlib import Path
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
+from typing import Any
 
-from relion_mc.detector.calibration import Calibration
 from relion_mc.device.select import Devices
-from relion_mc.errors import InputError, RelionMcError
-from relion_mc.formats.relion.record import MotionRecord
-from relion_mc.job.console import Console, count_line
-from relion_mc.job.control.lock import is_claim_gone
+from relion_mc.engine.fitting import lane_bytes
+from relion_mc.job.account import Account
 from relion_mc.job.control.markers import Status, write_early_marker
 from relion_mc.job.control.signals import StopRequests
-from relion_mc.job.inputs.optics import ASSUMED_OPTICS
-from relion_mc.job.movie_work import MovieWork
-from relion_mc.job.outcome import Corrected, Failed, Finished
-from relion_mc.job.outputs import naming
-from relion_mc.job.outputs.logfile import write_logfile
-from relion_mc.job.outputs.results import JobResults
-from relion_mc.job.outputs.resume import Index
-from relion_mc.job.outputs.tables import write_output_nodes
-from relion_mc.job.planner import Planner, Remark, Step, Update
+from relion_mc.job.intake import Update
+from relion_mc.job.outcome import Answer, Failed, Finished, Query
+from relion_mc.job.planner import Begin, Planner, Release, Step
 from relion_mc.job.scheduling.communicator import Communicator
 from relion_mc.job.scheduling.dispatcher import Dispatcher, News
+from relion_mc.job.scheduling.lanes import Lanes, open_devices
 from relion_mc.job.scheduling.messages import Ready, Signalled, Start
-from relion_mc.job.scheduling.worker import Worker, open_devices
-from relion_mc.job.settings import JobSettings, JobSummary
-from relion_mc.report.pdf import document
-from relion_mc.timing.summary import write_reports
+from relion_mc.job.settings import JobSummary
+from relion_mc.job.work import Work
+from relion_mc.report.events import Listener, Note
 from relion_mc.timing.timers import Timers
-from relion_mc.version import __version__
 
 # How long a job that is cut short waits for a silent rank.
 STOPPING_TIMEOUT_S = 10.0
 # Open MPI's mpirun follows its SIGTERM with SIGKILL a second later.
 ROLL_CALL_S = 0.4
+PLAN_HALT_TIMEOUT_S = 0.5
 
 
 class Leader:
-    def __init__(self, job: JobSettings, communicator: Communicator, stop: StopRequests) -> None:
-        self._job, self._communicator, self._stop = job, communicator, stop
-        self._start_s = time.perf_counter()
-        self._timers, self._console = Timers(job.timing), Console()
-        self._index, self._results, self._dispatcher = (
-            Index(job),
-            JobResults(job),
-            Dispatcher(communicator, job.at_most),
-        )
-        self._descriptions: list[str] = []
-        self._records: dict[Finished, MotionRecord] = {}
+    """Runs on the main thread. Other threads reach it through its inbox, as functions to call."""
+
+    def __init__(
+        self, work: Work, communicator: Communicator, stop: StopRequests, listeners: Sequence[Listener]
+    ) -> None:
+        self._work, self._job, self._communicator, self._stop = work, work.job, communicator, stop
+        self._timers = Timers(work.job.timing)
+        self._account = Account(work, self._timers, listeners)
+        self._dispatcher = Dispatcher(communicator, work.job.at_most)
+        self._planner = Planner(work, self._account.index, self._timers, self._submit, self._wait_for)
+        # Not SimpleQueue: in CPython 3.11 its get(timeout) never returns after a signal near the deadline.
+        self._inbox: queue.Queue[Callable[[], None]] = queue.Queue()
+        self._devices = Devices("")
+        self._has_plan_ended = self._is_ending = False
         self._fault: BaseException | None = None
         self._signal_name = self._abort_file = ""
 
     def run(self) -> JobSummary:
-        planner = Planner(self._job, self._index, self._timers)
-        self._guard(lambda: self._correct_movies(planner))
+        planning = threading.Thread(target=self._plan_ahead, name="plan", daemon=True)
+        if not self._job.inline:
+            planning.start()
+        self._guard(self._serve)
+        self._is_ending = True
+        self._planner.halted.set()
         if self._is_cut_short:
             self._communicator.timeout_s = min(self._communicator.timeout_s, STOPPING_TIMEOUT_S)
             with contextlib.suppress(OSError):  # At once, since a scheduler's kill may be close behind.
-                self._results.refresh_tables()
-        for step in (self._call_off, self._stop_workers, planner.halt, self._results.settle):
-            self._guard(step)
-        self._console.end_count()
+                self._account.hurry_tables()
+        self._guard(self._call_off)
+        self._guard(lambda: self._take_all(self._dispatcher.dismiss()))
+        self._empty_inbox(0)
+        if planning.is_alive():
+            planning.join(PLAN_HALT_TIMEOUT_S)
+        self._guard(lambda: self._account.settle(self._stopped_by))
         if self._fault is not None:
             raise self._fault
-        return self._conclude()
+        return self._account.conclude(self._stopped_by, bool(self._abort_file), self._dispatcher.timings)
 
     @property
     def _is_cut_short(self) -> bool:
@@ -84,29 +87,104 @@ class Leader:
         except BaseException as error:
             self._fault = self._fault or error
 
-    def _correct_movies(self, planner: Planner) -> None:
-        dispatcher = self._dispatcher
-        devices = open_devices(self._job, self._communicator)
-        self._announce(devices)
-        while True:
-            interval_s = self._communicator.poll_interval_s
-            for step in planner.steps(0 if dispatcher.is_working else interval_s):
-                self._follow(step, devices)
-            self._signal_name = self._signal_name or self._stop.signal_name
-            self._abort_file = self._stop.abort_file()
-            if self._is_cut_short or (planner.has_ended and not dispatcher.outstanding):
-                return
-            if self._job.watch:
-                if dispatcher.is_spent:
-                    return
-                self._results.refresh_tables()
-            dispatcher.hand_out()
-            for news in dispatcher.collect(interval_s if dispatcher.is_working else 0):
-                self._take(news)
+    def _later(self, function: Callable[..., None], *arguments: Any) -> None:
+        self._inbox.put(functools.partial(function, *arguments))
+
+    def _plan_ahead(self) -> None:
+        try:
+            for step in self._planner.steps():
+                self._later(self._follow, step)
+        except BaseException as error:
+            self._later(self._fail_plan, error)
+        self._later(self._follow, None)
+
+    def _fail_plan(self, error: BaseException) -> None:
+        if not self._is_ending:
+            raise error
+
+    def _serve(self) -> None:
+        self._devices = open_devices(self._job, self._communicator)
+        self._account.announce(self._devices, self._communicator.size)
+        inline_steps: Iterator[Step] = self._planner.steps() if self._job.inline else iter(())
+        while not self._is_over():
+            if self._job.inline and not self._dispatcher.outstanding:
+                with contextlib.suppress(CancelledError):
+                    self._follow(next(inline_steps, None))
+            self._take_turn()
+
+    def _is_over(self) -> bool:
+        self._signal_name = self._signal_name or self._stop.signal_name
+        self._abort_file = self._abort_file or self._stop.abort_file()
+        if self._is_cut_short or (self._job.watch and self._dispatcher.is_spent):
+            return True
+        return self._has_plan_ended and not self._dispatcher.outstanding
+
+    def _take_turn(self) -> None:
+        self._dispatcher.hand_out()
+        is_alone_inline = self._job.inline and self._communicator.size == 1
+        self._empty_inbox(0 if is_alone_inline else self._communicator.poll_interval_s)
+        self._take_all(self._dispatcher.poll())
+        self._account.pass_time()
+
+    def _empty_inbox(self, timeout_s: float) -> None:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self._guard(self._inbox.get(timeout=timeout_s))
+                timeout_s = 0
+
+    def _submit(self, query: Query) -> Future[Answer | Failed]:
+        answer: Future[Answer | Failed] = Future()
+        self._later(self._dispatcher.ask, query, answer)
+        return answer
+
+    def _wait_for(self, answer: Future[Answer | Failed]) -> Answer | Failed:
+        """On the planning thread; in an inline job that is the leader's own, which must go on serving."""
+        while not (self._is_ending or (self._job.inline and self._is_over())):
+            if self._job.inline:
+                self._take_turn()
+            with contextlib.suppress(TimeoutError):
+                return answer.result(0 if self._job.inline else PLAN_HALT_TIMEOUT_S / 4)
+        raise CancelledError
+
+    def _follow(self, step: Step | None) -> None:
+        if self._is_ending or self._fault:
+            return
+        match step:
+            case None:
+                self._has_plan_ended = True
+            case Update():
+                self._account.update(step)
+            case Begin(processor, task):
+                start = Start(processor.recipe(), lane_bytes(task) if task else 0)
+                self._dispatcher.start_ranks(start)
+                post = functools.partial(self._later, self._receive)
+                self._dispatcher.use_lanes(
+                    Lanes(self._job, self._devices, self._timers, start, processor, post)
+                )
+            case Release(entries):
+                self._dispatcher.add(entries)
+                self._account.expect(self._dispatcher.outstanding)
+            case _:
+                self._account.emit(step)
+
+    def _receive(self, message: object) -> None:
+        self._take_all(self._dispatcher.receive(0, message))
 
     def _take_all(self, all_news: Iterable[News]) -> None:
         for news in all_news:
             self._guard(functools.partial(self._take, news))
+
+    def _take(self, news: News) -> None:
+        match news:
+            case Finished() | Failed():
+                self._account.enter(news, self._dispatcher.outstanding)
+            case Ready():
+                self._account.greet(news)
+            case Signalled(name):
+                self._signal_name = self._signal_name or name
+            case BaseException():
+                self._account.check_folder()  # Its loss would be the cause.
+                raise news
 
     def _call_off(self) -> None:
         """Several ranks that are cut short leave a marker now, as their launcher may not let them end.
@@ -118,127 +196,9 @@ class Leader:
         if not is_urgent:
             return
         if silent := self._dispatcher.silent_ranks:
-            self._console.warn(
-                f"no answer from rank {', '.join(map(str, silent))}, which may have been killed"
+            ranks = ", ".join(map(str, silent))
+            self._account.emit(
+                Note(f"no answer from rank {ranks}, which may have been killed", is_warning=True)
             )
         stopped = Status.ABORTED if self._stopped_by else Status.SUCCESS
         write_early_marker(self._job.pipeline_control, Status.FAILURE if silent or self._fault else stopped)
-
-    def _stop_workers(self) -> None:
-        self._take_all(self._dispatcher.dismiss())
-        self._results.drop_overwritten(self._dispatcher.movies_in_work)
-
-    def _announce(self, devices: Devices) -> None:
-        ranks = f" (rank 0 of {self._communicator.size})" if self._communicator.size > 1 else ""
-        self._console.say(f"relion_mc {__version__} on {devices.description}{ranks}")
-        self._descriptions.append(devices.description)
-        if devices.notice:
-            self._console.warn_once(devices.notice, devices.notice)
-
-    def _follow(self, step: Step, devices: Devices) -> None:
-        match step:
-            case Update():
-                self._update(step)
-            case Calibration():
-                work = MovieWork(self._job, step, self._timers)
-                self._records = work.records
-                self._dispatcher.start(
-                    Start(step.orientation), Worker(self._job, devices, self._timers, work)
-                )
-                document.preload()
-            case Remark(text, is_warning):
-                (self._console.warn if is_warning else self._console.say)(text)
-
-    def _update(self, update: Update) -> None:
-        is_first = self._results.listing is None
-        self._results.set_listing(update.listing)
-        for finished in update.finished:
-            self._results.add_finished(finished, is_new=False)
-        self._dispatcher.add(update.pending)
-        self._console.count(0, self._dispatcher.outstanding)
-        if is_first and self._job.watch:
-            self._console.say(f"Watching {' '.join(self._job.inputs)}; results go to {self._job.output_dir}")
-        elif is_first:
-            counts = f"{self._dispatcher.outstanding} of {len(update.listing.entries)}"
-            self._console.say(f"Correcting {counts} movies into {self._job.output_dir}")
-        if is_first and update.listing.assumes_optics:
-            self._console.say(ASSUMED_OPTICS)
-        for failed in update.failed:
-            self._skip(failed)
-        for name, cause in update.listing.missing:
-            self._console.warn_once(name, f"skipped {name}: {cause}")
-
-    def _take(self, news: News) -> None:
-        console = self._console
-        match news:
-            case Corrected(finished, warnings, cautions):
-                self._check_folder()
-                self._results.add_finished(finished, is_new=True)
-                self._index.append(finished)
-                for warning in warnings:
-                    console.warn(warning if finished.movie in warning else f"{finished.movie}: {warning}")
-                for topic, text in cautions:
-                    console.warn_once(topic, text)
-                console.count(1, self._dispatcher.outstanding)
-            case Failed():
-                self._skip(news)
-                console.count(1, self._dispatcher.outstanding)
-            case Ready(_, host, description, notice):
-                if description not in self._descriptions:
-                    self._descriptions.append(description)
-                    console.say(f"Also on {description} ({host})")
-                if notice:
-                    console.warn_once(notice, f"{host}: {notice}")
-            case Signalled(name):
-                self._signal_name = self._signal_name or name
-            case BaseException():
-                self._fault = self._fault or news
-
-    def _check_folder(self) -> None:
-        """Writers would make a deleted folder anew, and the tables would list files that are gone."""
-        if is_claim_gone(self._job.output_dir):
-            self._results.finished.clear()
-            raise RelionMcError(f"{self._job.output_dir} was removed while the job ran")
-
-    def _skip(self, failed: Failed) -> None:
-        self._results.add_failed(failed)
-        self._console.warn(f"skipped {failed.movie}: {failed.cause}")
-
-    def _conclude(self) -> JobSummary:
-        job, console, listing = self._job, self._console, self._results.listing
-        summary = self._results.summary(self._stopped_by)
-        if job.watch and not (listing and listing.entries):
-            console.warn(f"no movie came in {' '.join(job.inputs)}; the working folder is {Path.cwd()}")
-        if listing is not None:
-            console.list_doubts(summary, self._results.odd_frame_counts())
-            console.say(f"Written: {summary.table}")
-        if summary.stopped_by:
-            first = " once that file is removed," if self._abort_file else ""
-            console.warn(f"stopped by {summary.stopped_by};{first} --only_do_unfinished continues the job")
-        elif listing is not None:
-            self._write_logfile(summary)
-            if job.declare_outputs:
-                write_output_nodes(job, listing)
-        wall_s = time.perf_counter() - self._start_s
-        if job.timing:
-            console.say(
-                write_reports([self._timers.export(), *self._dispatcher.timings], job.output_dir, wall_s)
-            )
-        console.say(f"{'Stopped' if summary.stopped_by else 'Done'} in {wall_s:.1f} s: {count_line(summary)}")
-        if summary.failed and not summary.stopped_by and (job.strict or not summary.finished):
-            why = (
-                f"--strict is set, and {len(summary.failed)} failed"
-                if summary.finished
-                else "every movie failed"
-            )
-            raise InputError(f"{why}; {job.output_dir}{naming.FAILED_TABLE} gives the causes")
-        return summary
-
-    def _write_logfile(self, summary: JobSummary) -> None:
-        try:
-            with self._timers.movie("").stage("write report"):
-                write_logfile(
-                    self._job, self._results.results(), summary, "; ".join(self._descriptions), self._records
-                )
-        except Exception as error:
-            self._console.warn(f"{self._job.output_dir}{naming.PDF_REPORT} could not be drawn: {error!r}")

@@ -1,27 +1,60 @@
-"""What ranks say to each other. Rank 0 also sends each Entry, and gets back its Outcome."""
+"""What lanes and ranks say to each other, besides the items and their outcomes."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
-from relion_mc.detector.orientation import Orientation
+from relion_mc.errors import RelionMcError
+from relion_mc.job.outcome import Item, Outcome
 from relion_mc.job.settings import JobSummary
-from relion_mc.timing.timers import Timings
+
+if TYPE_CHECKING:  # The command imports this module before NumPy.
+    from relion_mc.job.work import Processor
+    from relion_mc.timing.timers import Timers, Timings
+
+
+class LeaderFailed(RelionMcError):
+    """The job failed, and rank 0 reports why."""
 
 
 @dataclass(frozen=True)
 class Start:
-    """From rank 0: the inputs are checked, and the gain is to be used this way round."""
+    """From rank 0: the inputs are checked.
 
-    orientation: Orientation
+    Attributes:
+        recipe: Makes the processor of a rank or a lane.
+        lane_bytes: GPU memory that a typical movie needs, held whole; 0 if unknown.
+    """
+
+    recipe: Callable[[Timers], Processor]
+    lane_bytes: int = 0
 
 
 @dataclass(frozen=True)
 class Ready:
-    """To rank 0: this rank takes movies, so many at a time."""
+    """To rank 0: this lane of the rank takes items, so many at a time."""
 
+    lane: int
     capacity: int
     host: str
     devices: str
     notice: str
+
+
+class Assignment(NamedTuple):
+    """From rank 0: an item for one of the rank's lanes."""
+
+    lane: int
+    item: Item
+
+
+@dataclass(frozen=True)
+class Written:
+    """To rank 0: the lane has room again. The outcome follows once the movie's files are on the disk."""
+
+    movie: str
 
 
 @dataclass(frozen=True)
@@ -53,3 +86,8 @@ class End:
     """From rank 0: the job is over. With no summary it failed, and rank 0 gives the cause."""
 
     summary: JobSummary | None
+
+
+# What a lane reports. An exception is a fault of the whole job.
+LaneNews = Ready | Written | Outcome | BaseException
+Post = Callable[[LaneNews], None]

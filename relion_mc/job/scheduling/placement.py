@@ -1,11 +1,19 @@
-"""Which GPUs each rank drives."""
+"""Which GPUs each rank drives, and with how many lanes."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
+from relion_mc.device import resources
+from relion_mc.device.gpu.driver import has_driver
+from relion_mc.device.select import Devices
 from relion_mc.errors import InputError
+from relion_mc.job.settings import JobSettings
 
 GpuLists = tuple[tuple[int, ...], ...]
+# While one lane's Python runs, the others keep the GPU busy. Each takes its own share of the GPU's memory.
+LANES_PER_GPU = 3
+CORES_PER_LANE = 2
 
 
 def parse_gpus(text: str) -> GpuLists:
@@ -41,3 +49,38 @@ def place_rank(
     own = shares[node_ranks.index(rank)]
     users = Counter(gpu for share in shares for gpu in set(share))
     return own, max(users[gpu] for gpu in own)
+
+
+def _lanes_wanted(job: JobSettings, gpus: int, ranks_per_gpu: int) -> int:
+    """For each GPU of a rank."""
+    if job.inline:
+        return 1
+    by_cores = resources.cores() // (CORES_PER_LANE * gpus)
+    return job.lanes or max(1, min(LANES_PER_GPU // ranks_per_gpu, by_cores))
+
+
+def likely_lane_processes(job: JobSettings) -> int:
+    """How many processes a job with no other ranks will want besides its own, before CUDA has started."""
+    if job.device == "cpu" or job.inline or not has_driver():
+        return 0
+    gpus = max(1, sum(map(len, job.gpus)))
+    return gpus * _lanes_wanted(job, gpus, 1) - 1
+
+
+def place_lanes(job: JobSettings, devices: Devices, lane_bytes: int) -> list[Devices]:
+    """Each lane's share of the rank's devices. The first lane of every GPU comes before any second one."""
+    from relion_mc.engine.fitting import lanes_that_fit
+
+    if not devices.is_gpu:
+        count = 1 if job.inline else job.lanes or 1
+        return [replace(devices, threads=max(1, devices.threads // count))] * count
+    cap_gb, ranks, shares = devices.memory_cap_gb, devices.ranks_per_gpu, []
+    for gpu, mentions in Counter(devices.gpu_ids[:1] if job.inline else devices.gpu_ids).items():
+        count = mentions * _lanes_wanted(job, len(devices.gpu_ids), ranks)
+        if count > 1 and lane_bytes:
+            count = min(count, lanes_that_fit(gpu, lane_bytes, ranks, cap_gb))
+        share = replace(
+            devices, gpu_ids=(gpu,), ranks_per_gpu=ranks * count, memory_cap_gb=cap_gb and cap_gb / count
+        )
+        shares += [(position, share) for position in range(count)]
+    return [share for _, share in sorted(shares, key=lambda pair: pair[0])]

@@ -1,0 +1,138 @@
+"""Motion correction as a kind of work."""
+
+import functools
+from collections.abc import Generator, Iterable, Iterator
+
+from relion_mc.engine.task import MovieTask
+from relion_mc.errors import InputError
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.summary import MovieSummary
+from relion_mc.job.inputs.listing import Listing
+from relion_mc.job.inputs.optics import ASSUMED_OPTICS
+from relion_mc.job.motioncorr import cautions, tables
+from relion_mc.job.motioncorr.facts import describe_job
+from relion_mc.job.motioncorr.processor import MovieProcessor, open_calibration, open_entry
+from relion_mc.job.motioncorr.provenance import JobProvenance
+from relion_mc.job.motioncorr.summaries import read_result
+from relion_mc.job.outcome import Entry
+from relion_mc.job.outputs import naming
+from relion_mc.job.outputs.logfile import write_logfile
+from relion_mc.job.outputs.results import JobResults
+from relion_mc.job.outputs.table_files import JobTable
+from relion_mc.job.outputs.tables import write_output_nodes
+from relion_mc.job.work import MOVIES_TO_TRY, Obstacle, Work
+from relion_mc.report.events import Event, JobStarted, JobWarning, Note
+from relion_mc.timing.timers import Timers
+
+
+class MotionCorrection(Work):
+    """Implements `Work`, which documents the methods."""
+
+    _processor: MovieProcessor
+    _timers: Timers
+
+    @functools.cached_property
+    def _provenance(self) -> JobProvenance:
+        return JobProvenance(self.job)
+
+    def other_inputs(self) -> list[str]:
+        return [path for path in (self.job.gain_path, self.job.defect_path) if path]
+
+    def suffixes(self) -> list[str]:
+        return naming.movie_suffixes(self.job.correction)
+
+    def job_files(self, listing: Listing) -> Iterator[tuple[str, str]]:
+        places, gain_copy = naming.Places(), self.job.output_dir + "gain.mrc"
+        inputs = {place for path in self.other_inputs() for place in places.of_input(path)}
+        if self.job.gain_path and places.of_name(gain_copy) not in inputs:
+            yield gain_copy, "the gain"
+        yield from tables.table_files(self.job, listing)
+
+    def read_result(self, root: str) -> MovieSummary | None:
+        return read_result(root, self.job.early_motion_cutoff_e_per_a2)
+
+    def is_same_movie(self, summary: MovieSummary) -> bool:
+        try:
+            movie = open_movie(summary.movie)
+        except InputError:
+            return True
+        return movie.is_eer or movie.shape[0] == summary.frames
+
+    def obstacle(self, entry: Entry, summary: MovieSummary) -> Obstacle | None:
+        if obstacle := self._provenance.obstacle(entry, summary):
+            return obstacle
+        written = dict(summary.provenance.images)
+        if missing := [
+            suffix for suffix in naming.image_suffixes(self.job.correction) if suffix not in written
+        ]:
+            return Obstacle(f"they have no {missing[0]} file", falsifies_table=True)
+        return None
+
+    def compare_settings(self, kept: Iterable[tuple[Entry, MovieSummary]]) -> str:
+        return self._provenance.compare_settings(kept)
+
+    def open(self, timers: Timers) -> MovieProcessor:
+        with timers.movie("").stage("read gain"):
+            calibration = open_calibration(self.job)
+        self._processor = MovieProcessor(self.job, calibration, self._provenance.labels, timers)
+        self._timers = timers
+        return self._processor
+
+    def preflight(self, listing: Listing, entries: list[Entry]) -> Generator[Event, None, MovieTask | None]:
+        """An automatic gain orientation is settled here too."""
+        calibration, errors = self._processor.calibration, []
+        for entry in self._samples(entries):
+            try:
+                is_automatic = self.job.gain_rot == "auto"
+                choice = calibration.check_orientation(open_entry(self.job, entry)) if is_automatic else ""
+                task = self._processor.open_task(entry)
+            except InputError as error:
+                errors.append(error)
+                continue
+            gain = f"{self.job.gain_path}, {calibration.orientation.flags}" if self.job.gain_path else "none"
+            yield JobStarted(describe_job(self.job, listing, task, gain))
+            yield from (Note(text) for text in (choice, listing.assumes_optics and ASSUMED_OPTICS) if text)
+            for text in (*cautions.unusual_optics(listing.optics), *cautions.unusual_dose(task)):
+                yield JobWarning(text, of_input=True)
+            for topic, text in cautions.movie_cautions(task).items():
+                yield JobWarning(text, topic=topic)
+            return task
+        if errors:
+            raise errors[0]
+        return None
+
+    def review(self, entries: list[Entry]) -> Iterator[Event]:
+        """Check the gain's orientation."""
+        if not self.job.gain_path or self.job.gain_rot == "auto":
+            return
+        calibration = self._processor.calibration
+        for entry in self._samples(entries):
+            try:
+                calibration.for_movie(movie := open_entry(self.job, entry))
+                with self._timers.movie("").stage("check gain"):
+                    warning = calibration.check_orientation(movie)
+            except InputError:
+                continue
+            if warning:
+                yield JobWarning(warning, of_input=True)
+            return
+
+    def tables(self, is_tomography: bool) -> list[JobTable]:
+        return tables.job_tables(self.job, is_tomography)
+
+    def conclude(self, results: JobResults, timers: Timers) -> Iterator[Event]:
+        assert results.listing
+        try:
+            with timers.movie("").stage("write report"):
+                write_logfile(self.job, results)
+        except Exception as error:
+            yield Note(
+                f"{self.job.output_dir}{naming.PDF_REPORT} could not be drawn: {error!r}", is_warning=True
+            )
+        if self.job.declare_outputs:
+            write_output_nodes(self.job.output_dir, tables.output_nodes(self.job, results.listing))
+
+    def _samples(self, entries: list[Entry]) -> Iterator[Entry]:
+        """The first few movies that open at either end of the list, which are the same for every run."""
+        yield from self.first_readable(entries)
+        yield from self.first_readable(reversed(entries[MOVIES_TO_TRY:]))
