@@ -29,6 +29,7 @@ from relion_mc.engine.opening import open_engine
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats.movies.movie import Movie
+from relion_mc.motion.images import exceeds_float16
 from relion_mc.motion.model import Motion
 from relion_mc.motion.polynomial import as_field
 from relion_mc.motion.result import Correction
@@ -163,6 +164,8 @@ class Corrector:
             task = MovieTask(movie, range(movie.shape[0]), settings, gain, defects, motion=motion)
             correction = self._device_for(movie).correct(task)
         warn_caller(movie.warnings)
+        if exceeds_float16(settings, correction):
+            warn_caller(["sums with values beyond 65,504 are float32, since float16 would clip them"])
         return correction
 
     def _device_for(self, movie: Movie) -> _OpenDevice:

@@ -8,7 +8,8 @@ import numpy.typing as npt
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 from relion_mc.motion.geometry import Shape
-from relion_mc.motion.result import Image
+from relion_mc.motion.result import Correction, Image
+from relion_mc.motion.settings import Settings
 
 
 def empty_spectrum(backend: Backend, shape: Shape) -> Array:
@@ -42,3 +43,16 @@ def fetch_image(
     return Image(
         data, pixel_size_angstrom, float(rows[:, 0].min()), float(rows[:, 1].max()), float(mean), deviation
     )
+
+
+def exceeds_float16(settings: Settings, correction: Correction) -> bool:
+    """Whether a sum that was asked for as float16 had to stay float32."""
+    sums = [
+        correction.micrograph,
+        correction.unweighted,
+        correction.even,
+        correction.odd,
+        *correction.partial_sums,
+    ]
+    arrays = [correction.stack, *(image.data for image in sums if image is not None)]
+    return settings.float16 and any(array is not None and array.dtype != np.float16 for array in arrays)

@@ -114,6 +114,7 @@ def test_a_sum_that_float16_would_clip_stays_float32():
     frames = np.full((4, 32, 32), 10_000, np.uint16)
     settings = relion_mc.Settings(pixel_size_angstrom=1, float16=True, even_odd=True)
     assert relion_mc.correct(frames, settings, device="cpu").micrograph.data.dtype == np.float16
-    result = relion_mc.correct(2 * frames, settings, device="cpu")
+    with pytest.warns(UserWarning, match="float16 would clip"):
+        result = relion_mc.correct(2 * frames, settings, device="cpu")
     assert (result.micrograph.data.dtype, result.even.data.dtype) == (np.float32, np.float16)
     np.testing.assert_allclose(result.micrograph.data, 80_000, rtol=1e-5)

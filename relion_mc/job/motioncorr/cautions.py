@@ -6,6 +6,8 @@ from relion_mc.engine.task import MovieTask
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table
 from relion_mc.motion.geometry import binned_shape
+from relion_mc.motion.images import exceeds_float16
+from relion_mc.motion.result import Correction
 
 PIXEL_SIZE_TOLERANCE = 1e-5
 # Microscopes' voltages. A few kV off is an energy filter's offset, or a calibration.
@@ -38,6 +40,16 @@ def movie_cautions(task: MovieTask) -> dict[str, str]:
             f"so the true pixel size differs by up to {100 * error:.2g} % from the one recorded"
         )
     return cautions
+
+
+def result_cautions(task: MovieTask, correction: Correction) -> dict[str, str]:
+    """By topic, what holds for the images of this movie and all like it."""
+    if not exceeds_float16(task.settings, correction):
+        return {}
+    return {
+        "float16": f"--float16 would clip the values beyond 65,504 in the sum of {task.movie.path}, "
+        "so it and sums like it are written as 32-bit floats"
+    }
 
 
 def unusual_optics(optics: Table) -> Iterator[str]:

@@ -19,7 +19,7 @@ from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.relion.record import MEASURE_LABELS, MotionRecord, Verdict, format_record
 from relion_mc.formats.relion.star import format_value, quote
 from relion_mc.job.motioncorr import provenance
-from relion_mc.job.motioncorr.cautions import movie_cautions
+from relion_mc.job.motioncorr.cautions import movie_cautions, result_cautions
 from relion_mc.job.motioncorr.flags import with_flag_names
 from relion_mc.job.motioncorr.movie_log import format_log
 from relion_mc.job.motioncorr.summaries import summarize
@@ -151,7 +151,7 @@ class MovieProcessor:
             staged_record = stage_record(record_path, record_text)
         cutoff, stamp = job.early_motion_cutoff_e_per_a2, file_stamp(staged_record)
         summary = summarize(record, root, cutoff, list(images), stamp, task.movie_stamp)
-        cautions = movie_cautions(task) | preview_fault
+        cautions = movie_cautions(task) | result_cautions(task, result) | preview_fault
         finished = Finished(item.describe(summary), tuple(task.movie.warnings), tuple(cautions.items()))
         files = [*(root + suffix for suffix in images), *texts]
         files += [] if preview_fault else [root + PREVIEW_SUFFIX]
