@@ -49,9 +49,9 @@ FIELDS = {
     "-FmDose": "dose_per_frame_e_per_a2",
     "-InitDose": "pre_exposure_e_per_a2",
     "-SplitSum": "split_sum",
-    "-Cs": "spherical_aberration_mm",
+    "-Cs": "cs_mm",
     "-AmpCont": "amplitude_contrast",
-    "-ExtPhase": "phase_shift_degrees",
+    "-ExtPhase": "phase_shift_deg",
 }
 CHOICES = {"-RotGain": (0, 1, 2, 3), "-FlipGain": (0, 1, 2), "-EerSampling": (1, 2, 3)}
 NOT_NEGATIVE = ("-Serial", "-Throw", "-Trunc", "-FmDose", "-Patch", "-Gpu", "-Cs")
@@ -103,6 +103,8 @@ def options_from(given: Given) -> Options:
     )
     try:
         options.settings([options.dose_per_frame_e_per_a2])
+        if options.fits_ctf:
+            options.ctf_settings()
     except SettingError as error:
         raise error.renamed({field: name for name, field in FIELDS.items()}) from None
     return options

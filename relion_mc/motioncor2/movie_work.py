@@ -17,6 +17,7 @@ from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.source import for_each, open_source
 from relion_mc.motion.result import Correction, Image
+from relion_mc.motioncor2.ctf_files import fit_sum, write_fit
 from relion_mc.motioncor2.logs import log_files, shift_lines
 from relion_mc.motioncor2.names import Names
 from relion_mc.motioncor2.options import Options
@@ -104,11 +105,17 @@ class MovieWork:
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
                 write_text(path, text)
         Path(names.image("")).parent.mkdir(parents=True, exist_ok=True)
-        paths = self._write_images(names, task, correction)
-        lines += ["Written: " + path for path in paths]
-        warnings = list(task.movie.warnings)
-        if correction.quality.reason and options.align:
-            warnings.append(f"{names.movie}: {correction.quality.reason}")
+        doubts, paths = [correction.quality.reason if options.align else ""], []
+        if options.fits_ctf:
+            try:
+                fit = fit_sum(correction.unweighted or correction.micrograph, options)
+            except InputError as error:
+                doubts.append(f"there is no CTF fit: {error}")
+            else:
+                doubts.append(fit.reason and f"the CTF fit is doubtful: {fit.reason}")
+                paths = write_fit(names, fit)
+        lines += [f"Written: {path}" for path in (*self._write_images(names, task, correction), *paths)]
+        warnings = [*task.movie.warnings, *(f"{names.movie}: {doubt}" for doubt in doubts if doubt)]
         return Written((*lines, ""), tuple(warnings))
 
     def _write_images(self, names: Names, task: MotionCorTask, correction: Correction) -> list[str]:

@@ -4,12 +4,15 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
 
+from relion_mc.ctf.settings import CtfSearch, Microscope
 from relion_mc.motion.settings import MAX_VOLTAGE_KV, MIN_PATCHES, MIN_VOLTAGE_KV, Settings
 
 # The search works in angstroms, so it needs a pixel size even where the command line gives none.
 ASSUMED_PIXEL_ANGSTROM = 1.0
 # MotionCor writes no dose-selected sum for a range this narrow.
 NARROWEST_SUM_RANGE_E_PER_A2 = 1.0
+# A smaller -Cs turns the CTF estimate off.
+LEAST_CS_MM = 0.001
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +52,9 @@ class Options:
     sum_range_e_per_a2: tuple[float, float] = (3.0, 25.0)
     split_sum: bool = False
     stack_group_frames: int = 0
-    spherical_aberration_mm: float = 2.7
+    cs_mm: float = 2.7
     amplitude_contrast: float = 0.07
-    phase_shift_degrees: float = 0.0
+    phase_shift_deg: float = 0.0
 
     @property
     def has_patches(self) -> bool:
@@ -67,6 +70,17 @@ class Options:
     def output_pixel_angstrom(self) -> float:
         """0 where it is unknown. Stretching one axis makes the pixel smaller, by the larger scale."""
         return self.pixel_size_angstrom * self.bin_factor / max(self.magnification[:2])
+
+    @property
+    def fits_ctf(self) -> bool:
+        return self.align and self.pixel_size_angstrom > 0 and self.cs_mm > LEAST_CS_MM
+
+    def ctf_settings(self) -> tuple[Microscope, CtfSearch]:
+        """Any -ExtPhase starts a search over all phase shifts."""
+        microscope = Microscope(
+            voltage_kv=self.voltage_kv, cs_mm=self.cs_mm, amplitude_contrast=self.amplitude_contrast
+        )
+        return microscope, CtfSearch(phase_shift_deg=(0.0, 180.0 if self.phase_shift_deg > 0 else 0.0))
 
     def partial_sums(self, doses_e_per_a2: list[float]) -> dict[str, range]:
         """The frames of each further sum by its file's suffix, given the dose of each used frame."""

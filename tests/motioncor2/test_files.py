@@ -1,6 +1,7 @@
 """The files, logs and shift lines of `relion_mc motioncor2`, on a movie of known motion."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import mrcfile
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 
 from relion_mc.formats import mrc
+from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.workloads import WORKLOADS
 from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 from tests.formats.gains import write_falcon_gain
 from tests.motion.scenes import steady
@@ -154,3 +157,13 @@ def test_no_movie_is_overwritten(motioncor2, line, message):
     write_tiff_movie("a.tiff", FRAMES)
     assert message in motioncor2(line, expect=1).err
     np.testing.assert_array_equal(mrcfile.read("m.mrc"), FRAMES)
+
+
+def test_the_ctf_of_the_sum_is_fitted_at_the_binned_pixel_size(motioncor2):
+    workload = replace(
+        WORKLOADS["small"], width=768, height=768, frames=3, pixel_size_angstrom=0.9, signal=30
+    )
+    write_tiff_movie("rings.tif", simulate_movie(replace(workload, dose_per_frame_e_per_a2=8), 1).frames)
+    motioncor2("-InTiff rings.tif -OutMrc a.mrc -PixSize 0.9 -FtBin 1.5 -AmpCont 0.1")
+    assert np.loadtxt("a_Ctf.txt")[:2].mean() == pytest.approx(1e4 * workload.defocus_um, rel=0.03)
+    assert mrcfile.read("a_Ctf.mrc").shape == (512, 512)
