@@ -17,6 +17,7 @@ from relion_mc.formats.camera_defects import (
     integer_sets,
     parse_serialem,
 )
+from relion_mc.formats.gain import GainFile, read_gain
 from relion_mc.formats.images import FALCON_SUFFIX, IMAGE_SUFFIXES, read_image_file
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.source import PathName, decode_text, read_text_bytes
@@ -118,6 +119,22 @@ class _SerialEm(DefectFile):
         return max(fitting) * height, max(fitting) * width
 
 
+@dataclass(frozen=True, eq=False)
+class _FalconGain(DefectFile):
+    """The defects that a gain lists, for movies that need no gain or have another."""
+
+    gain: GainFile
+
+    def mask(self, movie: Movie) -> np.ndarray:
+        gain = self.gain.for_movie(movie)
+        if not is_rescaling(gain.values.shape, movie.shape[1:]):
+            raise self._wrong_size(gain.values.shape, movie)
+        return draw_rectangles(gain.defects, gain.values.shape, movie.shape[1:])
+
+    def warnings(self, movie: Movie) -> list[str]:
+        return [*self.gain.warnings, *super().warnings(movie)]
+
+
 def _frames_of(movie: Movie) -> str:
     return f"the {movie.shape[2]} x {movie.shape[1]} frames of {movie.path}"
 
@@ -154,10 +171,12 @@ def format_rectangles(mask: np.ndarray) -> str:
 
 
 def read_defects(path: PathName) -> DefectFile:
-    """Read a map if the extension is an image's, and otherwise rectangles or a SerialEM list."""
+    """Read a map or a Falcon gain's list from an image, and rectangles or SerialEM's list from text."""
     name, suffix = os.fspath(path), PurePath(path).suffix
     if suffix.lower() in IMAGE_SUFFIXES:
         image = read_image_file(path)
+        if suffix.lower() == FALCON_SUFFIX and image.defect_xml:
+            return _FalconGain(name, False, read_gain(path))
         plain = image.relion_reads and suffix != FALCON_SUFFIX
         return _Map(name, plain, np.ascontiguousarray(image.pixels != 0))
     data = read_text_bytes(path)

@@ -63,6 +63,8 @@ def read_gain(path: PathName) -> GainFile:
     if not is_falcon:
         defects = _flipped(defects, len(values))
     warnings = []
+    if image.count > 1:
+        warnings.append(f"{name} holds {image.count} images, as a movie does; the first is taken as the gain")
     if skipped:
         warnings.append(
             f"{name}: skipped {len(skipped)} of its listed defects as malformed, first {skipped[0]}"

@@ -1,7 +1,7 @@
 """Single images, such as gain references and defect maps."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 import numpy as np
@@ -27,11 +27,13 @@ class ImageFile:
     Attributes:
         pixels: (y, x) in MRC row order, of the file's own type.
         relion_reads: RELION 3.1 and later can read this encoding under this name.
+        count: How many images the file holds; only the first is read.
         defect_xml: A Falcon gain's list of defects, in stored row order; or nothing.
     """
 
     pixels: np.ndarray
     relion_reads: bool
+    count: int = 1
     defect_xml: str = ""
 
 
@@ -52,7 +54,7 @@ def read_image_file(path: PathName) -> ImageFile:
         if suffix in DM_SUFFIXES:
             return ImageFile(read_dm_image(source)[::-1], relion_reads=False)
         image = _read_mrc(source) if suffix in MRC_SUFFIXES else _read_tiff(source, suffix != FALCON_SUFFIX)
-    return ImageFile(image.pixels, image.relion_reads and spelling == suffix, image.defect_xml)
+    return replace(image, relion_reads=image.relion_reads and spelling == suffix)
 
 
 def _read_mrc(source: Source) -> ImageFile:
@@ -62,9 +64,9 @@ def _read_mrc(source: Source) -> ImageFile:
     source.require(header.data_offset + header.section_bytes)
     pixels = np.empty(header.shape[1:], header.dtype)
     mrc.read_section(source, header, 0, pixels)
-    return ImageFile(
-        pixels, header.shape[0] == 1 and header.mode in (0, 1, 2, 6) and not header.relion_obstacle
-    )
+    plain = header.shape[0] == 1 and header.mode in (0, 1, 2, 6) and not header.relion_obstacle
+    present = (source.size - header.data_offset) // header.section_bytes
+    return ImageFile(pixels, plain, min(header.shape[0], present))
 
 
 def _read_tiff(source: Source, flip_rows: bool) -> ImageFile:
@@ -72,6 +74,6 @@ def _read_tiff(source: Source, flip_rows: bool) -> ImageFile:
         page = file.pages.first
         pixels = tiff.decode_page(source, page, threads=None)
         plain = len(file.pages) == 1 and not tiff.relion_obstacle(page)
-        return ImageFile(
-            pixels[::-1] if flip_rows else pixels, plain, tiff.text_tag(page, _FALCON_DEFECTS_TAG)
-        )
+        count = sum(other.shape == page.shape for other in file.pages)
+        defect_xml = tiff.text_tag(page, _FALCON_DEFECTS_TAG)
+    return ImageFile(pixels[::-1] if flip_rows else pixels, plain, count, defect_xml)

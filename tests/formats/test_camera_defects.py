@@ -40,6 +40,19 @@ def test_a_falcon_gain_and_its_defects_have_the_row_order_of_each_movies_file():
         np.testing.assert_array_equal(read_gain(result.gain_name).values, result.gain)
 
 
+def test_a_falcon_gain_as_the_defect_file_gives_its_list():
+    write_falcon_gain("g.gain", GAIN, "<defects><point>7,2</point></defects>")
+    assert np.argwhere(read_defects("g.gain").mask(movie_of("lzw_rows"))[::-1]).tolist() == [[2, 7]]
+    assert np.argwhere(read_defects("g.gain").mask(movie_of("eer65001"))).tolist() == [[2, 7]]
+
+
+@pytest.mark.parametrize("encoding", ["mode0", "thumbnail_last"])
+def test_a_movie_as_the_gain_draws_a_warning(encoding):
+    (warning,) = read_gain(BY_NAME[encoding].write(".", np.ones((3, 8, 8), np.uint8))).warnings
+    assert "holds 3 images" in warning
+    assert not read_gain(BY_NAME[encoding].write(".", np.ones((1, 8, 8), np.uint8))).warnings
+
+
 def test_a_falcon_gain_renamed_to_tiff_keeps_its_defects():
     write_falcon_gain("g.tiff", GAIN, "<defects><point>7,2</point></defects>")
     result = Calibration("g.tiff", output_dir="job").for_movie(movie_of("lzw_rows"))
