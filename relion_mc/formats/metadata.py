@@ -41,7 +41,7 @@ def read_metadata(path: PathName) -> Metadata:
             return Metadata(mrc.titles_of(header.fields), header.pixel_size_angstrom, _fei(source, header))
         if suffix in (*TIFF_SUFFIXES, ".eer", ".gain"):
             with tiff.open_tiff(source) as file:
-                lines = file.pages.first.description.splitlines()
+                lines = tiff.text_tag(file.pages.first, tiff.DESCRIPTION_TAG).splitlines()
                 return Metadata([line.strip() for line in lines], eer=file.eer_metadata or {})
     return Metadata()
 

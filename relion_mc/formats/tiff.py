@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
 
 HOW_TO_CONVERT = "convert it to grey LZW TIFF or to MRC, for example with IMOD's tif2mrc"
+DESCRIPTION_TAG = 270
 MAGIC_NUMBERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _LOSSLESS_COMPRESSIONS = (1, 5, 8, 32946, 32773, 34925, 50000)

@@ -130,6 +130,14 @@ def test_packed_tiff_is_known_by_its_size(tmp_path):
     assert (frame[7409, 14], frame[7409, 15], np.count_nonzero(frame)) == (1, 2, 2)
 
 
+def test_packed_tiff_is_known_by_a_description_in_any_encoding(tmp_path):
+    description = b"SerialEMCCD: 4 bits packed  r/f 0\n  \x81\x8d.dm4"
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.full((2, 2), 0x21, np.uint8), description=description, metadata=None
+    )
+    assert open_movie(tmp_path / "a.tif").read(range(1)).tolist() == [[[1, 2, 1, 2]] * 2]
+
+
 def test_our_strip_tables_are_tifffiles(tmp_path):
     for name in ("lzw_rows", "deflate_row", "plain_big_endian", "eer65001"):
         movie = BY_NAME[name].open(tmp_path, COUNTS)

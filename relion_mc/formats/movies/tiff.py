@@ -103,7 +103,7 @@ def _frame_pages(directories: Directories) -> range:
 
 def _says_packed(source: Source, page: int) -> bool:
     with tiff.open_tiff(source) as file:
-        return PACKED_TITLE in file.pages.get(page).aspage().description
+        return PACKED_TITLE in tiff.text_tag(file.pages.get(page).aspage(), tiff.DESCRIPTION_TAG)
 
 
 def _regular_strips(directories: Directories, pages: range, shape: tuple[int, int]) -> Strips | None:
