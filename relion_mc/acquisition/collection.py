@@ -1,12 +1,22 @@
 """A collection on disk: which of its files are movies, and what its other files say about them."""
 
-import glob
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from relion_mc.acquisition.files import (
+    GAIN_NAME,
+    MOVIE_NAME,
+    base_name,
+    file_size,
+    files_under,
+    matching_files,
+    movie_stem,
+    nearest_path,
+    neighbours,
+)
 from relion_mc.acquisition.metadata import MovieMetadata
 from relion_mc.acquisition.readers import epu
 from relion_mc.acquisition.readers.headers import read_header
@@ -14,17 +24,7 @@ from relion_mc.acquisition.readers.mdoc import Exposure, Mdoc, read_mdoc
 from relion_mc.errors import InputError
 from relion_mc.formats.movies.readers import open_movie
 
-MOVIE_NAME = re.compile(r"(.*)\.(tiff?|eer|mrcs?(\.(bz2|xz|zst))?)$", re.IGNORECASE | re.DOTALL)
-_JOB_FOLDER = re.compile(r"job\d{3,}")
 _EPU_REFERENCE = re.compile(r"gain|dark|defect", re.IGNORECASE)
-# Where a series' mdoc may lie, from the folder of its movies.
-_MDOC_FOLDERS = ("..", "../mdoc", "../mdocs")
-
-
-def movie_stem(name: str) -> str:
-    """A file's name without the extension of a movie, which converting or compressing it may change."""
-    match = MOVIE_NAME.match(name)
-    return match[1] if match else name
 
 
 class Collection:
@@ -32,6 +32,7 @@ class Collection:
 
     Attributes:
         files: All that the input names.
+        described_by: Those, and the files in the folders of metadata.
         movies: The movies, sorted, each spelled as in the input.
         images: The other files in a movie's format: sums, stacks of sums, overviews and references.
         mdocs: The readable mdocs, by path.
@@ -42,27 +43,32 @@ class Collection:
         self, inputs: Sequence[str], warn: Callable[[str], None], metadata_folders: Sequence[str] = ()
     ):
         self.files: set[str] = set()
+        self.described_by: set[str] = set()
         self.movies: list[str] = []
         self.images: list[str] = []
         self.mdocs: dict[str, Mdoc] = {}
         self.faults: dict[str, str] = {}
         self._inputs, self._metadata_folders, self._warn = inputs, metadata_folders, warn
         for folder in metadata_folders:
-            if not os.path.isdir(folder):  # noqa: PTH112
+            if not Path(folder).is_dir():
                 raise InputError(f"--metadata_dir: expected a folder, found none named {folder}")
         self._by_name: dict[str, list[str]] = {}
         self._exposures: dict[str, list[Exposure]] = {}
         self._sizes: dict[str, int] = {}
         self._frame_counts: dict[str, int | None] = {}
+        self._unmeasured: set[str] = set()
         self._movie_sizes: dict[tuple[object, ...], tuple[int, int]] = {}
 
     def scan(self) -> None:
-        chosen, beside = self._list_files()
-        self.files = chosen
+        chosen = self.files = self._list_input()
+        self.described_by = chosen | {
+            path for folder in self._metadata_folders for path in files_under(folder)
+        }
+        seen = self.described_by | neighbours(chosen)
         self._by_name = defaultdict(list)
-        for path in sorted(chosen | beside):
-            self._by_name[_name(path)].append(path)
-        self._read_mdocs([path for path in chosen | beside if path.lower().endswith(".mdoc")])
+        for path in sorted(seen):
+            self._by_name[base_name(path)].append(path)
+        self._read_mdocs([path for path in seen if path.lower().endswith(".mdoc")])
         candidates = sorted(path for path in chosen if MOVIE_NAME.match(path))
         stacks = {mdoc.image_name for mdoc in self.mdocs.values() if mdoc.is_series}
         exposures = (epu.exposure_name(name) for name in self._by_name if MOVIE_NAME.match(name))
@@ -79,7 +85,9 @@ class Collection:
     def describe_others(self) -> str:
         if not self.images:
             return "expected .tif, .tiff, .eer, .mrc or .mrcs files"
-        return f"left out {len(self.images)} sums, overviews or references, such as {_name(self.images[0])}"
+        return (
+            f"left out {len(self.images)} sums, overviews or references, such as {base_name(self.images[0])}"
+        )
 
     def names(self) -> Iterable[str]:
         """The names of all files that were seen."""
@@ -88,6 +96,19 @@ class Collection:
     def find(self, name: str, near: str = "") -> str | None:
         """The file of this name; of several, the one whose path is most like `near`."""
         return nearest_path(self._by_name.get(name, []), near)
+
+    def find_all(self, name: str) -> list[str]:
+        return self._by_name.get(name, [])
+
+    def has_sidecars(self) -> bool:
+        return bool(self.mdocs or self.faults) or any(map(epu.exposure_name, self._by_name))
+
+    def is_described(self, movie: str) -> bool:
+        """Whether a movie has all the metadata that it is going to get."""
+        found, fault = self.metadata(movie)
+        if found is None or fault or movie in self._unmeasured:
+            return False
+        return found.origin == "EPU XML" or epu.exposure_name(base_name(movie)) is None
 
     def metadata(self, movie: str) -> tuple[MovieMetadata | None, str]:
         """All that is recorded of a movie, and the fault of any file that should have told more."""
@@ -103,25 +124,14 @@ class Collection:
                 fault = fault or str(error)
         return found, fault
 
-    def _list_files(self) -> tuple[set[str], set[str]]:
-        """The files that the input names, and the others that may describe them."""
+    def _list_input(self) -> set[str]:
         chosen: set[str] = set()
-        beside = {path for folder in self._metadata_folders for path in _walk(folder)}
         for pattern in self._inputs:
-            matches = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)  # noqa: PTH207
-            folders = {path for path in matches if os.path.isdir(path)}  # noqa: PTH112
-            files = set(matches) - folders
-            if "**" not in pattern:
-                files.update(path for folder in folders for path in _walk(folder))
+            files = matching_files(pattern)
             if not files:
-                self._warn(f"no file matches {pattern} in {os.getcwd()}")  # noqa: PTH109
+                self._warn(f"no file matches {pattern} in {Path.cwd()}")
             chosen |= files
-        for folder in {path[: path.rfind("/") + 1] for path in chosen}:
-            beside.update(_files_in(folder))
-            for place in _MDOC_FOLDERS:
-                others = _files_in(os.path.normpath(folder + place) + "/")
-                beside.update(path.removeprefix("./") for path in others if path.lower().endswith(".mdoc"))
-        return chosen, beside
+        return chosen
 
     def _read_mdocs(self, paths: list[str]) -> None:
         """Read those that are new or have grown."""
@@ -139,16 +149,13 @@ class Collection:
                 self._exposures[movie_stem(exposure.movie_name)].append(exposure)
 
     def _has_changed(self, path: str) -> bool:
-        try:
-            size = os.stat(path).st_size  # noqa: PTH116 (a Path for each of many thousand files is slow)
-        except OSError:
-            size = -1
+        size = file_size(path) or 0
         known, self._sizes[path] = self._sizes.get(path), size
         return size != known
 
     def _is_movie(self, path: str, stacks: set[str], with_frames: set[str]) -> bool:
         """Names decide where they can. A file that cannot be opened is a movie, for the job to report."""
-        name = _name(path)
+        name = base_name(path)
         if exposure := epu.exposure_name(name):
             if exposure.ending:
                 return _names_frames(exposure)
@@ -158,7 +165,10 @@ class Collection:
             return name not in stacks
         if epu.is_overview(name) or re.sub(r"_(EVN|ODD)(?=\.)", "", name) in stacks:
             return False
-        return not own_mdoc.is_series if own_mdoc else self._count_frames(path) != 1
+        if own_mdoc:
+            return not own_mdoc.is_series
+        frames = self._count_frames(path)
+        return frames > 1 if frames else not GAIN_NAME.search(name)
 
     def _count_frames(self, path: str) -> int | None:
         """None for a file that cannot be opened. Once a file has shown several frames, it is left alone."""
@@ -170,7 +180,7 @@ class Collection:
         return self._frame_counts[path]
 
     def _read_sidecar(self, movie: str) -> MovieMetadata | None:
-        name = _name(movie)
+        name = base_name(movie)
         exposure = epu.exposure_name(name)
         if exposure and (path := self.find(exposure.stem + ".xml", movie)):
             return epu.read_sidecar(path)
@@ -184,7 +194,7 @@ class Collection:
         return None
 
     def _read_series(self, movie: str) -> MovieMetadata | None:
-        exposures = self._exposures.get(movie_stem(_name(movie)), [])
+        exposures = self._exposures.get(movie_stem(base_name(movie)), [])
         by_path = {exposure.metadata.path: exposure.metadata for exposure in exposures}
         path = nearest_path(list(by_path), movie)
         return by_path[path] if path else None
@@ -195,10 +205,12 @@ class Collection:
             return metadata
         folder, ending = movie.rpartition("/")[0], movie.rpartition(".")[2]
         kind = (folder, ending, metadata.sum_size_px, metadata.pixel_size_angstrom)
+        self._unmeasured.discard(movie)
         if kind not in self._movie_sizes:
             try:
                 height, width = open_movie(movie, _one_fraction).shape[1:]
             except InputError:
+                self._unmeasured.add(movie)
                 return metadata
             self._movie_sizes[kind] = (width, height)
         size = self._movie_sizes[kind]
@@ -211,10 +223,6 @@ class Collection:
         return metadata
 
 
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
 def _one_fraction(raw_frames: int) -> list[int]:
     """A grouping that suits any EER movie, for one that is opened only for its size."""
     return [1]
@@ -222,31 +230,3 @@ def _one_fraction(raw_frames: int) -> list[int]:
 
 def _names_frames(name: epu.ExposureName) -> bool:
     return bool(name.ending) and not _EPU_REFERENCE.search(name.ending)
-
-
-def nearest_path(paths: list[str], near: str) -> str | None:
-    """Of files with one name, the one whose path starts most like `near`."""
-    if len(paths) <= 1:
-        return paths[0] if paths else None
-    return max(paths, key=lambda path: len(os.path.commonpath([f"/{path}", f"/{near}"])))
-
-
-def _files_in(folder: str) -> list[str]:
-    """The entries of a folder that is empty or ends in a slash; none if it cannot be read."""
-    try:
-        return [folder + name for name in os.listdir(folder or ".") if not name.startswith(".")]  # noqa: PTH208
-    except OSError:
-        return []
-
-
-def _walk(top: str) -> Iterator[str]:
-    """All files under a folder, through links, but for hidden ones and the results of RELION's jobs."""
-    visited = set()
-    for folder, folders, names in os.walk(top, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != "." and not _JOB_FOLDER.fullmatch(name))
-        prefix = f"{os.path.normpath(folder)}/".removeprefix("./")
-        yield from (prefix + name for name in names if name[0] != ".")

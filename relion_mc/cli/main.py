@@ -22,6 +22,7 @@ from relion_mc.version import __version__
 
 # Each module has `main(words) -> int`.
 COMMANDS = {
+    "run": ("run", "find the movies in a folder and correct them into a RELION project"),
     "import": ("importer", "list movies or micrographs in a STAR file"),
     "import-tilts": ("import_tilts", "list tilt series from their mdocs, as RELION 5 does"),
     "motioncorr": ("motioncorr", "correct the motion in movies"),

@@ -35,7 +35,13 @@ def job_settings(flags: SimpleNamespace) -> JobSettings:
     values = vars(flags) | {"save_noDW": flags.save_noDW and flags.dose_weighting}
     inputs = tuple(flags.i or flags.in_movies)
     try:
-        return make_settings(FLAGS, values, inputs=inputs, declare_outputs=bool(flags.in_movies))
+        return make_settings(
+            FLAGS,
+            values,
+            inputs=inputs,
+            declare_outputs=bool(flags.in_movies),
+            dose_from_input=flags.dose_per_frame is None,
+        )
     except InputError as error:
         raise with_flag_names(error) from None
 
@@ -48,5 +54,7 @@ def _check_combinations(flags: SimpleNamespace) -> None:
         )
     if bool(flags.i) == bool(flags.in_movies):
         raise InputError("expected the movies either as --i or as --in_movies")
+    if flags.total_dose and flags.dose_per_frame not in (None, 1):  # RELION's GUI sends 1 by default.
+        raise InputError("expected one of --total_dose and --dose_per_frame, found both")
     if flags.float16 and flags.grouping_for_ps <= 0:
         raise InputError("--float16 needs --grouping_for_ps, because CTFFIND cannot read 16-bit floats")

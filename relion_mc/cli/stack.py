@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from relion_mc.acquisition.stack import read_corrected_series, write_stacks
+from relion_mc.acquisition.tilts.stack import read_corrected_series, write_stacks
 from relion_mc.cli.parser import Flag, parse, warn
 from relion_mc.errors import InputError
 from relion_mc.formats.relion import labels

@@ -20,6 +20,8 @@ class Entry(NamedTuple):
         series: Name of its tilt series, if it belongs to one.
         stage_tilt_deg: Its nominal tilt angle, if the input gives one.
         acquired_s: When it was recorded, in seconds since 1970, if the input says.
+        recorded_dose_e_per_a2: Exposure of the whole movie, if the input says; else 0.
+        frame_shares: Numbers in proportion to each frame's dose, if the input says that they differ.
     """
 
     movie: str
@@ -31,6 +33,8 @@ class Entry(NamedTuple):
     series: str = ""
     stage_tilt_deg: float = math.nan
     acquired_s: float = math.nan
+    recorded_dose_e_per_a2: float = 0.0
+    frame_shares: tuple[float, ...] = ()
 
     def describe(self, summary: MovieSummary) -> MovieSummary:
         """The summary, with what only the input knows of the movie."""

@@ -25,6 +25,10 @@ class JobSettings:
         first_frame: First frame to use, counted from 1.
         last_frame: Last frame to use; None is the movie's last.
         pre_exposure_e_per_a2: Dose before the first frame. A row's own pre-exposure adds to it.
+        total_dose_e_per_a2: Exposure of a whole movie, in place of the correction's dose of a frame.
+        dose_from_input: Where the input records a movie's dose, take that in place of the correction's.
+        integration_path: MotionCor's integration file, which says how to add up raw frames.
+        eer_fraction_dose_e_per_a2: Dose that an EER fraction is to have, in place of `eer_grouping`.
         early_motion_cutoff_e_per_a2: Dose that parts early from late motion in the joint table.
         gain_path: Gain reference, if any.
         gain_rot: Quarter turns of the gain, or "auto" to take the orientation that fits the data.
@@ -59,6 +63,10 @@ class JobSettings:
     first_frame: int = 1
     last_frame: int | None = None
     pre_exposure_e_per_a2: float = 0.0
+    total_dose_e_per_a2: float | None = None
+    dose_from_input: bool = False
+    integration_path: str = ""
+    eer_fraction_dose_e_per_a2: float | None = None
     early_motion_cutoff_e_per_a2: float = 4.0
     gain_path: str = ""
     gain_rot: int | Literal["auto"] = 0
@@ -87,7 +95,7 @@ class JobSettings:
     def __post_init__(self) -> None:
         inputs = (self.inputs,) if isinstance(self.inputs, str | os.PathLike) else self.inputs
         object.__setattr__(self, "inputs", tuple(map(os.fspath, inputs)))
-        for name in ("output_dir", "gain_path", "defect_path"):
+        for name in ("output_dir", "gain_path", "defect_path", "integration_path"):
             object.__setattr__(self, name, os.fspath(getattr(self, name)))
         self._check()
         object.__setattr__(self, "output_dir", self.output_dir.removesuffix("/") + "/")
@@ -95,12 +103,15 @@ class JobSettings:
     def _check(self) -> None:
         first, last, timeout = self.first_frame, self.last_frame, self.watch_timeout_s
         dose, memory, turns = self.pre_exposure_e_per_a2, self.gpu_memory_gb, self.gain_rot
+        total, fraction = self.total_dose_e_per_a2, self.eer_fraction_dose_e_per_a2
         checks = [
             (self.inputs and all(self.inputs), "input (--i)", "a STAR file or movies", "none"),
             (self.output_dir, "output (--o)", "a folder", "none"),
             (first >= 1, "first frame (--first_frame_sum)", "1 or more", first),
             (last is None or last >= first, "last frame (--last_frame_sum)", f"{first} or more", last),
             (0 <= dose < math.inf, "pre-exposure (--preexposure)", "0 or more", dose),
+            (total is None or 0 < total < math.inf, "--total_dose", "more than 0", total),
+            (fraction is None or 0 < fraction < math.inf, "--eer_fraction_dose", "more than 0", fraction),
             (turns in (0, 1, 2, 3, "auto"), "gain rotation (--gain_rot)", "0, 1, 2, 3 or auto", turns),
             (self.gain_flip in (0, 1, 2), "gain flip (--gain_flip)", "0, 1 or 2", self.gain_flip),
             (self.eer_grouping >= 1, "--eer_grouping", "1 or more", self.eer_grouping),

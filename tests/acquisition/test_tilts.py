@@ -7,7 +7,7 @@ import mrcfile
 import numpy as np
 import pytest
 
-from relion_mc.acquisition.stack import tilt_doses
+from relion_mc.acquisition.dose import tilt_doses
 from relion_mc.acquisition.table import read_acquisition_table
 from relion_mc.formats.relion.star import Table, read_star, write_star
 from tests.acquisition.folders import SAMPLES, command, rows, write_tilt_series

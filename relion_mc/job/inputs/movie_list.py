@@ -7,6 +7,7 @@ from relion_mc.errors import InputError
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, read_tables
 from relion_mc.formats.wildcards import expand_wildcards
+from relion_mc.job.inputs.doses import with_recorded_doses
 from relion_mc.job.inputs.listing import Listing
 from relion_mc.job.inputs.optics import (
     DEFAULT_OPTICS,
@@ -58,6 +59,10 @@ def list_files(job: JobSettings, files: list[str]) -> Listing:
 
 
 def read_table(job: JobSettings) -> Listing:
+    return with_recorded_doses(_read_list(job), job)
+
+
+def _read_list(job: JobSettings) -> Listing:
     path = job.inputs[0]
     tables = read_tables(path)
     if is_tilt_series_list(tables):

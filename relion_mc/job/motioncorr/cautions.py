@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from relion_mc.engine.task import MovieTask
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table
+from relion_mc.job.motioncorr.dose import polishing_caution
 from relion_mc.motion.geometry import binned_shape
 from relion_mc.motion.images import exceeds_float16
 from relion_mc.motion.result import Correction
@@ -25,7 +26,7 @@ DOSE_HINT = "--dose_per_frame is the dose of one frame or EER fraction"
 
 def movie_cautions(task: MovieTask) -> dict[str, str]:
     """By topic, what holds for this movie and all like it."""
-    cautions = dict(task.movie.cautions(task.gain is not None))
+    cautions = task.movie.cautions(task.gain is not None) | polishing_caution(task)
     if "  " in task.movie.path or "\t" in task.movie.path:
         cautions["blanks"] = (
             f"RELION's programs will not find the files of {task.movie.path!r} and names like it: "

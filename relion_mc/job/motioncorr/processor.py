@@ -14,12 +14,13 @@ from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import replacing, write_text
+from relion_mc.formats.movies.eer import EerMovie
 from relion_mc.formats.movies.movie import Movie
-from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.relion.record import MEASURE_LABELS, MotionRecord, Verdict, format_record
 from relion_mc.formats.relion.star import format_value, quote
 from relion_mc.job.motioncorr import provenance
 from relion_mc.job.motioncorr.cautions import movie_cautions, result_cautions
+from relion_mc.job.motioncorr.dose import dose_plan, with_doses
 from relion_mc.job.motioncorr.flags import with_flag_names
 from relion_mc.job.motioncorr.movie_log import format_log
 from relion_mc.job.motioncorr.summaries import summarize
@@ -43,6 +44,7 @@ class JobTask(MovieTask):
 
     gain_name: str
     defect_name: str
+    eer_grouping: int | None
     movie_identity: str
     movie_stamp: tuple[int, ...]
 
@@ -52,7 +54,7 @@ def open_calibration(job: JobSettings) -> Calibration:
 
 
 def open_entry(job: JobSettings, entry: Entry) -> Movie:
-    return open_movie(entry.movie, job.eer_grouping, job.eer_upsampling)
+    return dose_plan(job, entry).open(entry.movie)[0]
 
 
 def _reopen(
@@ -92,7 +94,7 @@ class MovieProcessor:
         quote(entry.movie)  # Refuses a name that the tables could not hold.
         # The stamp and identity come before the pixels, so that a later change is never taken for done.
         stamp = input_stamp(entry.movie)
-        movie = open_entry(job, entry)
+        movie, doses = dose_plan(job, entry).open(entry.movie)
         count = movie.shape[0]
         if count == 1:
             _check_not_calibration(job, entry.movie)
@@ -104,6 +106,7 @@ class MovieProcessor:
         settings = replace(
             job.correction, pixel_size_angstrom=entry.pixel_size_angstrom, voltage_kv=entry.voltage_kv
         )
+        settings = with_doses(settings, doses, frames)
         try:
             check_shape((len(frames), *movie.shape[1:]), settings)
         except InputError as error:
@@ -117,6 +120,7 @@ class MovieProcessor:
             calibrated.defects,
             gain_name=calibrated.gain_name,
             defect_name=calibrated.defect_name,
+            eer_grouping=movie.grouping if isinstance(movie, EerMovie) else None,
             movie_identity=movie_identity(entry.movie),
             movie_stamp=stamp,
         )
@@ -176,7 +180,7 @@ class MovieProcessor:
             first_frame=task.frames.start + 1,
             gain_name=task.gain_name,
             defect_name=task.defect_name,
-            eer_grouping=self._job.eer_grouping if is_eer else None,
+            eer_grouping=task.eer_grouping,
             eer_upsampling=self._job.eer_upsampling if is_eer else None,
             global_px=np.round(motion.global_px.astype(float), SHIFT_DECIMALS),
             polynomial=motion.polynomial,

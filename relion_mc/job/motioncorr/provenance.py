@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from relion_mc.formats.relion.record import MotionRecord
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.flags import flag_value
+from relion_mc.job.motioncorr.dose import derived_flags
 from relion_mc.job.motioncorr.flags import FLAGS
 from relion_mc.job.outcome import Entry
 from relion_mc.job.outputs.identity import file_identity
@@ -80,7 +81,9 @@ class JobProvenance:
 
     def _compare(self, entry: Entry, summary: MovieSummary) -> Mapping[str, str]:
         optics = entry.pixel_size_angstrom, entry.voltage_kv, entry.pre_exposure_e_per_a2
-        return self._differences(summary.provenance.flags, *optics)
+        differences = self._differences(summary.provenance.flags, *optics)
+        derived = derived_flags(self._job, entry)
+        return {flag: text for flag, text in differences.items() if flag not in derived}
 
     def _find_differences(
         self, recorded: str, pixel_size: float, voltage: float, dose: float

@@ -10,6 +10,7 @@ from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.inputs.listing import Listing
 from relion_mc.job.inputs.optics import ASSUMED_OPTICS
 from relion_mc.job.motioncorr import cautions, tables
+from relion_mc.job.motioncorr.dose import dose_remarks
 from relion_mc.job.motioncorr.facts import describe_job
 from relion_mc.job.motioncorr.processor import MovieProcessor, open_calibration, open_entry
 from relion_mc.job.motioncorr.provenance import JobProvenance
@@ -48,6 +49,9 @@ class MotionCorrection(Work):
             yield gain_copy, "the gain"
         yield from tables.table_files(self.job, listing)
 
+    def frame_count(self, entry: Entry) -> int:
+        return open_entry(self.job, entry).shape[0]
+
     def read_result(self, root: str) -> MovieSummary | None:
         return read_result(root, self.job.early_motion_cutoff_e_per_a2)
 
@@ -56,7 +60,7 @@ class MotionCorrection(Work):
             movie = open_movie(summary.movie)
         except InputError:
             return True
-        return movie.is_eer or movie.shape[0] == summary.frames
+        return movie.is_eer or bool(self.job.integration_path) or movie.shape[0] == summary.frames
 
     def obstacle(self, entry: Entry, summary: MovieSummary) -> Obstacle | None:
         if obstacle := self._provenance.obstacle(entry, summary):
@@ -94,6 +98,7 @@ class MotionCorrection(Work):
             yield from (Note(text) for text in (choice, listing.assumes_optics and ASSUMED_OPTICS) if text)
             for text in (*cautions.unusual_optics(listing.optics), *cautions.unusual_dose(task)):
                 yield JobWarning(text, of_input=True)
+            yield from dose_remarks(self.job, listing.entries, entry, task)
             for topic, text in cautions.movie_cautions(task).items():
                 yield JobWarning(text, topic=topic)
             return task

@@ -1,19 +1,19 @@
 """Writes corrected tilt series as IMOD and AreTomo take them: stacks by angle, with angle and dose files."""
 
 import itertools
-import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from relion_mc.acquisition.dose import tilt_doses
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import write_text
 from relion_mc.formats.images import read_image
 from relion_mc.formats.relion import labels
-from relion_mc.formats.relion.star import Table, read_tables
+from relion_mc.formats.relion.star import Table, read_star, read_tables
 
 HALVES = {labels.EVEN: "_EVN.mrc", labels.ODD: "_ODD.mrc"}
 
@@ -50,22 +50,6 @@ def read_corrected_series(path: str) -> list[CorrectedSeries]:
     )
 
 
-def tilt_doses(pre_exposures: Sequence[float]) -> list[float] | None:
-    """Each tilt's own dose: the step to the next pre-exposure. None if they do not tell.
-
-    A step much larger than the usual one spans a tilt that is not listed, and the last tilt has none.
-    Both get the dose of the tilt before them.
-    """
-    levels = sorted(set(pre_exposures))
-    steps = [later - earlier for earlier, later in itertools.pairwise(levels)]
-    if not steps:
-        return None
-    doses, previous = {}, min(steps[0], statistics.median_low(steps))
-    for level, step in itertools.zip_longest(levels, steps):
-        previous = doses[level] = step if step is not None and step < 1.5 * previous else previous
-    return [doses[level] for level in pre_exposures]
-
-
 def write_stacks(
     series: CorrectedSeries, folder: Path, left_out: set[str], warn: Callable[[str], None]
 ) -> tuple[int, int]:
@@ -77,6 +61,8 @@ def write_stacks(
     if not rows:
         raise InputError(f"{series.table_path}: none of its {len(tilts)} tilts is left")
     main = labels.UNWEIGHTED if labels.UNWEIGHTED in tilts else labels.MICROGRAPH
+    if main == labels.MICROGRAPH and _is_dose_weighted(tilts):
+        warn(f"the tilts of {series.name} are dose-weighted already; do not weight them again")
     stacks = {label: folder / (series.name + end) for label, end in {main: ".mrc", **HALVES}.items()}
     _check_not_inputs(stacks, tilts)
     for label, path in stacks.items():
@@ -97,6 +83,15 @@ def write_stacks(
     for ending, lines in texts.items():
         write_text(folder / (series.name + ending), "".join(line + "\n" for line in lines))
     return len(rows), len(tilts)
+
+
+def _is_dose_weighted(tilts: Table) -> bool:
+    """Only our own motion records tell."""
+    try:
+        flags = read_star(tilts[labels.METADATA][0]).get("mc_flags")
+    except InputError:
+        return False
+    return isinstance(flags, dict) and flags.get("mc_dose_weighting") == "on"
 
 
 def _check_not_inputs(stacks: dict[str, Path], tilts: Table) -> None:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from relion_mc.acquisition import tilt_series
-from relion_mc.acquisition.collection import Collection, movie_stem, nearest_path
+from relion_mc.acquisition.collection import Collection
+from relion_mc.acquisition.files import movie_stem, nearest_path
 from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, is_same, value_range
 from relion_mc.acquisition.metadata import EER_SCALES, is_eer
 from relion_mc.acquisition.readers.mdoc import Mdoc
 from relion_mc.acquisition.table import AcquisitionRow, write_acquisition_table
-from relion_mc.acquisition.tilt_series import Tilt
+from relion_mc.acquisition.tilts import series as tilt_series
+from relion_mc.acquisition.tilts.series import Tilt
 from relion_mc.errors import InputError, require
 from relion_mc.formats.atomic import write_text
 from relion_mc.formats.relion import labels
@@ -106,8 +107,8 @@ class TiltImport:
         for fault in faults:
             self._findings.warn(f"{fault}; the series is left out", "series that are left out")
         if not found:
-            wanted = mdocs[0].exposures[0].movie_name
-            raise InputError(f"found none of the movies that the mdocs name, such as {wanted}")
+            example = f", such as {mdocs[0].exposures[0].movie_name}" if mdocs else ""
+            raise InputError(f"found none of the movies that the mdocs name{example}")
         self.series = {name: tilts for name, (_, tilts) in found.items()}
         optics = self._optics(collection)
         axes = [axis for axis, _ in found.values()]

@@ -1,0 +1,80 @@
+"""Lists the files of a collection. Names stay text: a Path for each of many thousand files is slow."""
+
+# ruff: noqa: PTH112, PTH116, PTH207, PTH208
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+
+MOVIE_NAME = re.compile(r"(.*)\.(tiff?|eer|mrcs?(\.(bz2|xz|zst))?)$", re.IGNORECASE | re.DOTALL)
+GAIN_NAME = re.compile(r"gain|countref|superref", re.IGNORECASE)
+_JOB_FOLDER = re.compile(r"job\d{3,}")
+# Where a series' mdoc may lie, from the folder of its movies.
+_MDOC_FOLDERS = ("..", "../mdoc", "../mdocs")
+
+
+def base_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def movie_stem(name: str) -> str:
+    """A file's name without the extension of a movie, which converting or compressing it may change."""
+    match = MOVIE_NAME.match(name)
+    return match[1] if match else name
+
+
+def file_size(path: str) -> int | None:
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return None
+
+
+def nearest_path(paths: list[str], near: str) -> str | None:
+    """Of files with one name, the one whose path starts most like `near`."""
+    if len(paths) <= 1:
+        return paths[0] if paths else None
+    return max(paths, key=lambda path: len(os.path.commonpath([f"/{path}", f"/{near}"])))
+
+
+def matching_files(pattern: str) -> set[str]:
+    """The files that a name or wildcard matches, and those under the folders that it does."""
+    matches = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)
+    folders = {path for path in matches if os.path.isdir(path)}
+    files = set(matches) - folders
+    if "**" in pattern and files:  # It has looked inside the folders itself.
+        return files
+    return files.union(*map(files_under, folders))
+
+
+def neighbours(files: set[str]) -> set[str]:
+    """The files in the same folders, and the mdocs near those."""
+    found: set[str] = set()
+    for folder in {path[: path.rfind("/") + 1] for path in files}:
+        found.update(_files_in(folder))
+        for place in _MDOC_FOLDERS:
+            others = _files_in(os.path.normpath(folder + place) + "/")
+            found.update(path.removeprefix("./") for path in others if path.lower().endswith(".mdoc"))
+    return found
+
+
+def files_under(top: str) -> Iterator[str]:
+    """All files under a folder, through links, but for hidden ones and the results of RELION's jobs."""
+    visited = set()
+    for folder, folders, names in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != "." and not _JOB_FOLDER.fullmatch(name))
+        prefix = f"{os.path.normpath(folder)}/".removeprefix("./")
+        yield from (prefix + name for name in names if name[0] != ".")
+
+
+def _files_in(folder: str) -> list[str]:
+    """The entries of a folder whose name is empty or ends in a slash; none if it cannot be read."""
+    try:
+        return [folder + name for name in os.listdir(folder or ".") if not name.startswith(".")]
+    except OSError:
+        return []

@@ -1,0 +1,112 @@
+"""Imports whatever a microscope's folder holds, once or for as long as it grows."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from relion_mc.acquisition.collection import Collection
+from relion_mc.acquisition.findings import Findings
+from relion_mc.acquisition.metadata_import import ImportSettings, MetadataImport
+from relion_mc.acquisition.readers.mdoc import Mdoc
+from relion_mc.acquisition.tilts.importer import SERIES_LIST, TiltImport, TiltImportSettings
+from relion_mc.acquisition.tilts.series import join_movie_mdocs, why_not_tilt_series
+from relion_mc.errors import InputError
+
+MOVIE_LIST = "movies.star"
+# A large folder is looked through less often, so that this takes at most a tenth of the time.
+PAUSE_PER_SCAN = 10
+
+
+def tilt_series_in(collection: Collection) -> list[Mdoc]:
+    """The mdocs of the folder's tilt series. One tilt alone does not tell a series from other movies."""
+    mdocs = [mdoc for path, mdoc in collection.mdocs.items() if path in collection.described_by]
+    series = [mdoc for mdoc in mdocs if mdoc.is_series and not why_not_tilt_series(mdoc)]
+    series = series or [mdoc for mdoc in join_movie_mdocs(mdocs) if not why_not_tilt_series(mdoc)]
+    return series if any(len(mdoc.exposures) > 1 for mdoc in series) else []
+
+
+class FolderImport:
+    """The list of a folder's movies or tilt series. The type of `settings` says which.
+
+    Attributes:
+        list_path: The list, for a job to take as its input.
+        movies: The movies in it.
+    """
+
+    def __init__(
+        self,
+        collection: Collection,
+        output_dir: str,
+        settings: ImportSettings | TiltImportSettings,
+        findings: Findings,
+    ) -> None:
+        self._collection, self._findings = collection, findings
+        self._first_seen_s: dict[str, float] = {}
+        self._tables: MetadataImport | TiltImport
+        self.movies: list[str] = []
+        if isinstance(settings, TiltImportSettings):
+            self.list_path = Path(output_dir, SERIES_LIST)
+            self._tables = TiltImport(Path(output_dir), settings, findings)
+        else:
+            self.list_path = Path(output_dir, MOVIE_LIST)
+            self._tables = MetadataImport(self.list_path, settings, findings, extend=True)
+
+    @property
+    def is_tomography(self) -> bool:
+        return isinstance(self._tables, TiltImport)
+
+    def start(self, interval_s: float, patience_s: float) -> None:
+        """Write the first list, as soon as it has a movie."""
+        self._update(patience_s)
+        while not self.movies:
+            time.sleep(interval_s)
+            self._collection.scan()
+            self._update(patience_s)
+        if left_out := sorted(set(self._collection.movies) - set(self.movies)) if self.is_tomography else []:
+            self._findings.warn(
+                f"left out {len(left_out)} movies that are in no tilt series, such as {left_out[0]}"
+            )
+
+    def _update(self, patience_s: float) -> None:
+        """List what the last scan found. A new movie waits up to `patience_s` for its metadata."""
+        collection, tables = self._collection, self._tables
+        if isinstance(tables, TiltImport):
+            tables.write(collection, tilt_series_in(collection), collection.movies)
+            self.movies = [tilt.movie for tilts in tables.series.values() for tilt in tilts]
+            return
+        new = [movie for movie in tables.unlisted(collection.movies) if self._is_due(movie, patience_s)]
+        if new or (tables.rows and not self.movies):
+            tables.add(collection, new)
+        self.movies = list(tables.rows)
+
+    @contextlib.contextmanager
+    def following(self, interval_s: float, patience_s: float) -> Iterator[None]:
+        """Keep the list up to date, on a thread, while the block runs."""
+        stop = threading.Event()
+        thread = threading.Thread(target=self._follow, args=(stop, interval_s, patience_s), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _follow(self, stop: threading.Event, interval_s: float, patience_s: float) -> None:
+        pause_s = interval_s
+        while not stop.wait(pause_s):
+            start_s = time.thread_time()
+            try:
+                self._collection.scan()
+                self._update(patience_s)
+            except (InputError, OSError) as error:
+                self._findings.warn(f"new movies cannot be listed at present: {error}")
+            pause_s = max(interval_s, PAUSE_PER_SCAN * (time.thread_time() - start_s))
+
+    def _is_due(self, movie: str, patience_s: float) -> bool:
+        """The sidecar may come after its movie, and a movie's size decides its pixel size."""
+        now_s = time.monotonic()
+        if now_s - self._first_seen_s.setdefault(movie, now_s) < patience_s:
+            return self._collection.is_described(movie)
+        return True
