@@ -13,8 +13,8 @@ from relion_mc.version import __version__
 if TYPE_CHECKING:
     from relion_mc.api import Corrector, apply_motion, correct, read_gain, read_motion, read_movie
     from relion_mc.api.ctf import fit_ctf
+    from relion_mc.api.jobs import read_results, run_job
     from relion_mc.ctf.result import CtfFit
-    from relion_mc.job.run import run_job
     from relion_mc.job.settings import JobSettings, JobSummary
     from relion_mc.motion.model import Motion
     from relion_mc.motion.result import Correction, Image, Quality
@@ -40,14 +40,15 @@ __all__ = [
     "read_gain",
     "read_motion",
     "read_movie",
+    "read_results",
     "run_job",
 ]
 
 _MODULES = {
     "api": ("Corrector", "apply_motion", "correct", "read_gain", "read_motion", "read_movie"),
     "api.ctf": ("fit_ctf",),
+    "api.jobs": ("read_results", "run_job"),
     "ctf.result": ("CtfFit",),
-    "job.run": ("run_job",),
     "job.settings": ("JobSettings", "JobSummary"),
     "motion.model": ("Motion",),
     "motion.result": ("Correction", "Image", "Quality"),

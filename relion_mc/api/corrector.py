@@ -133,7 +133,7 @@ class Corrector:
         )
         stack = self._run(movie, settings, _fitting_motion(motion, movie)).stack
         assert stack is not None
-        return stack
+        return stack.data
 
     def close(self) -> None:
         """Give the device and its memory back. Another call takes them anew."""

@@ -144,8 +144,10 @@ def _values(flag: Flag, words: list[str]) -> list[Any]:
     if flag.name == "-InSkips":
         return " ".join(words).replace(",", " ").split()
     values = words if flag.kind is str else _numbers(flag.name, words, flag.kind)
-    if len(values) > len(flag.values.split()) and not flag.values.endswith("..."):
-        raise InputError(f"{flag.name}: expected {flag.values}, found {' '.join(words)!r}")
+    most = len(flag.values.split())
+    if len(values) > most and not flag.values.endswith("..."):
+        expected = "one value" if most == 1 else f"at most {most} values, {flag.values}"
+        raise InputError(f"{flag.name}: expected {expected}, found {' '.join(words)!r}")
     return values
 
 

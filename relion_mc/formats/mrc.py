@@ -201,10 +201,13 @@ def format_header(
 def write_image(
     path: PathName, data: np.ndarray, pixel_size_angstrom: float, statistics: Statistics | None = None
 ) -> None:
-    """Write a (y, x) image, then rename it into place. `statistics` are measured if absent."""
-    mode = mode_of(data.dtype)
+    """Write a (y, x) image or a (section, y, x) stack, then rename it into place.
+
+    `statistics` are measured if absent.
+    """
+    mode, shape = mode_of(data.dtype), data.shape if data.ndim == 3 else (1, *data.shape)
     with replacing(path) as file:
-        file.write(format_header((1, *data.shape), mode, pixel_size_angstrom, statistics or _measure(data)))
+        file.write(format_header(shape, mode, pixel_size_angstrom, statistics or _measure(data)))
         _write_pixels(file, data)
 
 
@@ -226,7 +229,9 @@ def write_stack(path: PathName, images: Iterable[np.ndarray], pixel_size_angstro
         if not measured:
             raise InputError(f"{path}: expected at least one image to write, found none")
         file.seek(0)
-        file.write(format_header((len(measured), *shape), mode, pixel_size_angstrom, _combine(measured)))
+        file.write(
+            format_header((len(measured), *shape), mode, pixel_size_angstrom, combine_statistics(measured))
+        )
 
 
 def _write_pixels(file: BinaryIO, image: np.ndarray) -> None:
@@ -240,7 +245,7 @@ def _measure(data: np.ndarray) -> Statistics:
     return float(data.min()), float(data.max()), mean, float(np.sqrt(variance))
 
 
-def _combine(measured: list[Statistics]) -> Statistics:
+def combine_statistics(measured: list[Statistics]) -> Statistics:
     """The statistics of images of one size, taken together."""
     minima, maxima, means, deviations = np.array(measured).T
     return minima.min(), maxima.max(), means.mean(), math.sqrt(np.mean(deviations**2) + means.var())

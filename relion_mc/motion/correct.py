@@ -15,6 +15,7 @@ from relion_mc.motion.render import render
 from relion_mc.motion.result import Correction, Quality
 from relion_mc.motion.settings import Settings
 from relion_mc.motion.spectrum import amplitude_spectrum
+from relion_mc.motion.warp import magnified_spectrum
 from relion_mc.timing.interface import Timer
 
 
@@ -51,7 +52,7 @@ def correct_frames(
         unweighted=rendered.sums.get("unweighted"),
         even=rendered.sums.get("even"),
         odd=rendered.sums.get("odd"),
-        spectrum=spectrum,
+        spectrum=magnified_spectrum(spectrum, settings) if spectrum else None,
         thumbnail=rendered.thumbnail,
         motion=finding.motion,
         quality=with_repairs(finding.quality, len(survey.hot_pixels) / frames.gain.size),

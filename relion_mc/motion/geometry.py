@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from relion_mc.device.band import Band, make_band, taper_px
 from relion_mc.device.cutting import LONGEST_TILE_PX
-from relion_mc.errors import InputError
+from relion_mc.errors import InputError, SettingError
 from relion_mc.motion.settings import Settings
 
 Shape = tuple[int, int]
@@ -83,7 +83,7 @@ def check_shape(shape: tuple[int, int, int], settings: Settings) -> None:
     if frames > MAX_ALIGNED_FRAMES and settings.max_iterations > 0:
         raise InputError(
             f"expected at most {MAX_ALIGNED_FRAMES} frames to align, found {frames}; "
-            "raise --eer_grouping or give --last_frame_sum"
+            "group more raw frames into each, or use fewer"
         )
     if min(binned_shape((height, width), settings.bin_factor)) < MIN_SIDE_PX:
         raise InputError(
@@ -92,10 +92,8 @@ def check_shape(shape: tuple[int, int, int], settings: Settings) -> None:
         )
     kept = spectrum_grid((height, width), settings).kept
     if settings.spectrum_group_frames > 0 and settings.spectrum_size > kept:
-        raise InputError(
-            f"--ps_size: expected at most {kept // 2 * 2} for frames of {width} x {height}, "
-            f"found {settings.spectrum_size}"
-        )
+        expected = f"at most {kept // 2 * 2} for frames of {width} x {height}"
+        raise SettingError("spectrum_size", expected, settings.spectrum_size)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def exceeds_float16(settings: Settings, correction: Correction) -> bool:
         correction.unweighted,
         correction.even,
         correction.odd,
+        correction.stack,
         *correction.partial_sums,
     ]
-    arrays = [correction.stack, *(image.data for image in sums if image is not None)]
-    return settings.float16 and any(array is not None and array.dtype != np.float16 for array in arrays)
+    return settings.float16 and any(image.data.dtype != np.float16 for image in sums if image is not None)

@@ -11,6 +11,7 @@ from relion_mc.device.backend import Backend
 from relion_mc.device.resampling import MAX_IMAGES
 from relion_mc.device.runtime import Array
 from relion_mc.errors import SettingError
+from relion_mc.formats.mrc import combine_statistics
 from relion_mc.motion.dose import separated_weights
 from relion_mc.motion.frames import Frames, groups_in_chunks
 from relion_mc.motion.geometry import Shape, binned_shape, fast_size
@@ -76,7 +77,7 @@ class Rendered:
 
     sums: dict[str, Image]
     partial_sums: tuple[Image, ...]
-    stack: np.ndarray | None
+    stack: Image | None
     thumbnail: np.ndarray
 
 
@@ -159,23 +160,24 @@ def _thumbnail(backend: Backend, image: Array, canvas: Canvas, timer: Timer) -> 
 
 def _aligned_stack(
     backend: Backend, frames: Frames, warp: Warp, canvas: Canvas, settings: Settings, timer: Timer
-) -> np.ndarray:
+) -> Image:
     """(section, y, x) sums of consecutive aligned frames. The last section holds the frames left over."""
     count = frames.shape[0]
     starts = [*range(0, count, settings.stack_group_frames), count]
     stack = np.empty((len(starts) - 1, *canvas.result), np.float16 if settings.float16 else np.float32)
-    section, done = backend.empty((1, *canvas.shape)), 0
+    room, done, statistics = backend.empty((1, *canvas.shape)), 0, []
     for index, part, opens, closes in groups_in_chunks(frames, starts):
         held, done = slice(done, done + len(part)), done + len(part)
         shifts, ones = (warp.global_px[held], warp.field_px[held]), np.ones((len(part), 1))
         with timer.stage("real space interpolation"):
-            backend.warp(part, frames.gain, *shifts, ones, canvas.margin, section, not opens)
+            backend.warp(part, frames.gain, *shifts, ones, canvas.margin, room, not opens)
         if closes:
-            image = _binned(backend, section[0], canvas, timer)
-            data = _downloaded(backend, image, canvas, settings, timer).data
-            stack = stack.astype(np.promote_types(stack.dtype, data.dtype), copy=False)  # If float16 clips.
-            stack[index] = data
-    return stack
+            section = _downloaded(backend, _binned(backend, room[0], canvas, timer), canvas, settings, timer)
+            if section.data.itemsize > stack.itemsize:  # The section is too bright for float16.
+                stack = stack.astype(section.data.dtype)
+            stack[index] = section.data
+            statistics.append((section.minimum, section.maximum, section.mean, section.standard_deviation))
+    return Image(stack, section.pixel_size_angstrom, *map(float, combine_statistics(statistics)))
 
 
 def render(backend: Backend, frames: Frames, motion: Motion, settings: Settings, timer: Timer) -> Rendered:

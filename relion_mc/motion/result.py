@@ -14,7 +14,7 @@ Model = Literal["local", "global", "none"]
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """A (y, x) image, float32 or float16, with the statistics that an MRC header needs."""
+    """A (y, x) image or a (section, y, x) stack, float32 or float16, with an MRC header's statistics."""
 
     data: np.ndarray
     pixel_size_angstrom: float
@@ -24,10 +24,9 @@ class Image:
     standard_deviation: float
 
     def __repr__(self) -> str:
-        height, width = self.data.shape
+        size = " x ".join(map(str, self.data.shape[::-1]))
         return (
-            f"<Image {width} x {height} {self.data.dtype}, {self.pixel_size_angstrom:g} A a pixel, "
-            f"mean {self.mean:.4g}>"
+            f"<Image {size} {self.data.dtype}, {self.pixel_size_angstrom:g} A a pixel, mean {self.mean:.4g}>"
         )
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -95,7 +94,7 @@ class Correction:
     sum_mean: float
     sum_standard_deviation: float
     partial_sums: tuple[Image, ...] = ()
-    stack: np.ndarray | None = None
+    stack: Image | None = None
     exposure_e_per_a2: np.ndarray | None = None
 
     def __repr__(self) -> str:

@@ -14,18 +14,6 @@ MAX_VOLTAGE_KV = 302.0
 # The resampling kernels follow a shift that changes this fast from pixel to pixel.
 MAX_MAGNIFICATION_ERROR = 0.05
 NO_MAGNIFICATION = (1.0, 1.0, 0.0)
-_FLAGS = {
-    "pixel_size_angstrom": "pixel size (--angpix)",
-    "voltage_kv": "voltage (--voltage)",
-    "dose_per_frame_e_per_a2": "dose per frame (--dose_per_frame)",
-    "patches": "patches (--patch_x, --patch_y)",
-    "bfactor_a2": "B-factor (--bfactor)",
-    "group_frames": "frame grouping (--group_frames)",
-    "max_iterations": "iterations (--max_iter)",
-    "ccf_downsample": "map size (--ccf_downsample)",
-    "bin_factor": "binning (--bin_factor)",
-    "spectrum_size": "spectrum size (--ps_size)",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +83,7 @@ class Settings:
         convert_fields(self)
         for name, holds, expected in self._limits():
             if not holds:
-                raise SettingError(name, expected, short_repr(getattr(self, name))).renamed(_FLAGS)
+                raise SettingError(name, expected, short_repr(getattr(self, name)))
 
     def _limits(self) -> list[tuple[str, bool, str]]:
         """(setting, whether it is within its limits, those limits) for each that has any."""
@@ -128,6 +116,10 @@ class Settings:
 
     def __repr__(self) -> str:
         return changed_fields_repr(self)
+
+    @property
+    def corrects_magnification(self) -> bool:
+        return self.magnification[:2] != NO_MAGNIFICATION[:2]
 
     @property
     def wants_local_motion(self) -> bool:

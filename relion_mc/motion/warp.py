@@ -9,7 +9,8 @@ from relion_mc.errors import SettingError
 from relion_mc.motion.geometry import Shape
 from relion_mc.motion.model import Motion, spline_design
 from relion_mc.motion.polynomial import as_field, sample_points
-from relion_mc.motion.settings import NO_MAGNIFICATION, Settings
+from relion_mc.motion.result import Image
+from relion_mc.motion.settings import Settings
 
 SAMPLES_PER_NODE = 2
 
@@ -33,7 +34,7 @@ def plan_warp(motion: Motion, settings: Settings) -> Warp:
         raise SettingError("reference_frame", f"one of the frames 0 to {len(whole) - 1}", reference)
     if reference > 0:
         whole, field = whole - whole[reference], field - field[reference]
-    if settings.magnification[:2] != NO_MAGNIFICATION[:2]:
+    if settings.corrects_magnification:
         mixing, stretch_px = _magnifying(motion.frame_shape, field.shape[1:3], settings.magnification)
         field = (mixing @ field.reshape(len(field), -1, 2) + stretch_px).reshape(field.shape)
     return Warp(whole, field)
@@ -43,8 +44,8 @@ def source_points(
     points_px: np.ndarray, shape: Shape, magnification: tuple[float, float, float]
 ) -> np.ndarray:
     """Where (point, xy) places of the magnified image lie in the frame. The frame's centre stays."""
-    major, minor, angle_degrees = magnification
-    cosine, sine = np.cos(np.radians(angle_degrees)), np.sin(np.radians(angle_degrees))
+    major, minor, angle_deg = magnification
+    cosine, sine = np.cos(np.radians(angle_deg)), np.sin(np.radians(angle_deg))
     axes = np.array([[cosine, -sine], [sine, cosine]])
     centre = np.array([shape[1], shape[0]]) / 2
     return centre + ((points_px - centre) @ axes.T / [major, minor]) @ axes
@@ -62,3 +63,17 @@ def _magnifying(
     sources = source_points(points, shape, magnification)
     solver = np.linalg.pinv(spline_design(points, shape, nodes))
     return solver @ spline_design(sources, shape, nodes), solver @ (points - sources)
+
+
+def magnified_spectrum(spectrum: Image, settings: Settings) -> Image:
+    """The frames' spectrum as the magnified sum has it, so that a CTF fit finds that sum's astigmatism."""
+    if not settings.corrects_magnification:
+        return spectrum
+    import scipy.ndimage
+
+    shape, (major, minor, angle_deg) = spectrum.data.shape, settings.magnification
+    points = np.stack(np.meshgrid(np.arange(shape[1]), np.arange(shape[0])), axis=-1).reshape(-1, 2)
+    x, y = source_points(points, shape, (1 / major, 1 / minor, angle_deg)).T
+    data = scipy.ndimage.map_coordinates(spectrum.data, [y, x], order=1, mode="mirror").reshape(shape)
+    statistics = data.min(), data.max(), data.mean(dtype=float), data.std(dtype=float)
+    return Image(data, spectrum.pixel_size_angstrom, *map(float, statistics))

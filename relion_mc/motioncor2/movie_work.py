@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -115,42 +115,48 @@ class MovieWork:
                 doubts.append(fit.reason and f"the CTF fit is doubtful: {fit.reason}")
                 paths = write_fit(names, fit)
         lines += [f"Written: {path}" for path in (*self._write_images(names, task, correction), *paths)]
-        warnings = [*task.movie.warnings, *(f"{names.movie}: {doubt}" for doubt in doubts if doubt)]
+        warnings = [f"{names.movie}: {doubt}" for doubt in (*task.movie.warnings, *doubts) if doubt]
         return Written((*lines, ""), tuple(warnings))
 
     def _write_images(self, names: Names, task: MotionCorTask, correction: Correction) -> list[str]:
-        images = (correction.micrograph, correction.unweighted, *correction.partial_sums)
-        sums = dict(zip(task.sum_suffixes, filter(None, images), strict=True))
-        plain, others = sums.pop(""), list(sums.items())
-        pixel_size, window = self._options.output_pixel_angstrom, self._window(plain)
+        sums = (correction.micrograph, correction.unweighted, *correction.partial_sums)
+        images = dict(zip(task.sum_suffixes, filter(None, sums), strict=True))
+        if task.settings.dose_weighting:
+            images |= {
+                suffix: _with_unweighted_mean(image, len(task.frames))
+                for suffix, image in images.items()
+                if suffix
+            }
+        if correction.stack:
+            images["_Stk"] = correction.stack
+        others = [suffix for suffix in images if suffix]
+        for_each(
+            lambda i: self._write(names.image(others[i]), images[others[i]]), len(others), WRITING_THREADS
+        )
+        self._write(names.image(""), images[""])
+        return [names.image(suffix) for suffix in ("", *others)]
 
-        def write(suffix: str, image: Image) -> str:
-            # MotionCor weights every frequency but zero, so its weighted sums keep the frames' mean.
-            is_weighted = task.settings.dose_weighting and suffix != ""
-            offset = image.mean * (math.sqrt(len(task.frames)) - 1) if is_weighted else 0.0
-            data = image.data[window] + np.float32(offset) if offset else image.data[window]
-            statistics = (
-                image.minimum + offset,
-                image.maximum + offset,
-                image.mean + offset,
-                image.standard_deviation,
-            )
-            is_whole = data.shape == image.data.shape
-            mrc.write_image(names.image(suffix), data, pixel_size, statistics if is_whole else None)
-            return names.image(suffix)
-
-        paths = for_each(lambda index: write(*others[index]), len(others), WRITING_THREADS)
-        if correction.stack is not None:
-            paths.append(names.image("_Stk"))
-            mrc.write_stack(paths[-1], (section[window] for section in correction.stack), pixel_size)
-        return [write("", plain), *paths]
-
-    def _window(self, image: Image) -> tuple[slice, slice]:
+    def _write(self, path: str, image: Image) -> None:
         """MotionCor's binned images have even sides."""
-        height, width = image.data.shape
-        if self._options.bin_factor == 1:
-            return np.s_[:height, :width]
-        return np.s_[: height - height % 2, : width - width % 2]
+        height, width = image.data.shape[-2:]
+        pixel_size = self._options.output_pixel_angstrom
+        if self._options.bin_factor > 1 and (height % 2 or width % 2):
+            mrc.write_image(path, image.data[..., : height // 2 * 2, : width // 2 * 2], pixel_size)
+        else:
+            statistics = image.minimum, image.maximum, image.mean, image.standard_deviation
+            mrc.write_image(path, image.data, pixel_size, statistics)
+
+
+def _with_unweighted_mean(image: Image, frames: int) -> Image:
+    """MotionCor weights every frequency but zero, where our weight is one over the root of the frames."""
+    offset = image.mean * (math.sqrt(frames) - 1)
+    return replace(
+        image,
+        data=image.data + np.float32(offset),
+        minimum=image.minimum + offset,
+        maximum=image.maximum + offset,
+        mean=image.mean + offset,
+    )
 
 
 def _holds_frames(path: Path) -> bool:

@@ -94,7 +94,7 @@ def test_settings_take_lists_and_numpy_values(given, plain):
     ],
 )
 def test_a_bad_setting_is_named(name, value):
-    with pytest.raises(InputError, match=r": expected .*, found ") as caught:
+    with pytest.raises(InputError, match=f"^{name}: expected .*, found ") as caught:
         Settings(**{"pixel_size_angstrom": 1, name: value})
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 

@@ -132,9 +132,13 @@ def test_the_aligned_stack_adds_up_to_the_unweighted_sum(group, bin_factor):
     result = correct(
         frames, stack_group_frames=group, bin_factor=bin_factor, dose_weighting=True, keep_unweighted=True
     )
-    assert len(result.stack) == -(-5 // group)
-    np.testing.assert_allclose(result.stack.sum(axis=0), result.unweighted.data, atol=2e-3)
-    assert result.stack[0].mean() == pytest.approx(frames[:group].sum(axis=0).mean(), rel=0.02)
+    stack = result.stack.data
+    assert (result.stack.mean, result.stack.standard_deviation) == pytest.approx(
+        (stack.mean(), stack.std()), 1e-4
+    )
+    assert len(stack) == -(-5 // group)
+    np.testing.assert_allclose(stack.sum(axis=0), result.unweighted.data, atol=2e-3)
+    assert stack[0].mean() == pytest.approx(frames[:group].sum(axis=0).mean(), rel=0.02)
 
 
 def test_partial_sums_keep_the_weights_of_the_main_sum():
@@ -144,3 +148,21 @@ def test_partial_sums_keep_the_weights_of_the_main_sum():
     np.testing.assert_allclose(early + late, result.micrograph, atol=1e-3)
     assert early.mean() == pytest.approx(result.micrograph.mean / 3, rel=0.02)
     assert not empty.any()
+
+
+def test_the_spectrum_is_magnified_with_the_sum():
+    y, x = np.mgrid[:256, :256]
+    frames = 20 + 10 * np.cos(2 * np.pi * (80 * x - 60 * y) / 256)
+    options = {
+        "spectrum_group_frames": 1,
+        "spectrum_size": 256,
+        "max_iterations": 0,
+        "pixel_size_angstrom": 1.4,
+    }
+    result = correct(frames[None], magnification=(1.05, 0.95, 20), **options)
+    peaks = []
+    for amplitudes in (result.spectrum.data, np.fft.fftshift(np.abs(np.fft.fft2(result.micrograph.data)))):
+        right_half = amplitudes[:, 140:]
+        peaks.append(np.add(np.unravel_index(right_half.argmax(), right_half.shape), (-128, 12)))
+    assert np.abs(peaks[0] - peaks[1]).max() <= 1
+    assert np.abs(peaks[0] - (-60, 80)).max() >= 4

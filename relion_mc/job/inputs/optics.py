@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from relion_mc.errors import InputError
+from relion_mc.errors import InputError, SettingError
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, format_value
 from relion_mc.job.outcome import Entry
@@ -44,8 +44,9 @@ def complete_optics(optics: Table, job: JobSettings) -> Table:
     for row, (pixel_size, voltage) in enumerate(_values(completed)):
         try:
             replace(job.correction, pixel_size_angstrom=pixel_size, voltage_kv=voltage)
-        except InputError as error:
-            raise InputError(f"{optics.where(row)}: {error}") from None
+        except SettingError as error:
+            names = {"pixel_size_angstrom": "pixel size (--angpix)", "voltage_kv": "voltage (--voltage)"}
+            raise InputError(f"{optics.where(row)}: {error.renamed(names)}") from None
     return completed
 
 

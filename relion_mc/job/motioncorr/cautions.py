@@ -32,6 +32,11 @@ def movie_cautions(task: MovieTask) -> dict[str, str]:
             f"RELION's programs will not find the files of {task.movie.path!r} and names like it: "
             "they read a tab or a run of blanks as one blank"
         )
+    if task.settings.corrects_magnification:
+        cautions["magnification"] = (
+            "RELION's polishing reads the raw movies, and knows nothing of --magnification. To polish, leave "
+            "it out, and let CTF refinement find the anisotropy"
+        )
     (height, width), factor = task.movie.shape[1:], task.settings.bin_factor
     binned_height, binned_width = binned_shape((height, width), factor)
     error = max(abs(height / binned_height / factor - 1), abs(width / binned_width / factor - 1))

@@ -14,6 +14,7 @@ IMAGE_NAMES = {
     "spectrum": "power spectrum",
     "even": "even sum",
     "odd": "odd sum",
+    "stack": "aligned frames",
 }
 
 
@@ -65,4 +66,7 @@ def _motion(settings: Settings) -> str:
 def _outputs(settings: Settings) -> str:
     main = "dose-weighted sum" if settings.dose_weighting else "sum without dose weighting"
     others = [IMAGE_NAMES.get(image, image) for image in naming.requested_images(settings)[1:]]
-    return ", ".join([main, *others]) + (" (float16)" if settings.float16 else "")
+    text = ", ".join([main, *others]) + (" (float16)" if settings.float16 else "")
+    if settings.corrects_magnification:
+        text += "; magnified by {:g} and {:g}, the first at {:g} degrees".format(*settings.magnification)
+    return text

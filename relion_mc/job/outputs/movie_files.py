@@ -10,6 +10,7 @@ from relion_mc.formats import mrc
 from relion_mc.formats.atomic import temporary_name
 from relion_mc.formats.source import open_source
 from relion_mc.job.control.durable import sync
+from relion_mc.job.outputs.naming import IMAGE_SUFFIXES
 
 
 def check_not_raw(path: str) -> None:
@@ -21,6 +22,8 @@ def check_not_raw(path: str) -> None:
             header = mrc.read_header(source)
     except InputError:
         return
+    if path.endswith(IMAGE_SUFFIXES["stack"]) and mrc.titles_of(header.fields)[:1] == ["relion_mc"]:
+        return  # Aligned frames, from an earlier run.
     if header.shape[0] > 1 or not np.issubdtype(header.dtype, np.floating):
         found = (
             f"a stack of {header.shape[0]} frames" if header.shape[0] > 1 else f"an image of {header.dtype}"

@@ -26,6 +26,7 @@ IMAGE_SUFFIXES = {
     "spectrum": "_PS.mrc",
     "even": "_EVN.mrc",
     "odd": "_ODD.mrc",
+    "stack": "_Stk.mrcs",
 }
 
 
@@ -49,6 +50,7 @@ def requested_images(settings: Settings) -> list[str]:
         "spectrum": settings.spectrum_group_frames > 0,
         "even": settings.even_odd,
         "odd": settings.even_odd,
+        "stack": settings.stack_group_frames > 0,
     }
     return [image for image, is_wanted in wanted.items() if is_wanted]
 
