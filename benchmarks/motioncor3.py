@@ -7,7 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ LINES = {
     "EER": EER + "-Gain {eer}/Movies/gain.gain -FlipGain 1 -Patch 3 3 -LogDir .",
     "EER plain sum": EER + "-Gain {eer}/Movies/gain.gain -FlipGain 1 -Align 0 -EerSampling 2",
 }
+LINES_AT_ONCE = 3
 BORDER_PX = 64
 # Noise near Nyquist depends on the interpolation, so aligned images are compared below this frequency.
 COMPARED_CYCLES_PER_PX = 0.15
@@ -55,15 +56,14 @@ def make_inputs(work: Path) -> dict[str, Path]:
     return folders
 
 
-def run(program: list[str], line: str, folder: Path) -> tuple[np.ndarray, float]:
-    """The (frame, xy) shifts that the program printed, and its wall time."""
+def run(program: list[str], line: str, folder: Path) -> np.ndarray:
+    """The (frame, xy) shifts that the program printed."""
     folder.mkdir(parents=True)
-    start = time.perf_counter()
     done = subprocess.run([*program, *shlex.split(line)], cwd=folder, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{program[0]} ended with {done.returncode}: {(done.stdout + done.stderr)[-600:]}")
     rows = [row.split()[-2:] for row in done.stdout.splitlines() if row.startswith("...... Frame (")]
-    return np.array(rows, float), time.perf_counter() - start
+    return np.array(rows, float)
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> float:
@@ -110,6 +110,21 @@ def compare_tables(ours: Path, theirs: Path) -> dict[str, Any]:
     }
 
 
+def compare_line(name: str, line: str, motioncor3: str, work: Path, results: Results) -> None:
+    with results.guard(name):
+        ours, theirs = work / name / "ours", work / name / "theirs"
+        our_track, their_track = run([*RELION_MC, "motioncor2"], line, ours), run([motioncor3], line, theirs)
+        our_files, their_files = ({path.name for path in folder.iterdir()} for folder in (ours, theirs))
+        figures = {
+            "only_ours": sorted(our_files - their_files),
+            "only_theirs": sorted(their_files - our_files),
+        }
+        results.add(name, figures | compare_shifts(our_track, their_track) if len(their_track) else figures)
+        for file in sorted(our_files & their_files):
+            compare = compare_images if file.endswith(".mrc") else compare_tables
+            results.add(f"{name}: {file}", compare(ours / file, theirs / file))
+
+
 def main(words: list[str] | None = None) -> int:
     options = common_parser(__doc__, "motioncor3.jsonl").parse_args(words)
     if not options.motioncor3:
@@ -117,21 +132,9 @@ def main(words: list[str] | None = None) -> int:
     work, results = options.work.resolve() / "motioncor3", Results(options.json)
     shutil.rmtree(work, ignore_errors=True)
     inputs = {name: shlex.quote(str(folder)) for name, folder in make_inputs(work).items()}
-    for name, line in LINES.items():
-        with results.guard(name):
-            ours, theirs = work / name / "ours", work / name / "theirs"
-            our_track, our_s = run([*RELION_MC, "motioncor2"], line.format(**inputs), ours)
-            their_track, their_s = run(shlex.split(options.motioncor3), line.format(**inputs), theirs)
-            our_files, their_files = ({path.name for path in folder.iterdir()} for folder in (ours, theirs))
-            figures = {
-                "only_ours": sorted(our_files - their_files),
-                "only_theirs": sorted(their_files - our_files),
-            }
-            figures |= compare_shifts(our_track, their_track) if len(their_track) else {}
-            results.add(name, figures | {"our_s": our_s, "their_s": their_s})
-            for file in sorted(our_files & their_files):
-                compare = compare_images if file.endswith(".mrc") else compare_tables
-                results.add(f"{name}: {file}", compare(ours / file, theirs / file))
+    with ThreadPoolExecutor(LINES_AT_ONCE) as pool:
+        for name, line in LINES.items():
+            pool.submit(compare_line, name, line.format(**inputs), options.motioncor3, work, results)
     return results.failures
 
 
