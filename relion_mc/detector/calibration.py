@@ -29,7 +29,7 @@ class Calibrated:
         defects: (y, x) contiguous bool map of known bad pixels, zeros of the gain included; or None.
         gain_name: The file from which RELION gets that gain with no rotation or flip; or empty.
         defect_name: The file from which RELION gets the defects that the gain's values do not mark; or empty.
-        description: One line for the user on what is applied, and how.
+        description: One line for the user on the gain and the dark reference, and how they are applied.
         warnings: What is doubtful about the files.
     """
 
@@ -115,13 +115,8 @@ class Calibration:
             warnings += gain_file.warnings
             if gain.min() == 0:
                 defects = gain == 0 if defects is None else defects | (gain == 0)
-        return Calibrated(gain, defects, gain_name, listed.name, self._describe(movie, defects), warnings)
+        return Calibrated(gain, defects, gain_name, listed.name, self._describe(movie), warnings)
 
-    def _describe(self, movie: Movie, defects: np.ndarray | None) -> str:
-        steps = [f"the dark reference {self._dark.path} is subtracted"] if self._dark else []
-        steps.append(
-            describe_gain(self._gain, self.orientation, movie) if self._gain else "no gain is applied"
-        )
-        if defects is not None:
-            steps.append(f"known bad pixels: {np.count_nonzero(defects)}")
-        return "Detector: " + "; ".join(steps)
+    def _describe(self, movie: Movie) -> str:
+        gain = describe_gain(self._gain, self.orientation, movie) if self._gain else "none"
+        return f"{gain}; the dark reference {self._dark.path} is subtracted first" if self._dark else gain

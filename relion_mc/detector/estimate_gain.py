@@ -1,116 +1,124 @@
-"""A gain reference made from the movies themselves: over many movies, the specimen averages out."""
+"""A gain reference made or refined from the movies themselves: over many, the specimen averages out."""
 
-import os
-from collections.abc import Callable, Sequence
+import threading
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
+from relion_mc.detector.common_power import CommonPower, Halves
+from relion_mc.detector.flat_field import between_blocks, block_means
+from relion_mc.detector.response import filtered_response
+from relion_mc.detector.sums import cut_windows
 from relion_mc.errors import InputError
-from relion_mc.formats import mrc
-from relion_mc.formats.gain import reciprocal
-from relion_mc.formats.movies.movie import Movie
-from relion_mc.formats.movies.readers import open_movie
-from relion_mc.formats.source import PathName
 
-CHUNK_BYTES = 1 << 30
-
-# Pixels this many times brighter or darker than the median are defects, once the counts can tell.
+# Pixels this many times brighter or darker than usual are defects, once the counts can tell.
 DEFECT_RATIO = 4.0
 MIN_COUNTS_FOR_DEFECTS = 50.0
+# In refining, a pixel that stands out of its surroundings by this much is corrected by itself.
+OUTLIER_SIGMAS = 7.0
+# Each half of the movies must show this much of an outlier's excess.
+LEAST_AGREEMENT = 0.5
+SPREAD_SAMPLE_PIXELS = 1 << 18
 
 
-@dataclass(frozen=True)
+class Totals:
+    """Raw counts, summed over the movies of each half of a collection. Threads may share it.
+
+    Whole counts add up exactly in float64, so the totals do not depend on the order of the movies.
+    """
+
+    def __init__(self) -> None:
+        self._sums: dict[int, np.ndarray] = {}
+        self._locks = (threading.Lock(), threading.Lock())
+
+    def add(self, half: int, counts: np.ndarray) -> None:
+        with self._locks[half], np.errstate(invalid="ignore"):
+            if half in self._sums:
+                self._sums[half] += counts
+            else:
+                self._sums[half] = counts.astype(np.float64)
+
+    def take(self) -> dict[int, np.ndarray]:
+        """The (y, x) sum of each half that has any. The totals start anew."""
+        sums, self._sums = self._sums, {}
+        return sums
+
+
+@dataclass(frozen=True, eq=False)
 class GainEstimate:
-    """What went into an estimated gain.
+    """A gain, and what is known of it.
 
     Attributes:
-        path: The gain, for --gainref with no rotation or flip.
-        movies: Movies that were summed.
-        skipped: Why each of the others was left out.
-        counts_per_pixel: Mean of the sum. With one count an electron, the gain's relative noise is
+        multiplier: (y, x) float32 factor on the frames. It is zero at defects, which will be repaired.
+        counts_per_pixel: Mean of the sum. With one count an electron, the relative noise of a new gain is
             one over its square root.
-        defects: Pixels that are zero in the gain, and so will be repaired.
+        change: RMS change of a refined gain, relative to the given one.
     """
 
-    path: str
-    movies: int
-    skipped: tuple[str, ...]
+    multiplier: np.ndarray
     counts_per_pixel: float
-    defects: int
+    change: float = 0.0
 
 
-def estimate_gain(
-    movie_paths: Sequence[PathName],
-    output_path: PathName,
-    *,
-    eer_grouping: int = 40,
-    eer_upsampling: int = 1,
-    threads: int = 1,
-    advance: Callable[[], object] = lambda: None,
-) -> GainEstimate:
-    """Sum raw movies and write their gain as MRC. `advance` is called after each movie.
-
-    Bad movies, and those unlike the first sound one, are skipped. As RELION expects of an MRC gain,
-    it is a sensitivity for EER movies and a multiplier for all others.
-    """
-    output = Path(output_path)
-    _check_output(output, movie_paths)
-    total, first, skipped = np.zeros(()), None, []
-    for path in movie_paths:
-        try:
-            movie = open_movie(path, eer_grouping, eer_upsampling)
-            _check_alike(movie, first or movie)
-            total = total + _sum_frames(movie, threads)
-            first = first or movie
-        except InputError as error:
-            skipped.append(str(error))
-        advance()
-    if first is None:
-        raise InputError(
-            "expected at least one readable movie, found none" + "".join(f": {s}" for s in skipped[:1])
-        )
+def new_gain(total: np.ndarray) -> GainEstimate:
+    """The gain that makes a (y, x) sum of raw counts flat."""
     counts = np.where(np.isfinite(total) & (total > 0), total, 0)
-    sensitivity = _sensitivity(counts, first.path)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    mrc.write_image(output, sensitivity if first.is_eer else reciprocal(sensitivity), 1.0)
-    used, defects = len(movie_paths) - len(skipped), int(np.count_nonzero(sensitivity == 0))
-    return GainEstimate(os.fspath(output_path), used, tuple(skipped), float(counts.mean()), defects)
-
-
-def _check_output(output: Path, movie_paths: Sequence[PathName]) -> None:
-    if output.suffix != ".mrc":
-        raise InputError(f"{output}: expected a name that ends in .mrc for the gain, found {output.suffix!r}")
-    if output.resolve() in (Path(path).resolve() for path in movie_paths):
-        raise InputError(f"{output}: the gain would overwrite one of the movies")
-
-
-def _check_alike(movie: Movie, first: Movie) -> None:
-    expected, found = (
-        f"{'EER ' * each.is_eer}frames of {each.shape[2]} x {each.shape[1]}" for each in (first, movie)
-    )
-    if expected != found:
-        raise InputError(f"{movie.path}: expected {expected} as in {first.path}, found {found}")
-
-
-def _sum_frames(movie: Movie, threads: int) -> np.ndarray:
-    frames, height, width = movie.shape
-    chunk = max(CHUNK_BYTES // (height * width * movie.dtype.itemsize), 1)
-    total = np.zeros((height, width))
-    for start in range(0, frames, chunk):
-        with np.errstate(over="ignore", invalid="ignore"):
-            pixels = movie.read(range(start, min(start + chunk, frames)), threads=threads)
-            total += pixels.sum(axis=0, dtype=np.float32)
-    return total
-
-
-def _sensitivity(counts: np.ndarray, first_path: str) -> np.ndarray:
-    """Counts over their mean among sound pixels, and zero elsewhere: (y, x) float32."""
     median = float(np.median(counts))
     if median <= 0:
-        raise InputError(f"{first_path}: expected counts in most pixels, found too few; give more movies")
+        raise InputError("expected counts in most pixels, found too few; give more movies")
     sound = counts > 0
     if median >= MIN_COUNTS_FOR_DEFECTS:
         sound = (counts > median / DEFECT_RATIO) & (counts < median * DEFECT_RATIO)
-    return (counts * sound / counts[sound].mean()).astype(np.float32)
+    multiplier = np.divide(counts[sound].mean(), counts, out=np.zeros(counts.shape), where=sound)
+    return GainEstimate(multiplier.astype(np.float32), float(counts.mean()))
+
+
+def refined_gain(
+    halves: tuple[np.ndarray, np.ndarray], gain: np.ndarray, movies: int, threads: int
+) -> GainEstimate:
+    """A (y, x) multiplier, less the error that the raw sums of two independent sets of movies both show.
+
+    Where they show nothing but noise it stays as it is, and so does its shading.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        first, second = (np.nan_to_num(half.astype(np.float32) * gain, posinf=0, neginf=0) for half in halves)
+    outliers, surroundings = _outliers(first + second, gain == 0)
+    levels = (
+        float(first.mean(where=~outliers, dtype=float)),
+        float(second.mean(where=~outliers, dtype=float)),
+    )
+    if not min(levels) > 0:
+        raise InputError("expected counts in both halves of the movies, found too few; give more movies")
+    # Outliers would pass for a white pattern, so they are taken out before the filter and put back after it.
+    around = surroundings[outliers]
+    is_lit, ratios = around > sum(levels) / DEFECT_RATIO, []
+    for half, level in zip((first, second), levels, strict=True):
+        usual = around * (level / sum(levels))
+        ratios.append(np.divide(half[outliers], usual, out=np.ones_like(usual), where=is_lit))
+        half[outliers] = usual
+    # What only one half shows, such as a cosmic ray, is not the detector's.
+    ratio = np.median([*ratios, np.ones_like(around)], axis=0)
+    ratio[np.abs(ratio - 1) < LEAST_AGREEMENT * np.abs(np.mean(ratios, axis=0) - 1)] = 1
+
+    common = CommonPower(Halves((cut_windows(first), cut_windows(second)), levels), movies)
+    response = filtered_response(Halves((first, second), levels), common.share, threads, with_shading=False)
+    change = float(response.std(dtype=float))
+    response[outliers] *= ratio
+    multiplier = gain / np.clip(response, 1 / DEFECT_RATIO, DEFECT_RATIO)
+    is_dead = (ratio < 1 / DEFECT_RATIO) & (around >= MIN_COUNTS_FOR_DEFECTS)
+    multiplier[outliers] *= ~(is_dead | (ratio > DEFECT_RATIO))
+    return GainEstimate(multiplier, sum(levels), change)
+
+
+def _outliers(total: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (y, x) map of the known defects and the pixels that stand out, and the level around each pixel."""
+    stride = max(total.size // SPREAD_SAMPLE_PIXELS, 1) | 1
+    outliers = known
+    for _ in range(2):  # The second round leaves the outliers out of their neighbours' surroundings.
+        sound = (~outliers).astype(np.float32)
+        blocks = block_means(total * sound) / np.maximum(block_means(sound), np.float32(1e-6))
+        surroundings = between_blocks(blocks, total.shape)
+        deviation = np.abs(total - surroundings)
+        spread = 1.48 * np.median(deviation.ravel()[::stride])
+        outliers = known | (deviation > OUTLIER_SIGMAS * spread)
+    return outliers, surroundings

@@ -73,9 +73,9 @@ def describe_gain(gain: GainFile, orientation: Orientation, movie: Movie) -> str
     """How the gain is applied to such a movie, for the user."""
     height, width = gain.values.shape
     divides = gain.is_sensitivity(movie.is_eer) != orientation.reciprocal
-    text = f"frames are {'divided' if divides else 'multiplied'} by the gain {gain.path} ({width} x {height})"
-    if orientation.rot or orientation.flip:
-        text += f" with {orientation.flags}"
-    if divides and not orientation.reciprocal:
-        text += ", as RELION does for EER with any gain but a .gain"
-    return text
+    text = f"{gain.path}, {orientation.flags}; {width} x {height}, "
+    if not divides:
+        return text + "multiplies the frames"
+    return text + (
+        "divides the frames" if orientation.reciprocal else "divides the frames, as in RELION for EER"
+    )

@@ -1,7 +1,7 @@
 """What a lane is given, and what comes of it. These records pass between processes."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from relion_mc.formats.summary import MovieSummary
@@ -22,6 +22,7 @@ class Entry(NamedTuple):
         acquired_s: When it was recorded, in seconds since 1970, if the input says.
         recorded_dose_e_per_a2: Exposure of the whole movie, if the input says; else 0.
         frame_shares: Numbers in proportion to each frame's dose, if the input says that they differ.
+        patterns: For each (y, x) frame shape that has one, the file of its detector's learned pattern.
     """
 
     movie: str
@@ -35,6 +36,7 @@ class Entry(NamedTuple):
     acquired_s: float = math.nan
     recorded_dose_e_per_a2: float = 0.0
     frame_shares: tuple[float, ...] = ()
+    patterns: tuple[tuple[tuple[int, int], str], ...] = ()
 
     def describe(self, summary: MovieSummary) -> MovieSummary:
         """The summary, with what only the input knows of the movie."""
@@ -49,9 +51,14 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    """Something that the plan needs to know of a movie before work goes on. Subclasses say what."""
+    """Something that the plan needs to know of a movie before work goes on. Subclasses say what.
+
+    Attributes:
+        lane: The (rank, lane) that is to answer, if it is not any.
+    """
 
     movie: str
+    lane: tuple[int, int] | None = field(default=None, kw_only=True)
 
 
 Item = Entry | Query
@@ -76,10 +83,11 @@ class Finished(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """What a Query asked for."""
+    """What a Query asked for. The dispatcher adds the (rank, lane) that answered."""
 
     movie: str
     value: Any
+    lane: tuple[int, int] | None = None
 
 
 class Failed(NamedTuple):

@@ -29,13 +29,13 @@ def run_job(job: JobSettings, *, quiet: bool = False) -> JobSummary:
     return run_work(MotionCorrection(job), quiet=quiet)
 
 
-def run_work(work: Work, *, quiet: bool = False) -> JobSummary:
-    """Run any kind of work, as `run_job` runs motion correction."""
+def run_work(work: Work, *, quiet: bool = False, listeners: Sequence[Listener] = ()) -> JobSummary:
+    """Run any kind of work, as `run_job` runs motion correction. The `listeners` get its events too."""
     communicator = join_ranks()
     with StopRequests(work.job.pipeline_control) as stop, contextlib.closing(communicator):
         if communicator.rank:
             return Follower(work.job, communicator, stop).run()
-        return _lead(work, communicator, stop, [] if quiet else [Console()])
+        return _lead(work, communicator, stop, listeners if quiet else [Console(), *listeners])
 
 
 def _lead(

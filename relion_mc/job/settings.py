@@ -34,6 +34,8 @@ class JobSettings:
         gain_rot: Quarter turns of the gain, or "auto" to take the orientation that fits the data.
         gain_flip: 1 flips the turned gain top to bottom, 2 left to right.
         defect_path: Defect list or map, if any.
+        dark_path: Dark reference, which is subtracted from each frame, if any.
+        pattern_movies: The most movies from which the detector's pattern is learned; 0 learns none.
         eer_grouping: Raw EER frames in a fraction.
         eer_upsampling: EER rendering grid: 1, 2 or 3 for 1, 2 or 4 times the detector's side, -1 for half.
         only_unfinished: Keep the movies that an earlier run finished.
@@ -72,6 +74,8 @@ class JobSettings:
     gain_rot: int | Literal["auto"] = 0
     gain_flip: int = 0
     defect_path: str = ""
+    dark_path: str = ""
+    pattern_movies: int = 64
     eer_grouping: int = 40
     eer_upsampling: int = 1
     only_unfinished: bool = False
@@ -95,7 +99,7 @@ class JobSettings:
     def __post_init__(self) -> None:
         inputs = (self.inputs,) if isinstance(self.inputs, str | os.PathLike) else self.inputs
         object.__setattr__(self, "inputs", tuple(map(os.fspath, inputs)))
-        for name in ("output_dir", "gain_path", "defect_path", "integration_path"):
+        for name in ("output_dir", "gain_path", "defect_path", "dark_path", "integration_path"):
             object.__setattr__(self, name, os.fspath(getattr(self, name)))
         self._check()
         object.__setattr__(self, "output_dir", self.output_dir.removesuffix("/") + "/")
@@ -104,6 +108,7 @@ class JobSettings:
         first, last, timeout = self.first_frame, self.last_frame, self.watch_timeout_s
         dose, memory, turns = self.pre_exposure_e_per_a2, self.gpu_memory_gb, self.gain_rot
         total, fraction = self.total_dose_e_per_a2, self.eer_fraction_dose_e_per_a2
+        sample = self.pattern_movies
         checks = [
             (self.inputs and all(self.inputs), "input (--i)", "a STAR file or movies", "none"),
             (self.output_dir, "output (--o)", "a folder", "none"),
@@ -114,6 +119,7 @@ class JobSettings:
             (fraction is None or 0 < fraction < math.inf, "--eer_fraction_dose", "more than 0", fraction),
             (turns in (0, 1, 2, 3, "auto"), "gain rotation (--gain_rot)", "0, 1, 2, 3 or auto", turns),
             (self.gain_flip in (0, 1, 2), "gain flip (--gain_flip)", "0, 1 or 2", self.gain_flip),
+            (sample == 0 or sample >= 4, "--pattern_movies", "0, or 4 or more", sample),
             (self.eer_grouping >= 1, "--eer_grouping", "1 or more", self.eer_grouping),
             (self.eer_upsampling in (-1, 1, 2, 3), "--eer_upsampling", "-1, 1, 2 or 3", self.eer_upsampling),
             (self.at_most is None or self.at_most >= 0, "limit (--do_at_most)", "0 or more", self.at_most),

@@ -62,10 +62,10 @@ def test_a_gain_of_twice_the_size_gets_a_remedy():
         Calibration("super.mrc").for_movie(movie())
 
 
-@pytest.mark.parametrize(("encoding", "verb"), [("mode0", "multiplied"), ("eer65001", "divided")])
+@pytest.mark.parametrize(("encoding", "verb"), [("mode0", "multiplies"), ("eer65001", "divides")])
 def test_the_description_says_how_the_gain_is_applied(encoding, verb):
     description = Calibration("gain.mrc", 0, 1, "", "job").for_movie(movie(encoding)).description
-    assert f"{verb} by the gain gain.mrc (32 x 32) with --gain_rot 0 --gain_flip 1" in description
+    assert f"gain.mrc, --gain_rot 0 --gain_flip 1; 32 x 32, {verb} the frames" in description
 
 
 @pytest.mark.parametrize("marked_as", [0, 1, 1e-3, 1e3])

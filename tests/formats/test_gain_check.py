@@ -1,11 +1,13 @@
 """The test of a gain's orientation, and gains estimated from movies. The movies are simulated."""
 
+from pathlib import Path
+
 import mrcfile
 import numpy as np
 import pytest
 
+from relion_mc.cli.main import main
 from relion_mc.detector.calibration import Calibration
-from relion_mc.detector.estimate_gain import estimate_gain
 from relion_mc.detector.orientation import ORIENTATIONS, Orientation, best_orientation, sample
 from relion_mc.errors import InputError
 from relion_mc.formats.movies.readers import open_movie
@@ -96,7 +98,7 @@ def test_a_large_frame_is_sampled():
 
 
 @pytest.mark.parametrize("name", ["lzw_rows", "mode0", "eer65001"])
-def test_an_estimated_gain_flattens_its_own_movies(name, project):
+def test_an_estimated_gain_flattens_its_own_movies(name, project, capsys):
     sensitivity = detector((32, 32), spread=0.1)
     sensitivity[5, 7] = 0
     paths = []
@@ -104,17 +106,23 @@ def test_an_estimated_gain_flattens_its_own_movies(name, project):
         (project / str(seed)).mkdir()
         paths.append(BY_NAME[name].write(str(seed), expose(sensitivity, 60, 2, seed).clip(0, EER_GROUPING)))
     odd = BY_NAME["plain"].write(".", np.ones((1, 8, 8), np.uint8))
-    estimate = estimate_gain(["absent.tif", *paths, odd], "new/gain.mrc", eer_grouping=EER_GROUPING)
-    assert (estimate.movies, len(estimate.skipped), estimate.defects) == (5, 2, 1)
+    Path("empty.tif").touch()
+    flags = ["--o", "new/gain.mrc", "--eer_grouping", str(EER_GROUPING), "--device", "cpu"]
+    assert main(["estimate-gain", "--i", "empty.tif", *map(str, [*paths, odd]), *flags]) == 0
+    printed = capsys.readouterr()
+    assert (
+        "from 5 movies" in printed.out and " 1 defects" in printed.out and printed.err.count("skipped") == 2
+    )
     movie = open_movie(paths[0], EER_GROUPING)
-    gain = Calibration(estimate.path).for_movie(movie).gain
+    gain = Calibration("new/gain.mrc").for_movie(movie).gain
     assert gain[5, 7] == 0
     assert correlation(1 / gain[:, 21:], sensitivity[:, 21:]) > 0.9
 
 
-def test_estimating_refuses_what_it_cannot_do():
+def test_estimating_refuses_what_it_cannot_do(capsys):
     movie = BY_NAME["mode0"].write(".", np.zeros((1, 8, 8), np.uint8))
+    Path("empty.tif").touch()
     cases = [(movie, movie, "overwrite"), (movie, "g.tif", ".mrc"), (movie, "g.mrc", "too few")]
-    for path, output, message in [*cases, ("absent.tif", "g.mrc", "found none: absent.tif")]:
-        with pytest.raises(InputError, match=message):
-            estimate_gain([path], output)
+    for path, output, message in [*cases, ("empty.tif", "g.mrc", "found none: empty.tif")]:
+        assert main(["estimate-gain", "--i", str(path), "--o", str(output), "--device", "cpu"]) == 1
+        assert message in capsys.readouterr().err

@@ -42,6 +42,10 @@ DETECTOR_FLAGS = under(
          value="0|1|2", setting="gain_flip", recorded=True),
     Flag("--defect_file", str, "", "list or map of bad pixels",
          value="FILE", setting="defect_path", recorded=True),
+    Flag("--dark", str, "", "dark reference, which is subtracted from each frame",
+         value="FILE", setting="dark_path", recorded=True),
+    Flag("--pattern_movies", int, 64, "movies that teach the alignment the detector's pattern; 0 is off",
+         setting="pattern_movies", recorded=True),
     Flag("--skip_defect", bool, help="repair no pixels",
          setting="correction.repair_defects", convert=not_, recorded=True),
 )

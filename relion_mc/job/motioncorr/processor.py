@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,10 @@ from relion_mc.job.motioncorr.cautions import movie_cautions, result_cautions
 from relion_mc.job.motioncorr.dose import dose_plan, with_doses
 from relion_mc.job.motioncorr.flags import with_flag_names
 from relion_mc.job.motioncorr.movie_log import format_log
+from relion_mc.job.motioncorr.pattern_files import FlatFields
+from relion_mc.job.motioncorr.sampling import SumQuery
 from relion_mc.job.motioncorr.summaries import summarize
-from relion_mc.job.outcome import Entry, Finished, Item, Staged
+from relion_mc.job.outcome import Answer, Entry, Finished, Item, Staged
 from relion_mc.job.outputs import naming
 from relion_mc.job.outputs.identity import file_stamp, input_stamp, movie_identity
 from relion_mc.job.outputs.movie_files import check_not_raw, stage_record, withdraw_record
@@ -44,13 +47,16 @@ class JobTask(MovieTask):
 
     gain_name: str
     defect_name: str
+    pattern_name: str
     eer_grouping: int | None
     movie_identity: str
     movie_stamp: tuple[int, ...]
 
 
 def open_calibration(job: JobSettings) -> Calibration:
-    return Calibration(job.gain_path, job.gain_rot, job.gain_flip, job.defect_path, job.output_dir)
+    return Calibration(
+        job.gain_path, job.gain_rot, job.gain_flip, job.defect_path, job.output_dir, job.dark_path
+    )
 
 
 def open_entry(job: JobSettings, entry: Entry) -> Movie:
@@ -77,11 +83,14 @@ class MovieProcessor:
     ) -> None:
         self.calibration = calibration
         self._job, self._flag_labels, self._timers = job, flag_labels, timers
+        self._flat_fields = FlatFields(job.output_dir)
 
     def recipe(self) -> Callable[[Timers], "MovieProcessor"]:
         return functools.partial(_reopen, self._job, self.calibration.orientation, self._flag_labels)
 
-    def prepare(self, item: Item) -> JobTask:
+    def prepare(self, item: Item) -> MovieTask:
+        if isinstance(item, SumQuery):
+            return item.task(self.open_task(item.entry))
         assert isinstance(item, Entry)
         task, root = self.open_task(item), naming.output_root(self._job.output_dir, item.movie)
         for suffix in naming.image_suffixes(task.settings):
@@ -112,12 +121,15 @@ class MovieProcessor:
         except InputError as error:
             raise InputError(f"{entry.movie}: {with_flag_names(error)}") from None
         calibrated = self.calibration.for_movie(movie)
+        pattern_name = dict(entry.patterns).get(movie.shape[1:], "")
         return JobTask(
-            movie,
+            self.calibration.subtract_dark(movie),
             frames,
             settings,
             calibrated.gain,
             calibrated.defects,
+            self._flat_fields.named(pattern_name),
+            pattern_name=pattern_name,
             gain_name=calibrated.gain_name,
             defect_name=calibrated.defect_name,
             eer_grouping=movie.grouping if isinstance(movie, EerMovie) else None,
@@ -125,8 +137,10 @@ class MovieProcessor:
             movie_stamp=stamp,
         )
 
-    def finish(self, item: Item, task: MovieTask, result: Correction) -> Staged:
+    def finish(self, item: Item, task: MovieTask, result: Any) -> Staged:
         """Write the files. The record marks a movie finished: an old one goes first, the new last."""
+        if isinstance(item, SumQuery):
+            return Staged(Answer(item.movie, result))
         assert isinstance(item, Entry) and isinstance(task, JobTask)
         job, root = self._job, naming.output_root(self._job.output_dir, item.movie)
         images: dict[str, Image] = {
@@ -169,6 +183,7 @@ class MovieProcessor:
         measures = {name: _as_written(value) for name, value in measures.items() if math.isfinite(value)}
         reason = " ".join(quality.reason.split())
         sources = {provenance.MOVIE_IDENTITY: task.movie_identity, provenance.IMAGES: ",".join(images)}
+        sources[provenance.PATTERN] = task.pattern_name or "none"
         return MotionRecord(
             movie_name=entry.movie,
             movie_shape=task.movie.shape,
@@ -196,7 +211,12 @@ class MovieProcessor:
 
 def _check_not_calibration(job: JobSettings, movie: str) -> None:
     """A wildcard often takes the gain in with the movies, where it would pass for one of a single frame."""
-    for kind, path in (("gain reference", job.gain_path), ("defect map", job.defect_path)):
+    references = {
+        "gain reference": job.gain_path,
+        "defect map": job.defect_path,
+        "dark reference": job.dark_path,
+    }
+    for kind, path in references.items():
         if path and Path(path).resolve() == Path(movie).resolve():
             raise InputError(f"{movie}: expected a movie, found the job's {kind}")
 

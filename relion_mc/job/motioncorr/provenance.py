@@ -17,6 +17,7 @@ from relion_mc.job.work import Obstacle
 
 FLAGS_BLOCK, LABEL_PREFIX = "mc_flags", "mc_"
 SOURCES_BLOCK, MOVIE_IDENTITY, IMAGES = "mc_sources", "mcMovieIdentity", "mcImages"
+PATTERN = "mcDetectorPattern"
 # In the flags' block, the label of a file's identity is its flag's with this ending.
 IDENTITY = "_identity"
 RECORDED = [flag for flag in FLAGS if flag.recorded]

@@ -12,6 +12,7 @@ from relion_mc.job.inputs.optics import ASSUMED_OPTICS
 from relion_mc.job.motioncorr import cautions, tables
 from relion_mc.job.motioncorr.dose import dose_remarks
 from relion_mc.job.motioncorr.facts import describe_job
+from relion_mc.job.motioncorr.patterns import Patterns
 from relion_mc.job.motioncorr.processor import MovieProcessor, open_calibration, open_entry
 from relion_mc.job.motioncorr.provenance import JobProvenance
 from relion_mc.job.motioncorr.summaries import read_result
@@ -21,7 +22,7 @@ from relion_mc.job.outputs.logfile import write_logfile
 from relion_mc.job.outputs.results import JobResults
 from relion_mc.job.outputs.table_files import JobTable
 from relion_mc.job.outputs.tables import write_output_nodes
-from relion_mc.job.work import MOVIES_TO_TRY, Obstacle, Work
+from relion_mc.job.work import MOVIES_TO_TRY, Ask, Obstacle, Work
 from relion_mc.report.events import Event, JobStarted, JobWarning, Note
 from relion_mc.timing.timers import Timers
 
@@ -36,8 +37,12 @@ class MotionCorrection(Work):
     def _provenance(self) -> JobProvenance:
         return JobProvenance(self.job)
 
+    @functools.cached_property
+    def _patterns(self) -> Patterns:
+        return Patterns(self.job, self._provenance.labels)
+
     def other_inputs(self) -> list[str]:
-        return [path for path in (self.job.gain_path, self.job.defect_path) if path]
+        return [path for path in (self.job.gain_path, self.job.defect_path, self.job.dark_path) if path]
 
     def suffixes(self) -> list[str]:
         return naming.movie_suffixes(self.job.correction)
@@ -93,8 +98,9 @@ class MotionCorrection(Work):
             except InputError as error:
                 errors.append(error)
                 continue
-            gain = f"{self.job.gain_path}, {calibration.orientation.flags}" if self.job.gain_path else "none"
-            yield JobStarted(describe_job(self.job, listing, task, gain))
+            calibrated = calibration.for_movie(task.movie)
+            yield JobStarted(describe_job(self.job, listing, task, calibrated.description))
+            yield from (JobWarning(text, of_input=True) for text in calibrated.warnings)
             yield from (Note(text) for text in (choice, listing.assumes_optics and ASSUMED_OPTICS) if text)
             for text in (*cautions.unusual_optics(listing.optics), *cautions.unusual_dose(task)):
                 yield JobWarning(text, of_input=True)
@@ -105,6 +111,12 @@ class MotionCorrection(Work):
         if errors:
             raise errors[0]
         return None
+
+    def before_work(
+        self, listing: Listing, pending: list[Entry], ask: Ask
+    ) -> Generator[Event, None, list[Entry]]:
+        """Learn the detector's pattern."""
+        return (yield from self._patterns.assign(listing, pending, ask))
 
     def review(self, entries: list[Entry]) -> Iterator[Event]:
         """Check the gain's orientation."""

@@ -45,7 +45,7 @@ class Dispatcher:
         self._entries: OrderedDict[str, Entry] = OrderedDict()
         self._queries: OrderedDict[str, Query] = OrderedDict()
         self._answers: dict[str, Future[Answer | Failed]] = {}
-        self._in_work: dict[str, Item] = {}
+        self._in_work: dict[str, tuple[Item, Place]] = {}
         self._place_of: dict[str, Place] = {}  # Of the items that still take room in their lane.
         self._capacity: dict[Place, int] = {}
         self._load: Counter[Place] = Counter()
@@ -65,7 +65,7 @@ class Dispatcher:
     @property
     def outstanding(self) -> int:
         """Entries in work, and those that are still to be handed out."""
-        in_work = sum(isinstance(item, Entry) for item in self._in_work.values())
+        in_work = sum(isinstance(item, Entry) for item, _ in self._in_work.values())
         return in_work + int(min(len(self._entries), self._allowance))
 
     def start_ranks(self, message: Start) -> None:
@@ -80,7 +80,11 @@ class Dispatcher:
 
     def ask(self, query: Query, answer: Future[Answer | Failed]) -> None:
         """A movie may be the subject of one query at a time."""
-        self._queries[query.movie], self._answers[query.movie] = query, answer
+        self._answers[query.movie] = answer
+        if query.lane is None:
+            self._queries[query.movie] = query
+        else:
+            self._give(Place(*query.lane), query)
 
     def hand_out(self) -> None:
         """Fill the lanes, the least loaded first. None gets more than its share of a short queue."""
@@ -104,9 +108,11 @@ class Dispatcher:
                 self._make_room(movie)
             case Finished() | Failed() | Answer():
                 self._make_room(message.movie)
-                if isinstance(self._in_work.pop(message.movie), Query):
+                item, place = self._in_work.pop(message.movie)
+                if isinstance(item, Query):
                     assert not isinstance(message, Finished)
-                    self._answers.pop(message.movie).set_result(message)
+                    outcome = message._replace(lane=place) if isinstance(message, Answer) else message
+                    self._answers.pop(message.movie).set_result(outcome)
                 elif not isinstance(message, Answer):
                     self._allowance += isinstance(message, Failed)
                     yield message
@@ -152,7 +158,7 @@ class Dispatcher:
         return None
 
     def _give(self, place: Place, item: Item) -> None:
-        self._in_work[item.movie], self._place_of[item.movie] = item, place
+        self._in_work[item.movie], self._place_of[item.movie] = (item, place), place
         self._load[place] += 1
         self._allowance -= isinstance(item, Entry)
         if place.rank == 0 and self._own_lanes is not None:

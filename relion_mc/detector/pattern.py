@@ -1,0 +1,101 @@
+"""The detector's pattern, learned from movies: it is in all of them, and each specimen is in one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from relion_mc.detector.common_power import CommonPower, Halves
+from relion_mc.detector.flat_field import flat_field_of
+from relion_mc.detector.response import filtered_response
+from relion_mc.detector.shared_specimen import Change, common_part_moves
+from relion_mc.detector.sums import MovieSums
+
+# Only the copies of a movie have the same noise.
+COPY_CORRELATION = 0.8
+MOVIES_TESTED_FOR_MOTION = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """What a sample taught.
+
+    Attributes:
+        flat_field: (y, x) float32 multiplier for the alignment; None if there is nothing to take out.
+        movies: How many movies were used.
+        gain_error: RMS of the pattern that covers the whole frame, relative to the mean count; else 0.
+        shares_specimen: Nothing was learned, since the movies show the same specimen.
+    """
+
+    flat_field: np.ndarray | None
+    movies: int
+    gain_error: float = 0.0
+    shares_specimen: bool = False
+
+
+class Sample:
+    """The sums of movies, in two halves. Movies that may share a specimen must go into the same half.
+
+    The result depends on the order in which they are added. Copies and blank movies are left out.
+
+    Attributes:
+        copies: How many movies were left out as copies of others.
+    """
+
+    def __init__(self, threads: int = 1) -> None:
+        self.copies, self._threads = 0, threads
+        self._noises: list[np.ndarray] = []
+        self._changes: tuple[list[Change], list[Change]] = ([], [])
+        self._window_sums: dict[int, np.ndarray] = {}
+        self._whole_sums: dict[int, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self._noises)
+
+    def add(self, half: int, sums: MovieSums) -> None:
+        change = Change(sums)
+        if not change.level > 0:
+            return
+        noise = change.noise()
+        if any(float(noise @ other) > COPY_CORRELATION for other in self._noises):
+            self.copies += 1
+            return
+        self._noises.append(noise)
+        if len(self._changes[half]) < MOVIES_TESTED_FOR_MOTION:
+            self._changes[half].append(change)
+        _add(self._window_sums, half, sums.early + sums.late)
+        if sums.whole is not None:
+            _add(self._whole_sums, half, sums.whole)
+
+    def shows_pattern(self) -> bool:
+        """Whether the halves have so much in common that learning is worth its time."""
+        if not all(self._changes):
+            return False
+        common = CommonPower(self._windows(), len(self))
+        return common.harms_everywhere or common.harms_in_places
+
+    def shares_specimen(self) -> bool:
+        """Whether what the halves have in common is a specimen, at least in part."""
+        return all(self._changes) and common_part_moves(self._changes, self._windows(), self._threads)
+
+    def learn(self, *, for_own_movies: bool) -> Pattern:
+        """The pattern, from sums that are all whole; it is meant mostly for these movies, or for others."""
+        if not all(self._changes):
+            return Pattern(None, len(self))
+        if self.shares_specimen():
+            return Pattern(None, len(self), shares_specimen=True)
+        windows = self._windows()
+        common = CommonPower(windows, len(self))
+        whole = Halves((self._whole_sums[0], self._whole_sums[1]), windows.levels)
+        response = filtered_response(whole, common.share, self._threads, own=for_own_movies)
+        return Pattern(flat_field_of(response), len(self), common.rms if common.harms_everywhere else 0.0)
+
+    def _windows(self) -> Halves:
+        first, second = self._window_sums[0], self._window_sums[1]
+        return Halves((first, second), (float(first.mean()), float(second.mean())))
+
+
+def _add(sums: dict[int, np.ndarray], half: int, values: np.ndarray) -> None:
+    if half in sums:
+        sums[half] += values
+    else:
+        sums[half] = values.copy()

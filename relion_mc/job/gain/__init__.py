@@ -1,0 +1,1 @@
+"""Making or refining a gain reference, as a kind of work."""

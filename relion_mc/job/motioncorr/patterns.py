@@ -1,0 +1,186 @@
+"""When, and from which of its movies, a job learns the pattern of its detectors."""
+
+import functools
+import shlex
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping
+from pathlib import Path
+
+from relion_mc.detector.pattern import Pattern
+from relion_mc.detector.sums import MIN_SIDE_PX
+from relion_mc.device.resources import cores
+from relion_mc.errors import InputError
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.job.inputs.listing import Listing
+from relion_mc.job.motioncorr.pattern_files import (
+    FrozenPattern,
+    Lesson,
+    read_catalogue,
+    write_catalogue,
+    write_flat_field,
+)
+from relion_mc.job.motioncorr.sampling import evenly_spaced, specimens, split_in_halves, take_sample
+from relion_mc.job.outcome import Entry
+from relion_mc.job.outputs import naming
+from relion_mc.job.settings import JobSettings
+from relion_mc.job.work import Ask
+from relion_mc.report.events import Event, JobWarning, Note
+
+FEWEST_SPECIMENS = 4
+FEWEST_IN_A_WATCH = 8
+# A collection that grows is looked at again when it has doubled, or has grown by this many movies.
+LONGEST_INTERVAL_MOVIES = 500
+# The first look takes this many movies from each half; the second only if some of them were of no use.
+PROBE_MOVIES = (2, 4)
+# The frame sizes of all movies are read only if this many of them differ.
+HEADERS_TO_TRY = 7
+# More optics groups than this are beam-shift positions on one detector.
+MOST_DETECTORS = 4
+STALE_GAIN_ERROR = 0.007
+# The labels of the records' flags on which a pattern depends.
+CALIBRATION_LABELS = ("_identity", "gain_rot", "gain_flip", "skip_defect", "pattern_movies")
+
+Shape = tuple[int, int]
+
+
+class Patterns:
+    """Gives each entry the frozen patterns of its detector, after learning them if that is due.
+
+    A sample depends on the list of movies alone: not on its order, nor on which of them are finished.
+    """
+
+    def __init__(self, job: JobSettings, flag_labels: Mapping[str, str]) -> None:
+        self._job, self._threads = job, cores()
+        settings = [
+            f"{key} {value}" for key, value in flag_labels.items() if key.endswith(CALIBRATION_LABELS)
+        ]
+        self._calibration = ", ".join([*settings, f"eer_upsampling {job.eer_upsampling}"])
+        self._lessons = read_catalogue(job.output_dir) if job.only_unfinished else {}
+        self._arrived: dict[str, Entry] | None = None
+        self._frame_shape = functools.cache(self._read_frame_shape)
+
+    def assign(self, listing: Listing, pending: list[Entry], ask: Ask) -> Generator[Event, None, list[Entry]]:
+        job = self._job
+        if not (pending and job.pattern_movies and job.correction.max_iterations and job.at_most != 0):
+            return pending
+        by_group = len({entry.group_name for entry in listing.entries}) <= MOST_DETECTORS
+        describe = functools.partial(self._describe_detector, by_group=by_group)
+        detectors = defaultdict(list)
+        for entry in self._available(listing, pending):
+            detectors[describe(entry)].append(entry)
+        for detector in sorted(set(map(describe, pending))):
+            if self._is_due(self._lessons.get(detector, Lesson()), len(detectors[detector])):
+                self._lessons[detector] = yield from self._learn(detectors[detector], ask)
+                write_catalogue(job.output_dir, self._lessons)
+            yield from self._warn_of_gain(self._lessons.setdefault(detector, Lesson()))
+        return [entry._replace(patterns=self._files(describe(entry))) for entry in pending]
+
+    def _files(self, detector: str) -> tuple[tuple[Shape, str], ...]:
+        return tuple(((p.height, p.width), p.file) for p in self._lessons[detector].patterns)
+
+    def _describe_detector(self, entry: Entry, by_group: bool) -> str:
+        words = [f"{entry.pixel_size_angstrom:g} A", f"{entry.voltage_kv:g} kV"]
+        if by_group and not entry.series:
+            words.append(entry.group_name)
+        if entry.movie.lower().endswith(".eer"):
+            words.append("EER")
+        return ", ".join([*words, self._calibration])
+
+    def _available(self, listing: Listing, pending: list[Entry]) -> list[Entry]:
+        """All listed movies; in a watch those that are written, in the order in which they came."""
+        if not self._job.watch:
+            return listing.entries
+        if self._arrived is None:
+            self._arrived = {entry.movie: entry for entry in listing.entries if self._has_record(entry)}
+        self._arrived.update((entry.movie, entry) for entry in pending)
+        return list(self._arrived.values())
+
+    def _has_record(self, entry: Entry) -> bool:
+        return Path(naming.output_root(self._job.output_dir, entry.movie) + naming.RECORD_SUFFIX).exists()
+
+    def _is_due(self, lesson: Lesson, available: int) -> bool:
+        fewest = min(FEWEST_IN_A_WATCH, self._job.pattern_movies) if self._job.watch else FEWEST_SPECIMENS
+        return available >= max(fewest, lesson.available + min(lesson.available, LONGEST_INTERVAL_MOVIES))
+
+    def _learn(self, entries: list[Entry], ask: Ask) -> Generator[Event, None, Lesson]:
+        job, frozen = self._job, []
+        # A watch follows a pattern that changes, by looking at the latest movies only.
+        candidates = entries[-LONGEST_INTERVAL_MOVIES:] if job.watch else entries
+        for (height, width), members in sorted(self._by_shape(candidates).items()):
+            pattern = self._learn_pattern(members, (height, width), ask)
+            frames = f"{width} x {height}"
+            if pattern.shares_specimen:
+                yield Note(f"The movies of {frames} share a specimen, so no pattern is learned from them")
+            if pattern.flat_field is not None:
+                name = write_flat_field(job.output_dir, pattern.flat_field)
+                frozen.append(
+                    FrozenPattern(width, height, name, pattern.movies, round(pattern.gain_error, 6))
+                )
+                yield Note(f"Learned the detector's pattern from {pattern.movies} movies of {frames}: {name}")
+        return Lesson(len(entries), tuple(frozen))
+
+    def _learn_pattern(self, entries: list[Entry], shape: Shape, ask: Ask) -> Pattern:
+        if min(shape) < MIN_SIDE_PX or specimens(entries) < FEWEST_SPECIMENS:
+            return Pattern(None, 0)
+        job = self._job
+        first, second = split_in_halves(entries)
+        first = evenly_spaced(first, job.pattern_movies // 2)
+        halves = (first, evenly_spaced(second, job.pattern_movies - len(first)))
+        for count in PROBE_MOVIES:
+            chosen = [evenly_spaced(half, count) for half in halves]
+            probe = take_sample(chosen, shape, ask, self._threads, whole=False)
+            if len(probe) + probe.copies == sum(map(len, chosen)):
+                break
+        if not probe.shows_pattern():
+            return Pattern(None, len(probe))
+        is_most_of_job = not job.watch and 2 * sum(map(len, halves)) > len(entries)
+        return take_sample(halves, shape, ask, self._threads, whole=True).learn(for_own_movies=is_most_of_job)
+
+    def _by_shape(self, entries: list[Entry]) -> dict[Shape, list[Entry]]:
+        """The entries by frame size. Those whose files are gone or unreadable may be left out."""
+        entries = sorted(entries, key=lambda entry: entry.movie)
+        tried = {self._frame_shape(entry.movie) for entry in evenly_spaced(entries, HEADERS_TO_TRY)}
+        if len(tried) == 1 and (shape := tried.pop()):
+            return {shape: entries}
+        by_shape = defaultdict(list)
+        for entry in entries:
+            if shape := self._frame_shape(entry.movie):
+                by_shape[shape].append(entry)
+        return by_shape
+
+    def _read_frame_shape(self, movie: str) -> Shape | None:
+        try:
+            return open_movie(movie, self._job.eer_grouping, self._job.eer_upsampling).shape[1:]
+        except InputError:
+            return None
+
+    def _warn_of_gain(self, lesson: Lesson) -> Iterator[Event]:
+        for pattern in lesson.patterns:
+            if pattern.gain_error >= STALE_GAIN_ERROR:
+                topic = f"stale gain {pattern.width} {pattern.height}"
+                yield JobWarning(_stale_gain_text(self._job, pattern), topic=topic, of_input=True)
+
+
+def _stale_gain_text(job: JobSettings, pattern: FrozenPattern) -> str:
+    words = ["relion_mc", "estimate-gain", "--i", *(job.inputs if len(job.inputs) <= 3 else ["MOVIES"])]
+    for flag, value, default in (
+        ("--gainref", job.gain_path, ""),
+        ("--gain_rot", job.gain_rot, 0),
+        ("--gain_flip", job.gain_flip, 0),
+        ("--dark", job.dark_path, ""),
+        ("--eer_upsampling", job.eer_upsampling, 1),
+    ):
+        if value != default:
+            words += [flag, str(value)]
+    cause = f"the gain {job.gain_path} is stale" if job.gain_path else "the frames need a gain"
+    dark = (
+        ""
+        if job.dark_path
+        else " (If the camera integrates, the pattern may be its dark level: give --dark.)"
+    )
+    return (
+        f"{cause}: {pattern.movies} movies of {pattern.width} x {pattern.height} share a pattern of "
+        f"{100 * pattern.gain_error:.1f} % RMS. The alignment allows for it, but the micrographs keep it. "
+        f"Run `{shlex.join([*words, '--o', 'new_gain.mrc'])}`, and correct the movies with "
+        f"--gainref new_gain.mrc and no rotation or flip.{dark}"
+    )

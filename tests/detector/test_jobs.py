@@ -1,0 +1,176 @@
+"""Jobs that learn their detector, subtract a dark reference, and refine a gain. The movies are simulated."""
+
+import os
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import mrcfile
+import numpy as np
+import pytest
+
+from relion_mc.api import read_motion
+from relion_mc.cli.main import main
+from relion_mc.formats.relion.star import read_star
+from relion_mc.job.motioncorr.sampling import split_in_halves
+from relion_mc.job.outcome import Entry
+from relion_mc.simulate.scores import motion_error_angstrom
+from tests.detector.detectors import STALE, gain_error, movies, write_project
+from tests.job.project import OUT, correct, ended, results, started, wait_until, write_list
+from tests.support import correlation
+
+GAIN = ("--gainref", "Movies/gain.mrc", "--skip_logfile")
+DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def record(movie, out=OUT):
+    return f"{out}Movies/movie_{movie.seed:03}.star"
+
+
+def patterns(out=OUT):
+    """The pattern that each record names."""
+    return [read_star(path)["mc_sources"]["mcDetectorPattern"] for path in sorted(Path(out).glob("*/*.star"))]
+
+
+def mean_error(collection, out=OUT):
+    return np.mean([motion_error_angstrom(movie, read_motion(record(movie, out))) for movie in collection])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_stale_gain_is_allowed_for_named_and_refined_as_advised(device, folder, capsys):
+    collection = movies(STALE)
+    write_project(folder, collection)
+    warning = correct(*GAIN, "--device", device).err
+    correct(*GAIN, "--device", device, "--pattern_movies", 0, "--o", "Off/")
+    assert mean_error(collection) < min(0.15, 0.8 * mean_error(collection, "Off/"))
+    assert set(patterns("Off/")) == {"none"} and Path(OUT, *set(patterns())).exists()
+    assert float(re.search(r"gain.mrc is stale: 8 movies .* ([\d.]+) % RMS", warning)[1]) == pytest.approx(
+        5, 0.15
+    )
+
+    assert main([*shlex.split(warning.split("`")[1])[1:], "--device", device]) == 0
+    assert "from 8 movies" in capsys.readouterr().out
+    first = collection[0]
+    assert gain_error(first, mrcfile.read("new_gain.mrc")) < 0.7 * gain_error(first, first.gain)
+
+
+def test_the_sums_keep_the_users_gain(folder):
+    (still, *_) = collection = movies(STALE, drift=0, signal=0)
+    write_project(folder, collection)
+    correct(*GAIN, "--do_at_most", 1)
+    assert patterns() != ["none"]
+    assert (
+        correlation(
+            mrcfile.read(record(still).replace(".star", ".mrc")), still.gain / still.detector.true_gain
+        )
+        > 0.2
+    )
+
+
+def test_bytes_depend_neither_on_order_nor_on_lanes_nor_on_a_resume(folder):
+    project = write_project(folder, movies(STALE))
+    names = [project.movie_name(seed) for seed in project.seeds()]
+    write_list(names)
+    correct(*GAIN, "--pattern_movies", 6)
+    whole = {name: data for name, data in results().items() if name.startswith(("Movies", "detector"))}
+    shutil.rmtree(OUT)
+    write_list(names[::-1])
+    correct(*GAIN, "--pattern_movies", 6, "--do_at_most", 3, "--lanes", 2, "--j", 2)
+    for name in names[-3:]:
+        Path(name).unlink()
+    assert "Learned" not in correct(*GAIN, "--pattern_movies", 6, "--only_do_unfinished").out
+    assert whole.items() <= results().items()
+
+
+def test_a_damaged_pattern_is_learned_again(folder):
+    write_project(folder, movies(STALE))
+    correct(*GAIN, "--do_at_most", 1)
+    path = Path(OUT, *patterns())
+    sound = path.read_bytes()
+    path.write_bytes(sound[:2000] + bytes(len(sound) - 2000))
+    correct(*GAIN, "--do_at_most", 1, "--only_do_unfinished")
+    assert path.read_bytes() == sound
+
+
+@pytest.mark.parametrize("kind", ["good gain", "copies", "shared specimen"])
+def test_nothing_is_learned_from(kind, folder):
+    collection = movies("shared_specimen" if kind == "shared specimen" else "")
+    if kind == "copies":
+        collection = [replace(collection[0], seed=seed) for seed in range(1, 9)]
+    write_project(folder, collection)
+    assert "stale" not in correct(*GAIN, "--do_at_most", 1).err
+    assert patterns() == ["none"] and not list(Path(OUT).glob("detector*"))
+
+
+def test_each_frame_size_gets_its_own_pattern(folder):
+    for name, width in (("Wide", 256), ("Narrow", 192)):
+        write_project(folder / name, movies(STALE, 4, width=width, has_gain=False))
+        Path(name, "Movies").rename(name + "_movies")
+    assert "need a gain" in correct("--i", "*_movies/*.tiff", "--angpix", 1.1, "--voltage", 300).err
+    narrow, wide = (set(names) for names in (patterns()[:4], patterns()[4:]))
+    assert [mrcfile.read(OUT + name).shape for name in (*narrow, *wide)] == [(192, 192), (192, 256)]
+
+
+def test_a_tilt_series_stays_in_one_half():
+    entries = [
+        Entry(f"{tilt}_{series}.tif", 1, 1, 300, 0, series=series) for series in "abc" for tilt in range(5)
+    ]
+    first, second = ({entry.series for entry in half} for half in split_in_halves(entries))
+    assert first and second and first.isdisjoint(second)
+    assert split_in_halves(entries[:5])[1] == []
+
+
+def test_a_watch_starts_at_once_and_learns_when_enough_have_come(folder):
+    write_project(folder / "camera", movies(STALE))
+    Path("Movies").mkdir()
+    first, *others = sorted(Path("camera/Movies").glob("*.tiff"))
+    flags = ["--angpix", 1.1, "--voltage", 300, "--gainref", "camera/Movies/gain.mrc", "--skip_logfile"]
+    with started(
+        "--i", "Movies/*.tiff", *flags, "--watch", "--watch_settle", 0.1, "--do_at_most", 8
+    ) as watch:
+        os.link(first, f"Movies/{first.name}")
+        wait_until(lambda: len(patterns()) == 1, watch)
+        for path in others:
+            os.link(path, f"Movies/{path.name}")
+        ended(watch)
+    assert patterns()[0] == "none" and patterns()[-1].startswith("detector_pattern_")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_dark_is_subtracted_from_sums_and_gains(device, folder, capsys):
+    (movie,) = movies("dark=2", 1, encoding="deflate16", dose_per_frame_e_per_a2=20)
+    write_project(folder, [movie])
+    dark = ("--dark", "Movies/dark.mrc", "--device", device)
+    assert correct(*GAIN, *dark).err.count("polishing") == 1
+    assert mean_error([movie]) < 0.3
+    expected = 100 * movie.workload.counts_per_pixel * movie.workload.frames
+    assert mrcfile.read(record(movie).replace(".star", ".mrc")).mean() == pytest.approx(expected, rel=0.01)
+    assert main(["estimate-gain", "--i", "movies.star", "--o", "new.mrc", *dark]) == 0
+    counts = (movie.frames - movie.detector.dark).sum(axis=0)
+    assert np.median(np.abs(mrcfile.read("new.mrc") * counts / counts.mean() - 1)) < 1e-3
+
+
+def test_a_gain_is_the_same_from_any_number_of_lanes(folder):
+    write_project(folder, movies(STALE))
+    for lanes in ("1", "2"):
+        flags = ["--gainref", "Movies/gain.mrc", "--device", "cpu", "--lanes", lanes, "--j", lanes]
+        assert main(["estimate-gain", "--i", "movies.star", "--o", f"{lanes}.mrc", *flags]) == 0
+    assert Path("1.mrc").read_bytes() == Path("2.mrc").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"), [("copies", "found one"), ("shared_specimen", "share a specimen")]
+)
+def test_a_gain_is_not_refined_with_one_specimen(kind, cause, folder, capsys):
+    copies = [replace(movies("")[0], seed=seed) for seed in range(4)]
+    write_project(folder, copies if kind == "copies" else movies(kind))
+    assert main(["estimate-gain", "--i", "movies.star", "--o", "new.mrc", *GAIN[:2], "--device", "cpu"]) == 1
+    assert cause in capsys.readouterr().err and not Path("new.mrc").exists()
