@@ -2,14 +2,27 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal
 
-from relion_mc.errors import require
+from relion_mc.conversion import changed_fields_repr, convert_fields, short_repr
+from relion_mc.errors import SettingError, require
 from relion_mc.motion.settings import Settings
 
 DEVICES = ("auto", "cpu", "gpu")
 MAX_LANES = 64
+# A job's records could not say what these did.
+SINGLE_MOVIE_SETTINGS = ("frame_doses_e_per_a2", "partial_sums", "reference_frame")
+
+
+def _by_rank(gpus: object) -> object:
+    """One GPU number, or a flat sequence of them, is one tuple for all ranks."""
+    if gpus is None:
+        return ()
+    numbers = tuple(gpus) if isinstance(gpus, Iterable) else (gpus,)
+    return (numbers,) if numbers and all(isinstance(number, Integral) for number in numbers) else numbers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +34,7 @@ class JobSettings:
         output_dir: Where the results go.
         pixel_size_angstrom: Size of a movie pixel, for inputs that do not state it.
         voltage_kv: Accelerating voltage, for inputs that do not state it.
-        correction: How to correct. Its pixel size and voltage are replaced by those of each movie.
+        correction: How to correct. Its pixel size, voltage and pre-exposure serve where the job has none.
         first_frame: First frame to use, counted from 1.
         last_frame: Last frame to use; None is the movie's last.
         pre_exposure_e_per_a2: Dose before the first frame. A row's own pre-exposure adds to it.
@@ -97,12 +110,23 @@ class JobSettings:
     declare_outputs: bool = False
 
     def __post_init__(self) -> None:
-        inputs = (self.inputs,) if isinstance(self.inputs, str | os.PathLike) else self.inputs
-        object.__setattr__(self, "inputs", tuple(map(os.fspath, inputs)))
-        for name in ("output_dir", "gain_path", "defect_path", "dark_path", "integration_path"):
-            object.__setattr__(self, name, os.fspath(getattr(self, name)))
+        require(
+            [(self.device in DEVICES, "device (--device, RELION_MC_DEVICE)", "auto, cpu or gpu", self.device)]
+        )
+        if isinstance(self.inputs, str | bytes | os.PathLike):
+            object.__setattr__(self, "inputs", (self.inputs,))
+        object.__setattr__(self, "gpus", _by_rank(self.gpus))
+        convert_fields(self)
         self._check()
+        for name in SINGLE_MOVIE_SETTINGS:
+            if value := getattr(self.correction, name):
+                raise SettingError(
+                    name, "no value in a job, since it serves single movies only", short_repr(value)
+                )
         object.__setattr__(self, "output_dir", self.output_dir.removesuffix("/") + "/")
+
+    def __repr__(self) -> str:
+        return changed_fields_repr(self)
 
     def _check(self) -> None:
         first, last, timeout = self.first_frame, self.last_frame, self.watch_timeout_s
@@ -125,7 +149,6 @@ class JobSettings:
             (self.at_most is None or self.at_most >= 0, "limit (--do_at_most)", "0 or more", self.at_most),
             (timeout is None or timeout > 0, "--watch_timeout", "more than 0 s", timeout),
             (self.watch_settle_s > 0, "--watch_settle", "more than 0 s", self.watch_settle_s),
-            (self.device in DEVICES, "device (--device, RELION_MC_DEVICE)", "auto, cpu or gpu", self.device),
             (memory is None or memory > 0, "--gpu_memory", "more than 0 GB", memory),
             (self.lanes is None or 1 <= self.lanes <= MAX_LANES, "--lanes", f"1 to {MAX_LANES}", self.lanes),
             (self.threads >= 1, "threads (--j)", "1 or more", self.threads),
@@ -156,3 +179,10 @@ class JobSummary:
     flagged: tuple[tuple[str, str], ...]
     fell_back: tuple[tuple[str, str], ...]
     stopped_by: str = ""
+
+    def __repr__(self) -> str:
+        stop = f", stopped by {self.stopped_by}" if self.stopped_by else ""
+        return (
+            f"<JobSummary of {self.table}: {self.finished} finished, {len(self.flagged)} flagged, "
+            f"{len(self.failed)} failed, {self.remaining} remaining{stop}>"
+        )

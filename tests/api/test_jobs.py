@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from relion_mc import InputError, JobSettings, Settings, read_results, run_job
@@ -57,3 +58,35 @@ def test_what_is_no_job_is_an_input_error(job):
         read_results(job)
     with pytest.raises(InputError, match="job: expected a JobSettings"):
         run_job(job)
+
+
+def test_job_settings_take_what_a_notebook_has():
+    job = JobSettings(
+        inputs=Path("Movies").glob("m00*"),
+        gain_path=None,
+        pixel_size_angstrom=np.float32(1.5),
+        first_frame=np.int64(2),
+        gain_rot=np.int8(1),
+        gpus=[0, 1],
+    )
+    assert repr(job) == (
+        "JobSettings(inputs=('Movies/m00.tif',), pixel_size_angstrom=1.5, first_frame=2, gain_rot=1, "
+        "gpus=((0, 1),))"
+    )
+    assert JobSettings(inputs="a", gpus=1).gpus == ((1,),)
+
+
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        ({"inputs": None}, "inputs"),
+        ({"gain_path": np.ones((2, 2))}, "gain_path"),
+        ({"first_frame": "2"}, "first_frame"),
+        ({"gpus": "0,1"}, "gpus"),
+        ({"correction": {"patches": 5}}, "correction"),
+        ({"correction": Settings(pixel_size_angstrom=1, reference_frame=2)}, "reference_frame"),
+    ],
+)
+def test_bad_job_settings_are_named(fields, name):
+    with pytest.raises(InputError, match=f"^{name}: expected"):
+        JobSettings(**{"inputs": "movies.star", **fields})

@@ -6,12 +6,22 @@ from typing import Literal
 from relion_mc.errors import InputError, SettingError
 from relion_mc.flags import Flag, under
 from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS, at_least_zero, if_positive
+from relion_mc.motion.settings import NO_MAGNIFICATION
 
 
 def _gain_rotation(word: str) -> int | Literal["auto"]:
     if word not in ("0", "1", "2", "3", "auto"):
         raise ValueError("0, 1, 2, 3 or auto")
     return "auto" if word == "auto" else int(word)
+
+
+def _magnification(words: list[str] | None) -> tuple[float, ...]:
+    if words is None:
+        return NO_MAGNIFICATION
+    try:
+        return tuple(map(float, " ".join(words).replace(",", " ").split()))
+    except ValueError:
+        raise SettingError("magnification", "three numbers", " ".join(words)) from None
 
 
 # RELION's own blocks of the record keep the pixel size, voltage, doses, binning, first frame and EER flags.
@@ -99,6 +109,11 @@ OUTPUT_FLAGS = under(
          setting="correction.even_odd"),
     Flag("--float16", bool, help="write sums as 16-bit floats; needs --grouping_for_ps",
          setting="correction.float16", recorded=True),
+    Flag("--aligned_stack", int, 0, "also write the aligned frames, summed in groups of this many",
+         value="FRAMES", setting="correction.stack_group_frames", convert=at_least_zero, recorded=True),
+    Flag("--magnification", list, None, "correct anisotropic magnification, as MotionCor2's -Mag",
+         value="MAJOR MINOR ANGLE", setting="correction.magnification", convert=_magnification,
+         recorded=True),
     Flag("--grouping_for_ps", int, -1, "frames in a group of the power spectrum; 0 or less for none",
          setting="correction.spectrum_group_frames", convert=at_least_zero, recorded=True),
     Flag("--ps_size", int, 512, "side of the power spectrum",

@@ -14,6 +14,7 @@ from relion_mc.job.outcome import Entry
 from relion_mc.job.outputs.identity import file_identity
 from relion_mc.job.settings import JobSettings
 from relion_mc.job.work import Obstacle
+from relion_mc.motion.settings import NO_MAGNIFICATION
 
 FLAGS_BLOCK, LABEL_PREFIX = "mc_flags", "mc_"
 SOURCES_BLOCK, MOVIE_IDENTITY, IMAGES = "mc_sources", "mcMovieIdentity", "mcImages"
@@ -23,7 +24,7 @@ IDENTITY = "_identity"
 RECORDED = [flag for flag in FLAGS if flag.recorded]
 FILE_FLAGS = [flag for flag in RECORDED if flag.value == "FILE"]
 # The tables state these for all the rows of an optics group.
-IN_TABLES = ("angpix", "voltage", "bin_factor", "eer_upsampling")
+IN_TABLES = ("angpix", "voltage", "bin_factor", "magnification", "eer_upsampling")
 
 
 def recorded_flags(record: MotionRecord) -> str:
@@ -37,6 +38,7 @@ def recorded_flags(record: MotionRecord) -> str:
         "first_frame_sum": record.first_frame,
         "eer_grouping": record.eer_grouping,
         "eer_upsampling": record.eer_upsampling,
+        "magnification": NO_MAGNIFICATION,  # Unless the block of flags says otherwise.
     }
     flags = {flag: _spell(value) for flag, value in values.items() if value is not None}
     return json.dumps(
