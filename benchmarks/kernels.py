@@ -52,7 +52,7 @@ def recording() -> Iterator[list[tuple]]:
     """Inside, each step of any lane adds its name and a pair of events to the list."""
     events, originals = [], {method: getattr(Cuda, method) for method in STEPS}
 
-    def timed(method, cuda, *arguments, **options):
+    def timed(cuda, method, *arguments, **options):
         _hold((1,), (1,), (np.int32(HOLD_CYCLES),), stream=cuda.stream)
         start = cuda.stream.record()
         result = originals[method](cuda, *arguments, **options)
@@ -110,7 +110,7 @@ def report(name: str, task: MovieTask) -> None:
         loaded = engine.load(task, NoTimer())
 
         def compute() -> None:
-            engine.compute(0, loaded, lambda clock: contextlib.nullcontext(NoTimer()))
+            engine.compute(loaded, lambda clock: contextlib.nullcontext(NoTimer()))
 
         compute()
         load_ms, compute_ms = wall_ms(lambda: engine.load(task, NoTimer())), wall_ms(compute)

@@ -85,7 +85,7 @@ class Trial:
         settings = self.project.workload.settings()
         task = MovieTask(movie, range(movie.shape[0]), settings, self.gain, flat_field=flat_field)
         with closing(open_engine(select_devices(self.device, threads=1), 1)) as engine:
-            correction = engine.compute(0, engine.load(task, NoTimer()), lambda _: nullcontext(NoTimer()))
+            correction = engine.compute(engine.load(task, NoTimer()), lambda _: nullcontext(NoTimer()))
         quality = correction.quality
         verdict = {"score": quality.score, "flagged": quality.flagged, "reason": quality.reason}
         verdict["estimated_error_angstrom"] = quality.motion_error_angstrom

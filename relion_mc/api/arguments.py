@@ -12,7 +12,6 @@ import numpy as np
 
 from relion_mc.conversion import convert, short_repr
 from relion_mc.device.resources import cores
-from relion_mc.device.runtime import Array
 from relion_mc.device.select import Devices, select_devices
 from relion_mc.errors import DeviceError, InputError
 
@@ -33,7 +32,7 @@ def as_path(name: str, value: Any) -> str:
     return os.path.expanduser(os.fsdecode(value))  # noqa: PTH111 (pathlib would drop a trailing slash)
 
 
-def as_array(name: str, value: Any, axes: tuple[str, ...]) -> Array:
+def as_array(name: str, value: Any, axes: tuple[str, ...]) -> Any:
     """A NumPy array, or a CuPy one whose contents are complete, of real numbers with these axes. No copy."""
     expected = f"{name}: expected real numbers of shape ({', '.join(axes)})"
     try:
@@ -66,7 +65,7 @@ def _on_host(value: Any) -> np.ndarray:
     return np.asarray(value)
 
 
-def _on_gpu(value: Any) -> Array:
+def _on_gpu(value: Any) -> Any:
     try:
         import cupy
     except ImportError as error:

@@ -61,7 +61,7 @@ class _OpenDevice:
     def _correct(self, task: MovieTask) -> Correction:
         with self._libraries.limit(limits=1, user_api="blas"), guarded():
             loaded = self._engine.load(task, NoTimer())
-            correction = self._engine.compute(0, loaded, lambda _: nullcontext(NoTimer()))
+            correction = self._engine.compute(loaded, lambda _: nullcontext(NoTimer()))
         check_finite(correction)
         return correction
 

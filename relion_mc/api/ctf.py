@@ -13,12 +13,11 @@ from relion_mc.ctf.result import CtfFit
 from relion_mc.ctf.settings import CtfSearch, Microscope, check_pixel_size
 from relion_mc.ctf.tiles import Spectra, half_spectrum, measure_tiles
 from relion_mc.device.cpu.ctf_operations import CpuCtfOperations
-from relion_mc.device.runtime import Array
 
 AXES = ("y", "x")
 
 
-def _measure_on_gpu(gpu_id: int, image: Array, *settings: Any) -> Spectra:
+def _measure_on_gpu(gpu_id: int, image: Any, *settings: Any) -> Spectra:
     import cupy
 
     from relion_mc.device.gpu.ctf_operations import GpuCtfOperations

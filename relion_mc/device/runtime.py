@@ -6,9 +6,28 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
-# A C-contiguous CuPy or NumPy array. Code that serves both uses only shape, dtype, size, nbytes,
-# reshape, view, and indexing or slicing of the first axis.
-Array = Any
+
+class Array(Protocol):
+    """A C-contiguous array in a device's memory: CuPy's on a GPU, NumPy's on the CPU.
+
+    It lists all that code which serves both devices may use. The type checker keeps it apart from
+    `np.ndarray`, so values cross only by `upload` and `download`.
+    """
+
+    _on_device: None
+    shape: tuple[Any, ...]
+    dtype: np.dtype
+    ndim: int
+    size: int
+    nbytes: int
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, first_axis: int | slice) -> "Array": ...
+
+    def reshape(self, *shape: int | tuple[int, ...]) -> "Array": ...
+
+    def view(self, dtype: npt.DTypeLike) -> "Array": ...
 
 
 class Runtime(Protocol):

@@ -1,8 +1,9 @@
 """A movie whose frames are already in memory, on the host or on a GPU."""
 
+from typing import Any
+
 import numpy as np
 
-from relion_mc.device.runtime import Array
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.source import for_each
 
@@ -17,7 +18,7 @@ class ArrayMovie(Movie):
         gpu_id: The GPU that holds it; None for the host.
     """
 
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Any) -> None:
         stored_type = array.dtype.name if array.dtype.name in STORED_TYPES else "float32"
         super().__init__("frames", array.shape, np.dtype(stored_type))
         self.array = array

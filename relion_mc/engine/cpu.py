@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from relion_mc.device import resources
+from relion_mc.device.backend import Backend
 from relion_mc.engine.interface import Watch
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
@@ -70,8 +71,6 @@ def _check_memory(task: MovieTask) -> None:
 class CpuEngine:
     """One movie at a time on all threads, so that memory holds one movie however many there are."""
 
-    lanes = 1
-
     def __init__(self, threads: int) -> None:
         from relion_mc.device.cpu.backend import CpuBackend
 
@@ -81,7 +80,7 @@ class CpuEngine:
         _check_memory(task)
         return task
 
-    def compute(self, lane_index: int, loaded: MovieTask, watch: Watch) -> Any:
+    def compute(self, loaded: MovieTask, watch: Watch) -> Any:
         task, backend = loaded, self._backend
         shape = (len(task.frames), *task.movie.shape[1:])
         frames_bytes = math.prod(shape) * task.movie.dtype.itemsize
@@ -89,11 +88,14 @@ class CpuEngine:
         with watch(None) as timer:
             with timer.stage("read movie"), timer.stage("decode movie"):  # The readers do both at once.
                 data = _read_narrow(task.movie, task.frames, backend.threads, backend.empty)
-            gain = backend.upload(np.ones(data.shape[1:], np.float32) if task.gain is None else task.gain)
-            defects = None if task.defects is None else backend.upload(task.defects.view(np.uint8), np.uint8)
-            flat_field = None if task.flat_field is None else backend.upload(task.flat_field)
-            frames = whole_frames(data, gain)
-            return task.compute(backend, frames, defects, flat_field, timer)
+            device = cast(
+                Backend, backend
+            )  # Only the CPU's own code knows that its arrays are NumPy's.
+            gain = device.upload(np.ones(data.shape[1:], np.float32) if task.gain is None else task.gain)
+            defects = None if task.defects is None else device.upload(task.defects.view(np.uint8), np.uint8)
+            flat_field = None if task.flat_field is None else device.upload(task.flat_field)
+            frames = whole_frames(device.upload(data, data.dtype), gain)
+            return task.compute(device, frames, defects, flat_field, timer)
 
     def close(self) -> None:
         self._backend.close()

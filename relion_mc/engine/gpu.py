@@ -1,4 +1,4 @@
-"""Corrects movies on GPUs, holding each whole where memory allows and streaming it where not."""
+"""Corrects movies on a GPU, holding each whole where memory allows and streaming it where not."""
 
 import time
 from collections.abc import Iterator
@@ -68,35 +68,33 @@ def _gpu_faults() -> Iterator[None]:
 
 
 class GpuEngine:
-    """Implements `Engine`, which documents the methods, with one lane on each of its GPUs."""
+    """Implements `Engine`, which documents the methods, on the first of the devices' GPUs."""
 
     def __init__(self, devices: Devices, io_threads: int) -> None:
         self._staging, self._io_threads = Staging(), io_threads
         self._reading = ThreadPoolExecutor(io_threads, "disk")
         self._cap_gb, self._pause_s = devices.memory_cap_gb, RETRY_PAUSE_S
-        self._lanes: list[Lane] = []
+        gpu_id = devices.gpu_ids[0]
         try:
-            for gpu_id in devices.gpu_ids:
-                self._lanes.append(Lane(gpu_id, self._staging, devices.ranks_per_gpu, self._cap_gb))
+            self._lane = Lane(gpu_id, self._staging, devices.ranks_per_gpu, self._cap_gb)
         except (MemoryError, *CUDA_ERRORS) as error:
             raise DeviceError(
                 f"GPU {gpu_id} does not start ({error}). See what uses it with: nvidia-smi"
             ) from error
-        self.lanes = len(self._lanes)
 
     def load(self, task: MovieTask, timer: Timer) -> Loaded:
         with _gpu_faults():
-            runtime.setDevice(self._lanes[0].cuda.gpu_id)  # Else pinning memory starts a context on GPU 0.
+            runtime.setDevice(self._lane.cuda.gpu_id)  # Else pinning memory starts a context on GPU 0.
         if isinstance(task.movie, ArrayMovie) and task.movie.gpu_id is not None:
             return ResidentMovie(task, task.movie.array[task.frames.start : task.frames.stop])
         return read_encoded(task, self._staging.take, self._reading, self._io_threads, timer)
 
-    def compute(self, lane_index: int, loaded: Loaded, watch: Watch) -> Any:
-        lane, task = self._lanes[lane_index], loaded.task
+    def compute(self, loaded: Loaded, watch: Watch) -> Any:
+        lane, task = self._lane, loaded.task
         for attempt in range(RETRIES):
             fitting = fit_movie(task, loaded.decoding_bytes, lane.budget.room_bytes - maps_bytes(task))
             needed_bytes = fitting.workspace_bytes + maps_bytes(task)
-            self._check_fit(lane, task, needed_bytes)
+            self._check_fit(task, needed_bytes)
             try:
                 with (
                     _gpu_faults(),
@@ -118,8 +116,8 @@ class GpuEngine:
             "give --device cpu"
         )
 
-    def _check_fit(self, lane: Lane, task: MovieTask, needed_bytes: int) -> None:
-        needed_gb, total_gb = (needed_bytes + CONTEXT_BYTES) / 1e9, lane.budget.total_bytes / 1e9
+    def _check_fit(self, task: MovieTask, needed_bytes: int) -> None:
+        needed_gb, total_gb = (needed_bytes + CONTEXT_BYTES) / 1e9, self._lane.budget.total_bytes / 1e9
         if needed_gb > total_gb:
             raise InputError(
                 f"{task.movie.path}: expected a movie that fits the GPU's {total_gb:.0f} GB, "
@@ -133,6 +131,5 @@ class GpuEngine:
 
     def close(self) -> None:
         self._reading.shutdown(wait=False, cancel_futures=True)
-        for lane in self._lanes:
-            with suppress(DeviceError, *CUDA_ERRORS):  # A lost GPU has been reported already.
-                lane.close()
+        with suppress(DeviceError, *CUDA_ERRORS):  # A lost GPU has been reported already.
+            self._lane.close()

@@ -13,12 +13,12 @@ Watch = Callable[[Clock | None], AbstractContextManager[Timer]]
 
 
 class Engine(Protocol):
-    lanes: int
+    """One lane: it computes one movie at a time, on one device."""
 
     def load(self, task: MovieTask, timer: Timer) -> Any:
         """Do what can be done ahead of computing, on any thread."""
 
-    def compute(self, lane_index: int, loaded: Any, watch: Watch) -> Any:
-        """Run a loaded task's `compute`. Each of the `lanes` has a thread of its own."""
+    def compute(self, loaded: Any, watch: Watch) -> Any:
+        """Run a loaded task's `compute`."""
 
     def close(self) -> None: ...

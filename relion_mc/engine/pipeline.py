@@ -28,6 +28,8 @@ Done = TypeVar("Done")
 
 # A lane needs the GIL for microseconds between kernels; Python's usual 5 ms turns would idle the GPU.
 SWITCH_INTERVAL_S = 1e-4
+# One thread writes about 2.5 GB/s, and a tilt movie has three sums.
+GPU_WRITERS = 3
 # How long a cancelled pipeline waits for the movies being computed, and for those being written.
 ABANDON_AFTER_S = 1.0
 ABANDON_WRITING_AFTER_S = 6.0
@@ -51,11 +53,11 @@ class _Item:
 class _Stage:
     """Threads that take items from a queue. With `room`, at most that many wait in it."""
 
-    def __init__(self, name: str, threads: int, room: int, work: Callable[[int, _Item], None]) -> None:
+    def __init__(self, name: str, threads: int, room: int, work: Callable[[_Item], None]) -> None:
         self._items: queue.SimpleQueue[_Item | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(room) if room else None
         self.threads = [
-            threading.Thread(target=self._run, args=(index, work), name=f"{name} {index}", daemon=True)
+            threading.Thread(target=self._run, args=(work,), name=f"{name} {index}", daemon=True)
             for index in range(threads)
         ]
         for thread in self.threads:
@@ -66,13 +68,13 @@ class _Stage:
             self._room.acquire()
         self._items.put(item)
 
-    def _run(self, index: int, work: Callable[[int, _Item], None]) -> None:
+    def _run(self, work: Callable[[_Item], None]) -> None:
         while (item := self._items.get()) is not None:
             if self._room:
                 self._room.release()
             try:
                 if not item.future.cancelled():
-                    work(index, item)
+                    work(item)
             except BaseException as error:
                 item.fail(error)
             del item
@@ -131,19 +133,18 @@ class Pipeline(Generic[Task, Done]):
         self._cleanup = ExitStack()
         cores = _io_threads(max_io_threads)
         self._engine = _open(devices, cores, self._cleanup)
-        lanes = self._engine.lanes
-        readers, writers = (min(lanes, cores), min(lanes + 1, cores)) if devices.is_gpu else (1, 1)
-        self.capacity = readers + lanes + writers if devices.is_gpu else 2
+        writers = min(GPU_WRITERS, cores) if devices.is_gpu else 1
+        self.capacity = 2 + writers if devices.is_gpu else 2
         self._writers = _Stage("writer", writers, 1, self._write)
-        self._lanes = _Stage("lane", lanes, 1, self._compute)
-        self._readers = _Stage("reader", readers, 0, self._read)
+        self._lane = _Stage("lane", 1, 1, self._compute)
+        self._reader = _Stage("reader", 1, 0, self._read)
 
     def submit(self, task: Task, name: str) -> Future[Done]:
         """Never blocks. A bad movie's future holds InputError; any other exception is the job's fault."""
         future: Future[Done] = Future()
         self._pending.add(future)
         future.add_done_callback(self._pending.discard)
-        self._readers.put(_Item(task, name, future))
+        self._reader.put(_Item(task, name, future))
         return future
 
     def close(self) -> None:
@@ -151,26 +152,24 @@ class Pipeline(Generic[Task, Done]):
         for future in list(self._pending):
             future.cancel()
         now = time.monotonic()
-        self._readers.finish(now + ABANDON_AFTER_S)
-        self._lanes.finish(now + ABANDON_AFTER_S)
+        self._reader.finish(now + ABANDON_AFTER_S)
+        self._lane.finish(now + ABANDON_AFTER_S)
         self._writers.finish(now + ABANDON_WRITING_AFTER_S)
         self._cleanup.close()
 
-    def _read(self, _: int, item: _Item) -> None:
+    def _read(self, item: _Item) -> None:
         with guarded():
             item.movie_task = self._prepare(item.task)
             item.payload = self._engine.load(item.movie_task, self._timers.movie(item.name))
-        self._lanes.put(item)
+        self._lane.put(item)
 
-    def _compute(self, lane_index: int, item: _Item) -> None:
+    def _compute(self, item: _Item) -> None:
         with guarded():
-            item.payload = self._engine.compute(
-                lane_index, item.payload, partial(_timed, self._timers, item.name)
-            )
+            item.payload = self._engine.compute(item.payload, partial(_timed, self._timers, item.name))
         with self._timers.movie(item.name).waiting("wait for writers"):
             self._writers.put(item)
 
-    def _write(self, _: int, item: _Item) -> None:
+    def _write(self, item: _Item) -> None:
         if item.future.set_running_or_notify_cancel():
             result, item.payload = item.payload, None
             done = self._finish(item.task, item.movie_task, result)
@@ -201,7 +200,7 @@ class InlinePipeline(Generic[Task, Done]):
             with guarded():
                 movie_task = self._prepare(task)
                 loaded = self._engine.load(movie_task, self._timers.movie(name))
-                result = self._engine.compute(0, loaded, partial(_timed, self._timers, name))
+                result = self._engine.compute(loaded, partial(_timed, self._timers, name))
             future.set_result(self._finish(task, movie_task, result))
         except Exception as error:
             future.set_exception(error)

@@ -28,10 +28,14 @@ WATCH_DUTY = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Begin:
-    """The inputs are checked, and the lanes may start. `task` is a typical one, if there is any."""
+    """The inputs are checked, and the lanes may start. `task` is a typical one, if there is any.
+
+    `pending` counts the entries that are known to need work.
+    """
 
     processor: Processor
     task: MovieTask | None = None
+    pending: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +83,7 @@ class Planner:
         processor = self._work.open(self._timers)
         task = yield from self._work.preflight(listing, listing.entries)
         yield update
-        yield Begin(processor, task)
+        yield Begin(processor, task, len(update.pending))
         yield from self._release(listing, update.pending)
         yield from self._work.review(listing.entries)
 

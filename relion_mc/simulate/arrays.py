@@ -4,12 +4,11 @@ import importlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from relion_mc.device.runtime import Array
-
+Array = Any  # Of the module `xp`, with all its arithmetic.
 T = TypeVar("T")
 
 RADIAL_STEPS = 1 << 15

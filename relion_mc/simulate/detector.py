@@ -5,8 +5,7 @@ from types import ModuleType
 
 import numpy as np
 
-from relion_mc.device.runtime import Array
-from relion_mc.simulate.arrays import scipy_module
+from relion_mc.simulate.arrays import Array, scipy_module
 from relion_mc.simulate.effects import Effects, count
 from relion_mc.simulate.noise import poisson, white
 from relion_mc.simulate.shapes import darken_by_balls, scatter_px

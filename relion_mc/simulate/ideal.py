@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from relion_mc.device.runtime import Array
-from relion_mc.simulate.arrays import FourierGrid, Warp, map_frames, to_host
+from relion_mc.simulate.arrays import Array, FourierGrid, Warp, map_frames, to_host
 from relion_mc.simulate.beam import frame_intensities
 from relion_mc.simulate.movie import SimulatedMovie
 from relion_mc.simulate.specimen import fading

@@ -6,8 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from relion_mc.device.runtime import Array
-from relion_mc.simulate.arrays import Warp, map_frames, node_points_px, to_host
+from relion_mc.simulate.arrays import Array, Warp, map_frames, node_points_px, to_host
 from relion_mc.simulate.beam import frame_intensities, frost_transmission, illumination
 from relion_mc.simulate.detector import Detector, build_detector
 from relion_mc.simulate.effects import count

@@ -5,7 +5,7 @@ from types import ModuleType
 
 import numpy as np
 
-from relion_mc.device.runtime import Array
+from relion_mc.simulate.arrays import Array
 
 # SplitMix64: Steele, Lea and Flood (2014).
 INCREMENT = np.uint64(0x9E3779B97F4A7C15)

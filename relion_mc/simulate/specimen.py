@@ -4,8 +4,7 @@ from types import ModuleType
 
 import numpy as np
 
-from relion_mc.device.runtime import Array
-from relion_mc.simulate.arrays import FourierGrid
+from relion_mc.simulate.arrays import Array, FourierGrid
 from relion_mc.simulate.features import brightness_and_contrast, ice_fringes, lattice
 from relion_mc.simulate.noise import white
 from relion_mc.simulate.workloads import Workload

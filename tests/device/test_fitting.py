@@ -54,10 +54,10 @@ def test_a_tutorial_movie_streams_where_1_6_gb_are_free():
 def test_lanes_follow_the_free_memory_the_ranks_and_the_cap(monkeypatch):
     one = lane_bytes(TUTORIAL)
     monkeypatch.setattr(driver, "free_bytes", lambda gpu_id: 5 * one)
-    assert lanes_that_fit(0, TUTORIAL) == 4
-    assert lanes_that_fit(0, TUTORIAL, ranks_on_gpu=2) == 2
-    assert lanes_that_fit(0, TUTORIAL, cap_gb=3.5 * one / GB) == 3
-    assert lanes_that_fit(0, TUTORIAL, cap_gb=0.1) == 1
+    assert lanes_that_fit(0, one) == 4
+    assert lanes_that_fit(0, one, ranks_on_gpu=2) == 2
+    assert lanes_that_fit(0, one, cap_gb=3.5 * one / GB) == 3
+    assert lanes_that_fit(0, one, cap_gb=0.1) == 1
 
 
 def test_a_budget_is_shared_and_retreats():

@@ -101,14 +101,13 @@ def test_cupy_frames_are_corrected_and_left_alone():
 
 
 def test_ranks_with_too_small_a_share_take_turns(monkeypatch):
-    from relion_mc import api
     from relion_mc.device.gpu import budget, lane
 
-    frames, select, turn, turns = simulate_movie(WORKLOAD, 0).frames, api.select_devices, lane.Lane._turn, []
+    frames, turn, turns = simulate_movie(WORKLOAD, 0).frames, lane.Lane._turn, []
     expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
     monkeypatch.setattr(budget, "CONTEXT_BYTES", 0)
     monkeypatch.setattr(lane.Lane, "_turn", lambda *given: turns.append(1) or turn(*given))
-    monkeypatch.setattr(api, "select_devices", lambda *a, **k: replace(select(*a, **k), ranks_per_gpu=10**5))
+    monkeypatch.setattr(lane, "Budget", lambda free, total, _, cap: budget.Budget(free, total, 10**5, cap))
     found = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
     assert turns
     np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)

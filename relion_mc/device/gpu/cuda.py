@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TypeAlias
 
 import cupy
 import numpy as np
@@ -12,7 +13,8 @@ from cupy.cuda import nvtx, runtime
 from relion_mc.device.gpu.cufft import COMPLEX_TO_REAL, REAL_TO_COMPLEX, Plans
 from relion_mc.device.gpu.modules import load_kernel
 from relion_mc.device.gpu.staging import Staging
-from relion_mc.device.runtime import Array
+
+Array: TypeAlias = cupy.ndarray
 
 # Copies up to this size pass through the lane's pinned mailbox, since one from ordinary memory waits for the
 # stream. Larger ones have buffers of their own.

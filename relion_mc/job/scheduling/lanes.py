@@ -52,7 +52,7 @@ class Lanes:
         self._in_work: dict[str, int] = {}
         self._progress_s: dict[int, float] = {}
         self._active: set[int] = set()
-        shares = place_lanes(job, devices, start.lane_bytes)
+        shares = place_lanes(job, devices, start.lane_bytes, start.own_items)
         self._processes: list[lane_process.LaneProcess] = []
         try:
             for lane, share in enumerate(shares[1:], 1):

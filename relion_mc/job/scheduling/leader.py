@@ -154,8 +154,9 @@ class Leader:
                 self._has_plan_ended = True
             case Update():
                 self._account.update(step)
-            case Begin(processor, task):
-                start = Start(processor.recipe(), lane_bytes(task) if task else 0)
+            case Begin(processor, task, pending):
+                own = pending if self._communicator.size == 1 else 0
+                start = Start(processor.recipe(), lane_bytes(task) if task else 0, own)
                 self._dispatcher.start_ranks(start)
                 post = functools.partial(self._later, self._receive)
                 self._dispatcher.use_lanes(

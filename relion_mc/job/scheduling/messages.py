@@ -26,10 +26,12 @@ class Start:
     Attributes:
         recipe: Makes the processor of a rank or a lane.
         lane_bytes: GPU memory that a typical movie needs, held whole; 0 if unknown.
+        own_items: Items that the rank is sure to get.
     """
 
     recipe: Callable[[Timers], Processor]
     lane_bytes: int = 0
+    own_items: int = 0
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ GpuLists = tuple[tuple[int, ...], ...]
 # While one lane's Python runs, the others keep the GPU busy. Each takes its own share of the GPU's memory.
 LANES_PER_GPU = 3
 CORES_PER_LANE = 2
+# On the CPU, a movie's serial steps leave more threads than this idle.
+THREADS_PER_CPU_LANE = 4
 
 
 def parse_gpus(text: str) -> GpuLists:
@@ -67,13 +69,19 @@ def likely_lane_processes(job: JobSettings) -> int:
     return gpus * _lanes_wanted(job, gpus, 1) - 1
 
 
-def place_lanes(job: JobSettings, devices: Devices, lane_bytes: int) -> list[Devices]:
+def _cpu_lanes_wanted(threads: int, lane_bytes: int, items: int) -> int:
+    """Several only if each gets a few items, and all fit into half of the memory."""
+    by_memory = resources.memory_bytes() // (2 * lane_bytes) if lane_bytes else 1
+    return max(1, min(min(threads, resources.cores()) // THREADS_PER_CPU_LANE, items // 2, by_memory))
+
+
+def place_lanes(job: JobSettings, devices: Devices, lane_bytes: int, items: int) -> list[Devices]:
     """Each lane's share of the rank's devices. The first lane of every GPU comes before any second one."""
     from relion_mc.engine.fitting import lanes_that_fit
 
     if not devices.is_gpu:
-        count = 1 if job.inline else job.lanes or 1
-        return [replace(devices, threads=max(1, devices.threads // count))] * count
+        count = 1 if job.inline else job.lanes or _cpu_lanes_wanted(devices.threads, lane_bytes, items)
+        return [replace(devices, threads=max(1, (devices.threads + i) // count)) for i in range(count)]
     cap_gb, ranks, shares = devices.memory_cap_gb, devices.ranks_per_gpu, []
     for gpu, mentions in Counter(devices.gpu_ids[:1] if job.inline else devices.gpu_ids).items():
         count = mentions * _lanes_wanted(job, len(devices.gpu_ids), ranks)

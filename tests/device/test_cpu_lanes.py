@@ -1,0 +1,26 @@
+"""How many processes a job on the CPU shares its threads among."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from relion_mc.device import resources
+from relion_mc.device.select import Devices
+from relion_mc.job.scheduling.placement import place_lanes
+
+
+@pytest.mark.parametrize(
+    ("threads", "movies", "memory_gb", "shares"),
+    [
+        (16, 100, 64, [4, 4, 4, 4]),
+        (16, 1, 64, [16]),
+        (16, 100, 8, [8, 8]),
+        (9, 100, 64, [4, 5]),
+        (7, 100, 64, [7]),
+    ],
+)
+def test_lanes_follow_threads_movies_and_memory(threads, movies, memory_gb, shares, monkeypatch):
+    monkeypatch.setattr(resources, "cores", lambda: 16)
+    monkeypatch.setattr(resources, "memory_bytes", lambda: memory_gb * 10**9)
+    lanes = place_lanes(SimpleNamespace(inline=False, lanes=None), Devices("CPU", threads), 2 * 10**9, movies)
+    assert [lane.threads for lane in lanes] == shares
