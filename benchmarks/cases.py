@@ -26,6 +26,7 @@ class Case:
         patches: (x, y) patches, if not the workload's.
         distinct: Movies that are simulated; the others are links to them.
         cold: The movies are copies, dropped from the page cache.
+        synced: Outputs are forced onto the disk, as by default. No peer does that, so other cases do not.
         against: Flags for a second run of the whole job, whose time and output bytes are compared.
     """
 
@@ -41,6 +42,7 @@ class Case:
     patches: tuple[int, int] | None = None
     distinct: int = 8
     cold: bool = False
+    synced: bool = False
     against: tuple[str, ...] = ()
 
 
@@ -92,11 +94,12 @@ def _scaled(pixels: int = 1, frames: int = 1) -> Case:
 CASES: dict[str, Case] = {
     **_MAIN,
     "tutorial_ctf": replace(_TUTORIAL, flags=("--ctf",)),
+    "tutorial_synced": replace(_TUTORIAL, synced=True, movies=(24, 72)),
     "tutorial_4_cores": replace(_TUTORIAL, cores=4, movies=(24, 72)),
     "tutorial_j1": replace(_TUTORIAL, flags=("--j", "1")),
     "tutorial_cold": replace(_TUTORIAL, cold=True, movies=(24,)),
     "tutorial_timers": replace(_TUTORIAL, movies=(96,), against=("--timing",)),
-    "tutorial_cpu": replace(_TUTORIAL, flags=("--device", "cpu"), movies=(8, 16)),
+    "tutorial_cpu": replace(_TUTORIAL, flags=("--device", "cpu"), movies=(8, 24)),
     "k3_super_capped": replace(_MAIN["k3_super"], movies=(2,), against=("--gpu_memory", "8")),
     **{peer: case for name, main in _MAIN.items() for peer, case in _peers(name, main).items()},
     "scale_1": _scaled(),

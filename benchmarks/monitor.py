@@ -11,8 +11,6 @@ from dataclasses import dataclass
 import psutil
 
 INTERVAL_S = 0.1
-# A job ends with its tables and logfile, during which the GPU has nothing to do.
-ENDING_S = 0.4
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,9 @@ class Monitor:
         """Peak rise of the GPU's used memory, CUDA's own included."""
         return max(sample.gpu_gb for sample in self._samples) - self._samples[0].gpu_gb
 
-    def gpu_busy(self, since_s: float) -> float | None:
-        """The share of time with a kernel running, from `since_s` into the job until its ending."""
-        start, stop = self._samples[0].time_s + since_s, self._samples[-1].time_s - ENDING_S
-        shares = [sample.gpu_busy for sample in self._samples if start <= sample.time_s <= stop]
+    def gpu_busy(self, start_s: float, stop_s: float) -> float | None:
+        """The share of time with a kernel running, between two values of `time.time`."""
+        shares = [sample.gpu_busy for sample in self._samples if start_s <= sample.time_s <= stop_s]
         return statistics.median(shares) if shares else None
 
 
@@ -75,4 +72,4 @@ def _sample() -> Sample:
     if (nvml := _nvml()) and not nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(device)):
         nvml.nvmlDeviceGetMemoryInfo(device, total_free_used)
         nvml.nvmlDeviceGetUtilizationRates(device, percents)
-    return Sample(time.perf_counter(), resident_bytes / 1e9, total_free_used[2] / 1e9, percents[0] / 100)
+    return Sample(time.time(), resident_bytes / 1e9, total_free_used[2] / 1e9, percents[0] / 100)

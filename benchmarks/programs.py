@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +28,7 @@ class Command:
     folder: Path
     micrographs: list[Path]
     checkout: Path = CHECKOUT
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _start(
 ) -> tuple[subprocess.Popen, IO[str]]:
     log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
     path = os.pathsep.join(filter(None, [str(command.checkout), os.environ.get("PYTHONPATH")]))
-    variables = os.environ | {"PYTHONPATH": path}
+    variables = os.environ | command.variables | {"PYTHONPATH": path}
     words = [*pinning, *command.words]
     process = subprocess.Popen(words, cwd=command.folder, env=variables, stdout=log, stderr=log)
     stack.enter_context(process)

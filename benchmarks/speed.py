@@ -12,6 +12,8 @@ import shlex
 import shutil
 import statistics
 import sys
+import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +25,7 @@ from benchmarks.harness import CORES, Results, common_parser
 from benchmarks.monitor import Monitor
 from benchmarks.movies import add_movie_flags, movies_of
 from benchmarks.programs import RELION_MC, Command, Usage
+from relion_mc.job.control.durable import SYNC_VARIABLE
 from relion_mc.simulate.project import Project
 
 LINKS, OUTPUT = "Job", "Out"
@@ -34,6 +37,7 @@ OURS = ("relion_mc", "baseline")
 class Measurement:
     usage: Usage
     monitor: Monitor
+    finished_s: list[float]
     digest: str
 
 
@@ -77,6 +81,8 @@ def _time_case(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     project, sources = movies_of(case, options)
     if case.program in OURS and not options.no_warm_up:
         _measure(replace(case, cold=False), project, sources, WARM_UP_MOVIES, options)
+    if case.synced:
+        os.sync()
     jobs = [(case, movies) for movies in case.movies]
     if case.against:
         jobs.append((replace(case, flags=case.flags + case.against), case.movies[0]))
@@ -89,9 +95,14 @@ def _time_case(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     whole, last = runs[0], runs[-1]
     figures: dict[str, Any] = {"movies": case.movies[0], "whole_s": whole.usage.wall_s}
     if len(runs) > 1:
-        steady_s = (last.usage.wall_s - whole.usage.wall_s) / (case.movies[-1] - case.movies[0])
-        figures |= {"long_movies": case.movies[-1], "long_s": last.usage.wall_s, "steady_ms": 1e3 * steady_s}
-        figures["gpu_busy"] = last.monitor.gpu_busy(since_s=whole.usage.wall_s)
+        short, long = case.movies[0], case.movies[-1]
+        start_s, stop_s = last.finished_s[short - 1], last.finished_s[-1]
+        figures |= {"long_movies": long, "long_s": last.usage.wall_s}
+        figures["steady_ms"] = 1e3 * (stop_s - start_s) / (long - short)
+        figures["difference_ms"] = 1e3 * (last.usage.wall_s - whole.usage.wall_s) / (long - short)
+        figures["gpu_busy"] = last.monitor.gpu_busy(start_s, stop_s)
+    if case.synced:
+        figures["disk_gb_per_s"] = _synced_write_speed(project.folder) / 1e9
     figures["cpu_s"] = whole.usage.cpu_s
     figures["host_gb"] = max(run.monitor.host_gb for run in runs)
     figures["gpu_gb"] = max(run.monitor.gpu_gb for run in runs)
@@ -121,9 +132,28 @@ def _measure(
         ]
         with Monitor() as monitor:
             usage = programs.run(commands, CORES[: case.cores])
-        return Measurement(usage, monitor, _digest(project, len(sources)) if case.against else "")
+        return Measurement(
+            usage, monitor, _finishing_times(commands), _digest(project, len(sources)) if case.against else ""
+        )
     finally:
         _clear(project)
+
+
+def _finishing_times(commands: Sequence[Command]) -> list[float]:
+    """When each movie's motion record got its name, or for MotionCor3 its micrograph; in order."""
+    micrographs = [path for command in commands for path in command.micrographs]
+    lasts = [record if (record := path.with_suffix(".star")).exists() else path for path in micrographs]
+    return sorted(path.stat().st_ctime for path in lasts)
+
+
+def _synced_write_speed(folder: Path) -> float:
+    """Bytes a second."""
+    content = os.urandom(1 << 20) * 512
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        start = time.perf_counter()
+        file.write(content)
+        os.fsync(file.fileno())
+        return len(content) / (time.perf_counter() - start)
 
 
 def _clear(project: Project) -> None:
@@ -157,6 +187,7 @@ def _command(
         return programs.relion_style([options.relion], project, movies, output, flags)
     flags += ["--device", options.device, *shlex.split(options.flags), *case.flags]
     command = programs.relion_style([*RELION_MC, "motioncorr"], project, movies, output, flags)
+    command = replace(command, variables={SYNC_VARIABLE: f"{case.synced:d}"})
     return replace(command, checkout=options.baseline.resolve()) if case.program == "baseline" else command
 
 

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,8 +38,9 @@ def _measure(image: Any, device: Any, threads: int, *settings: Any) -> Spectra:
         gpu_id = choose_devices("gpu" if kind == "auto" else device, threads, array_gpu).gpu_ids[0]
         with ThreadPoolExecutor(1) as pool:  # The caller's current GPU and stream belong to its thread.
             return pool.submit(_measure_on_gpu, gpu_id, array, *settings).result()
-    with closing(CpuCtfOperations(threads)) as backend:
-        return measure_tiles(backend, as_host_array("image", array, AXES), *settings)
+    with closing(cast(Any, CpuCtfOperations(threads))) as backend:
+        host = as_host_array("image", array, AXES)
+        return measure_tiles(backend, backend.upload(host, host.dtype), *settings)
 
 
 def fit_ctf(

@@ -88,9 +88,7 @@ class CpuEngine:
         with watch(None) as timer:
             with timer.stage("read movie"), timer.stage("decode movie"):  # The readers do both at once.
                 data = _read_narrow(task.movie, task.frames, backend.threads, backend.empty)
-            device = cast(
-                Backend, backend
-            )  # Only the CPU's own code knows that its arrays are NumPy's.
+            device = cast(Backend, backend)  # Only the CPU's own code knows that its arrays are NumPy's.
             gain = device.upload(np.ones(data.shape[1:], np.float32) if task.gain is None else task.gain)
             defects = None if task.defects is None else device.upload(task.defects.view(np.uint8), np.uint8)
             flat_field = None if task.flat_field is None else device.upload(task.flat_field)

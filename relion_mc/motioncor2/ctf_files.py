@@ -1,6 +1,7 @@
 """MotionCor3's CTF estimate of the unweighted sum: `_Ctf.mrc` and `_Ctf.txt`."""
 
 from contextlib import closing
+from typing import Any, cast
 
 from relion_mc.ctf.fit import fit_spectra
 from relion_mc.ctf.result import CtfFit
@@ -19,8 +20,9 @@ HEADING = "# Columns: defocus 1 [A]; defocus 2 [A]; azimuth [deg]; phase shift [
 
 def fit_sum(image: Image, options: Options) -> CtfFit:
     microscope, search = options.ctf_settings()
-    with closing(CpuCtfOperations(cores())) as backend:
-        spectra = measure_tiles(backend, image.data, options.output_pixel_angstrom, microscope, search)
+    with closing(cast(Any, CpuCtfOperations(cores()))) as backend:
+        pixels = backend.upload(image.data, image.data.dtype)
+        spectra = measure_tiles(backend, pixels, options.output_pixel_angstrom, microscope, search)
     return fit_spectra(spectra, microscope, search)
 
 
