@@ -43,6 +43,17 @@ def test_kills_at_random_moments_end_in_the_bytes_of_an_unbroken_run():
     assert int(done.stdout) > 0
 
 
+def test_random_histories_leave_only_true_rows_and_end_in_the_bytes_of_a_fresh_run():
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.job.histories", "0", "3"],
+        env=environment(OPENBLAS_NUM_THREADS="1"),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == ["-9", "0", "1", "2"]  # Killed, done, refused and stopped.
+
+
 @pytest.mark.parametrize("keep_index", [True, False])
 def test_cut_and_missing_outputs_are_redone(keep_index):
     make_movies(5)

@@ -91,3 +91,18 @@ def test_a_real_import_gives_the_tables_of_the_real_output():
         expected = [row for row in theirs.rows() if row.get("rlnTomoName", names[0]) in names]
         assert list(map(values, ours.rows())) == list(map(values, expected))
         assert "# version 50001" in Path(path).read_text()
+
+
+def test_an_empty_table_costs_only_its_series():
+    make_series()
+    Path("Import/job001/tilt_series/TS_1.star").write_text("")
+    assert "TS_1.star" in correct("--i", INPUT).err
+    assert column(JOINT, "rlnTomoName") == ["TS_2"]
+
+
+def test_a_series_with_no_true_row_left_loses_its_tables():
+    make_series()
+    correct("--i", INPUT)
+    correct("--i", INPUT, "--bin_factor", 2, "--do_at_most", 1)
+    assert sorted(path.name for path in Path(OUT, "tilt_series").iterdir()) == ["TS_1.star", "TS_1_unflagged.star"]
+    assert listed(OUT + "tilt_series/TS_1.star") == ["TS_1_6_0"]

@@ -1,0 +1,80 @@
+"""A long collection: each new movie costs the tables its own rows, and no more."""
+
+import os
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+from relion_mc.formats.summary import MovieSummary
+from relion_mc.job.motioncorr.work import MotionCorrection
+from relion_mc.job.outputs.table_writer import RESERVE_NAME, TableWriter
+from relion_mc.job.settings import JobSettings
+from relion_mc.report.events import ListChanged, MovieFailed, MovieFinished
+from tests.job.project import JOINT, OUT, column, listed, results
+
+JOB = JobSettings(inputs=("*.tif",), output_dir=OUT, pixel_size_angstrom=1, voltage_kv=300, watch=True)
+WORK = MotionCorrection(JOB)
+
+
+def summary(name):
+    flagged = name.endswith("7.tif")
+    return MovieSummary(movie=name, root=WORK.root(name), motion_px=(3, 1, 2), model="local", score=1, flagged=flagged)
+
+
+def writer_with(names):
+    Path(OUT).mkdir(parents=True)
+    writer = TableWriter(JOB, WORK.tables)
+    writer.set_listing(WORK.list_files(names))
+    writer.notify(ListChanged(len(names), 0, kept=tuple(map(summary, names))))
+    writer.write_now()
+    return writer
+
+
+def add(writer, names, name):
+    names.append(name)
+    writer.set_listing(WORK.list_files(sorted(names)))
+    writer.notify(MovieFinished(summary(name)))
+    writer.write_now()
+
+
+def test_the_bytes_written_for_a_movie_do_not_grow_with_the_collection():
+    names = [f"m{index:04}.tif" for index in range(3000)]
+    writer = writer_with(names)
+    add(writer, names, "first.tif")
+    before = psutil.Process().io_counters().write_chars
+    for index in range(10):
+        add(writer, names, f"later{index}.tif")
+    assert psutil.Process().io_counters().write_chars - before < 10 * 2000 < Path(JOINT).stat().st_size / 10
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_tables_that_grew_are_whole_at_each_step_and_end_as_those_written_at_once(has_links, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    if not has_links:
+        monkeypatch.setattr(os, "link", refuse)
+    names = [f"m{index:04}.tif" for index in range(300)]
+    writer = writer_with(names)
+    for index in range(9):
+        add(writer, names, f"a{index}.tif")
+        assert sorted(listed()) == sorted(listed(OUT + "quality.star")) == sorted(name[:-4] for name in names)
+        assert len(listed(OUT + "corrected_micrographs_unflagged.star")) == sum("7." not in n for n in names)
+    writer.notify(MovieFailed("a3.tif", "it changed"))
+    writer.write_now()
+    assert "a3" not in listed() and column(OUT + "failed_movies.star", "mcCause") == ["it changed"]
+    writer.notify(MovieFinished(summary("a3.tif")))
+    writer.settle()
+    grown = results()
+    assert not [path.name for path in Path(OUT).glob(".*")]
+    shutil.rmtree(OUT)
+    writer_with(sorted(names)).settle()
+    assert grown == results()
+
+
+def test_the_reserve_for_the_tables_follows_the_finished_movies_and_not_the_list():
+    Path(OUT).mkdir(parents=True)
+    TableWriter(JOB, WORK.tables).set_listing(WORK.list_files([f"m{index}.tif" for index in range(20_000)]))
+    assert 0 < Path(OUT, RESERVE_NAME).stat().st_size < 200_000
