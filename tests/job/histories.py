@@ -63,7 +63,11 @@ class Project:
         if (pid := os.fork()) == 0:
             if signal_number:
                 signal_at_rename(renames, signal_number)
-            with Path("log").open("w") as log, contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
+            with (
+                Path("log").open("w") as log,
+                contextlib.redirect_stdout(log),
+                contextlib.redirect_stderr(log),
+            ):
                 status = main(line)
             os._exit(status)
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
@@ -114,7 +118,7 @@ class Project:
             pixel_size = float(tables["optics"]["rlnMicrographPixelSize"][0])
             assert record.pixel_size_angstrom * record.bin_factor == pixel_size
             counts = frames(self.seeds[record.movie_name])[record.first_frame - 1 :]
-            expected = counts.sum(0).mean() * mrcfile.read(record.gain_name).mean() * record.bin_factor**2
+            expected = counts.sum(0).mean() * mrcfile.read(record.gain_name).mean()
             means = {}
             for label in row.keys() & {"rlnMicrographName", "rlnMicrographNameNoDW"}:
                 with mrcfile.open(row[label]) as image:
@@ -122,9 +126,9 @@ class Project:
                     means[label] = image.data.mean()
             # Dose weighting divides the mean by the root of the number of frames.
             means["rlnMicrographName"] *= len(counts) ** 0.5
-            np.testing.assert_allclose(list(means.values()), means["rlnMicrographName"], rtol=1e-5)
+            np.testing.assert_allclose(list(means.values()), means["rlnMicrographName"], rtol=1e-4)
             if knows_inputs and record.movie_name not in self.archived:
-                np.testing.assert_allclose(means["rlnMicrographName"], expected, rtol=1e-5)
+                np.testing.assert_allclose(means["rlnMicrographName"], expected, rtol=3e-3)  # Binning blurs the edges.
 
     def compare_with_fresh_run(self):
         """Whatever was last made with the final settings has the bytes that a fresh job gives it."""

@@ -1,7 +1,7 @@
 """The ways in which a rank does its work: on threads, in processes, and inline."""
 
-import shutil
 import json
+import shutil
 import signal
 import threading
 from dataclasses import dataclass, replace
@@ -21,7 +21,18 @@ from relion_mc.job.run import run_work
 from relion_mc.job.scheduling.placement import place_lanes
 from relion_mc.job.settings import JobSettings
 from relion_mc.job.work import Work
-from tests.job.project import OUT, correct, ended, frames, listed, make_movies, markers, results, started, wait_until
+from tests.job.project import (
+    OUT,
+    correct,
+    ended,
+    frames,
+    listed,
+    make_movies,
+    markers,
+    results,
+    started,
+    wait_until,
+)
 
 
 def lane_processes(process):

@@ -53,10 +53,17 @@ class Disk:
         if self.contents.get(source.stat().st_ino) != source.read_bytes():
             self.lies.append(f"{target} is not synced")
         blocks = read_star(source)
-        values = [v for b in blocks.values() for c in (b.columns.values() if isinstance(b, Table) else [b.values()]) for v in c]
+        values = [
+            v
+            for b in blocks.values()
+            for c in (b.columns.values() if isinstance(b, Table) else [b.values()])
+            for v in c
+        ]
         claimed = [value for value in values if value.startswith(OUT)]
         if sources := blocks.get("mc_sources"):
-            claimed += [str(target).removesuffix(".star") + suffix for suffix in sources["mcImages"].split(",")]
+            claimed += [
+                str(target).removesuffix(".star") + suffix for suffix in sources["mcImages"].split(",")
+            ]
         for path in claimed:
             self.require(Path(path), target)
 

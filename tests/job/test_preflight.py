@@ -69,7 +69,10 @@ def test_a_flag_is_not_taken_for_a_files_name():
 
 @pytest.mark.parametrize(
     ("movies_type", "expected"),
-    [("MicrographMoviesData", "MicrographsData"), ("MicrographMovieGroupMetadata", "MicrographGroupMetadata")],
+    [
+        ("MicrographMoviesData", "MicrographsData"),
+        ("MicrographMovieGroupMetadata", "MicrographGroupMetadata"),
+    ],
 )
 def test_an_external_job_declares_its_table_as_the_projects_relion_expects(movies_type, expected):
     make_movies(1)

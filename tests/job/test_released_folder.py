@@ -12,10 +12,24 @@ from relion_mc.job.outputs.index import INDEX_NAME
 from relion_mc.job.outputs.stored_job import read_job
 from tests.job.project import JOINT, OUT, column, correct, listed, results, write_movie
 
-FLAGS = (
-    "--gainref gain.tif --patch_x 3 --patch_y 3 --dose_weighting --save_noDW --bin_factor 2 --float16 "
-    "--grouping_for_ps 2 --ps_size 32 --only_do_unfinished"
-).split()
+FLAGS = [
+    "--gainref",
+    "gain.tif",
+    "--patch_x",
+    "3",
+    "--patch_y",
+    "3",
+    "--dose_weighting",
+    "--save_noDW",
+    "--bin_factor",
+    "2",
+    "--float16",
+    "--grouping_for_ps",
+    "2",
+    "--ps_size",
+    "32",
+    "--only_do_unfinished",
+]
 RELEASED = Path(__file__).parent / "released"
 
 

@@ -104,5 +104,8 @@ def test_a_series_with_no_true_row_left_loses_its_tables():
     make_series()
     correct("--i", INPUT)
     correct("--i", INPUT, "--bin_factor", 2, "--do_at_most", 1)
-    assert sorted(path.name for path in Path(OUT, "tilt_series").iterdir()) == ["TS_1.star", "TS_1_unflagged.star"]
+    assert sorted(path.name for path in Path(OUT, "tilt_series").iterdir()) == [
+        "TS_1.star",
+        "TS_1_unflagged.star",
+    ]
     assert listed(OUT + "tilt_series/TS_1.star") == ["TS_1_6_0"]
