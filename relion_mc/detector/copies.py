@@ -32,8 +32,9 @@ class Copies:
         """Copy a contiguous (y, x) float32 image."""
         if not self._is_wanted:
             return ""
-        name = self._free_name(file_name, values.data, lambda path: _holds_image(path, values))
-        mrc.write_image(name, values, 1.0)
+        name, is_there = self._free_name(file_name, values.data, lambda path: _holds_image(path, values))
+        if not is_there:
+            mrc.write_image(name, values, 1.0)
         return name
 
     def defects(self, mask: np.ndarray) -> str:
@@ -41,19 +42,25 @@ class Copies:
         if not self._is_wanted:
             return ""
         text, file_name = format_rectangles(mask), f"defects_{mask.shape[1]}x{mask.shape[0]}.txt"
-        name = self._free_name(file_name, text.encode(), lambda path: path.read_bytes() == text.encode())
-        write_text(name, text)
+        content = text.encode()
+        name, is_there = self._free_name(file_name, content, lambda path: path.read_bytes() == content)
+        if not is_there:
+            write_text(name, text)
         return name
 
-    def _free_name(self, file_name: str, content: bytes | memoryview, holds: Callable[[Path], bool]) -> str:
-        """A name that is no input, and whose file is absent or `holds` this content already."""
+    def _free_name(
+        self, file_name: str, content: bytes | memoryview, holds: Callable[[Path], bool]
+    ) -> tuple[str, bool]:
+        """A name that is no input and holds no other content, and whether it `holds` this content already."""
         while Path(self._prefix + file_name).resolve() in self._inputs:
             file_name = "converted_" + file_name
         path = Path(self._prefix + file_name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not holds(path):
-            file_name = f"{path.stem}_{hashlib.sha256(content).hexdigest()[:DIGEST_CHARACTERS]}{path.suffix}"
-        return self._prefix + file_name
+        if not path.exists() or holds(path):
+            return self._prefix + file_name, path.exists()
+        file_name = f"{path.stem}_{hashlib.sha256(content).hexdigest()[:DIGEST_CHARACTERS]}{path.suffix}"
+        path = path.with_name(file_name)
+        return self._prefix + file_name, path.exists() and holds(path)
 
 
 def _holds_image(path: Path, values: np.ndarray) -> bool:

@@ -128,7 +128,9 @@ class Project:
             means["rlnMicrographName"] *= len(counts) ** 0.5
             np.testing.assert_allclose(list(means.values()), means["rlnMicrographName"], rtol=1e-4)
             if knows_inputs and record.movie_name not in self.archived:
-                np.testing.assert_allclose(means["rlnMicrographName"], expected, rtol=3e-3)  # Binning blurs the edges.
+                np.testing.assert_allclose(
+                    means["rlnMicrographName"], expected, rtol=3e-3
+                )  # Binning blurs the edges.
 
     def compare_with_fresh_run(self):
         """Whatever was last made with the final settings has the bytes that a fresh job gives it."""

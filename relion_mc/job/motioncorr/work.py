@@ -68,14 +68,10 @@ class MotionCorrection(Work):
         return movie.is_eer or bool(self.job.integration_path) or movie.shape[0] == summary.frames
 
     def obstacle(self, entry: Entry, summary: MovieSummary) -> Obstacle | None:
-        if obstacle := self._provenance.obstacle(entry, summary):
-            return obstacle
-        written = dict(summary.provenance.images)
-        if missing := [
-            suffix for suffix in naming.image_suffixes(self.job.correction) if suffix not in written
-        ]:
+        written, wanted = dict(summary.provenance.images), naming.image_suffixes(self.job.correction)
+        if missing := [suffix for suffix in wanted if suffix not in written]:
             return Obstacle(f"they have no {missing[0]} file", falsifies_table=True)
-        return None
+        return self._provenance.obstacle(entry, summary)
 
     def compare_settings(self, kept: Iterable[tuple[Entry, MovieSummary]]) -> str:
         return self._provenance.compare_settings(kept)
