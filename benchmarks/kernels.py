@@ -6,10 +6,10 @@ held back while a step is queued, so that its time holds no wait for the host.
 
 import collections
 import contextlib
-import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from unittest import mock
 
 import cupy
 import numpy as np
@@ -35,44 +35,50 @@ _hold = cupy.RawKernel(
     "hold",
 )
 
-# The methods of `Cuda` that queue work, and the names of their steps.
-STEPS: dict[str, Callable[..., str]] = {
-    "launch": lambda source, kernel, *_: f"{source}.{kernel}",
-    "clear": lambda array: "clear",
-    "_transform": lambda kind, shape, source, target: f"cuFFT {source.shape} to {target.shape}",
-    "_copy": lambda target, source, nbytes, kind: (
-        f"copy {'in' if kind == cupy.cuda.runtime.memcpyHostToDevice else 'out'}, "
-        + ("large" if nbytes > LARGE_COPY_BYTES else "small")
-    ),
-}
+
+class RecordingCuda(Cuda):
+    """While `events` is a list, each step adds its name and a pair of events to it."""
+
+    events: list[tuple] | None = None
+
+    @contextlib.contextmanager
+    def _step(self, name: str) -> Iterator[None]:
+        if self.events is None:
+            yield
+            return
+        _hold((1,), (1,), (np.int32(HOLD_CYCLES),), stream=self.stream)
+        start = self.stream.record()
+        yield
+        self.events.append((name, start, self.stream.record()))
+
+    def launch(self, source, kernel, *arguments, **options):
+        with self._step(f"{source}.{kernel}"):
+            super().launch(source, kernel, *arguments, **options)
+
+    def clear(self, array):
+        with self._step("clear"):
+            super().clear(array)
+
+    def _transform(self, kind, shape, source, target):
+        with self._step(f"cuFFT {source.shape} to {target.shape}"):
+            return super()._transform(kind, shape, source, target)
+
+    def _copy(self, target, source, nbytes, kind):
+        direction = "in" if kind == cupy.cuda.runtime.memcpyHostToDevice else "out"
+        with self._step(f"copy {direction}, {'large' if nbytes > LARGE_COPY_BYTES else 'small'}"):
+            super()._copy(target, source, nbytes, kind)
 
 
-@contextlib.contextmanager
-def recording() -> Iterator[list[tuple]]:
-    """Inside, each step of any lane adds its name and a pair of events to the list."""
-    events, originals = [], {method: getattr(Cuda, method) for method in STEPS}
-
-    def timed(cuda, method, *arguments, **options):
-        _hold((1,), (1,), (np.int32(HOLD_CYCLES),), stream=cuda.stream)
-        start = cuda.stream.record()
-        result = originals[method](cuda, *arguments, **options)
-        events.append((STEPS[method](*arguments), start, cuda.stream.record()))
-        return result
-
-    for method in STEPS:
-        setattr(Cuda, method, functools.partialmethod(timed, method))
-    try:
-        yield events
-    finally:
-        for method, original in originals.items():
-            setattr(Cuda, method, original)
+def open_recording_engine() -> GpuEngine:
+    with mock.patch("relion_mc.device.gpu.lane.Cuda", RecordingCuda):
+        return GpuEngine(select_devices("gpu", threads=1), len(CORES))
 
 
 def profile(work: Callable[[], object]) -> dict[str, tuple[float, int]]:
     """Milliseconds and calls of each step of the work."""
     runs = []
     for _ in range(REPEATS):
-        with recording() as events:
+        with mock.patch.object(RecordingCuda, "events", []) as events:
             work()
         cupy.cuda.runtime.deviceSynchronize()
         runs.append([cupy.cuda.get_elapsed_time(start, end) for _, start, end in events])
@@ -106,7 +112,7 @@ def task_of(name: str, options) -> MovieTask:
 
 
 def report(name: str, task: MovieTask) -> None:
-    with contextlib.closing(GpuEngine(select_devices("gpu", threads=1), len(CORES))) as engine:
+    with contextlib.closing(open_recording_engine()) as engine:
         loaded = engine.load(task, NoTimer())
 
         def compute() -> None:
