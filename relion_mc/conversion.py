@@ -29,7 +29,7 @@ def convert(name: str, value: Any, kind: Any) -> Any:
 
 def short_repr(value: object) -> str:
     text = " ".join(repr(value).split())
-    return text if len(text) <= 60 else f"a {type(value).__name__}"
+    return text if len(text) <= 60 else f"a value of type {type(value).__name__}"
 
 
 def changed_fields_repr(settings: Any) -> str:

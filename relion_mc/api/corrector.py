@@ -12,32 +12,28 @@ from threadpoolctl import ThreadpoolController
 
 from relion_mc.api.arguments import (
     as_array,
-    as_host_array,
     choose_devices,
     is_path,
     parse_device,
     thread_count,
     warn_caller,
 )
-from relion_mc.api.readers import open_named_movie, read_motion
+from relion_mc.api.given_motion import as_motion
+from relion_mc.api.readers import open_named_movie
 from relion_mc.api.references import References
 from relion_mc.conversion import convert
 from relion_mc.device.select import Devices
 from relion_mc.engine.array_movie import ArrayMovie
-from relion_mc.engine.guards import check_finite, guarded
+from relion_mc.engine.guards import guarded
 from relion_mc.engine.opening import open_engine
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.motion.images import exceeds_float16
 from relion_mc.motion.model import Motion
-from relion_mc.motion.polynomial import as_field
 from relion_mc.motion.result import Correction
 from relion_mc.motion.settings import Settings
 from relion_mc.timing.interface import NoTimer
-
-# The kernels count shifts in 256ths of a pixel, in 32 bits.
-LARGEST_SHIFT_PX = 100_000
 
 
 class _OpenDevice:
@@ -61,9 +57,7 @@ class _OpenDevice:
     def _correct(self, task: MovieTask) -> Correction:
         with self._libraries.limit(limits=1, user_api="blas"), guarded():
             loaded = self._engine.load(task, NoTimer())
-            correction = self._engine.compute(loaded, lambda _: nullcontext(NoTimer()))
-        check_finite(correction)
-        return correction
+            return self._engine.compute(loaded, lambda _: nullcontext(NoTimer()))
 
     def close(self, wait: bool = True) -> None:
         if self._thread:
@@ -131,7 +125,7 @@ class Corrector:
             partial_sums=(),
             spectrum_group_frames=0,
         )
-        stack = self._run(movie, settings, _fitting_motion(motion, movie)).stack
+        stack = self._run(movie, settings, as_motion(motion, movie)).stack
         assert stack is not None
         return stack.data
 
@@ -180,33 +174,6 @@ class Corrector:
         if devices.is_gpu and holder is not None and holder not in devices.gpu_ids:
             raise InputError(f"frames: expected an array on {devices.description}, found one on GPU {holder}")
         return self._device
-
-
-def _fitting_motion(given: Any, movie: Movie) -> Motion:
-    """The motion in whichever form it was given, checked against the movie."""
-    if is_path(given):
-        motion = read_motion(given)
-    elif isinstance(given, Motion | Correction):
-        motion = given if isinstance(given, Motion) else given.motion
-    else:
-        motion = Motion(movie.shape[1:], as_host_array("motion", given, ("frame", "xy")).astype(float))
-    count, height, width = movie.shape
-    if tuple(motion.frame_shape) != (height, width):
-        raise InputError(
-            f"motion: expected that of frames of {width} x {height}, "
-            f"found that of {motion.frame_shape[1]} x {motion.frame_shape[0]}"
-        )
-    if motion.global_px.shape != (count, 2):
-        raise InputError(
-            f"motion: expected (x, y) shifts for {count} frames, found the shape {motion.global_px.shape}. "
-            "A stored motion covers only the frames that were used: pass those alone"
-        )
-    local_px = np.abs(as_field(motion)).max()
-    if not (np.abs(motion.global_px).max() < LARGEST_SHIFT_PX and local_px < max(height, width)):
-        raise InputError(
-            "motion: expected finite shifts, the local ones smaller than the frame, found others"
-        )
-    return motion
 
 
 def correct(

@@ -23,7 +23,9 @@ def open_named_movie(name: str, path: PathName, eer_grouping: int, eer_upsamplin
     """Open the movie that was passed as the argument `name`."""
     grouping = convert("eer_grouping", eer_grouping, int)
     upsampling = convert("eer_upsampling", eer_upsampling, int)
-    return open_movie(as_path(name, path), grouping, upsampling)
+    movie = open_movie(as_path(name, path), grouping, upsampling)
+    warn_caller(text for subject, text in movie.cautions(has_gain=False).items() if subject != "polishing")
+    return movie
 
 
 def read_movie(path: PathName, *, eer_grouping: int = 40, eer_upsampling: int = 1) -> np.ndarray:

@@ -14,15 +14,18 @@ Maps = tuple[np.ndarray | None, np.ndarray | None]
 
 
 class References:
-    """Keeps its own copies. Movies of one kind get the same arrays, so a device uploads them once."""
+    """Keeps its own copies of the arrays, or reads the files. None or an empty path stands for neither.
+
+    Movies of one kind get the same arrays, so a device uploads them once.
+    """
 
     def __init__(self, gain: Any, defects: Any) -> None:
-        gain_path = as_path("gain", gain) if is_path(gain) else ""
-        defect_path = as_path("defects", defects) if is_path(defects) else ""
+        gain_path = as_path("gain", gain) if is_path(gain) and gain else ""
+        defect_path = as_path("defects", defects) if is_path(defects) and defects else ""
         self._files = Calibration(gain_path=gain_path, defect_path=defect_path, output_dir=None)
-        self._gain = None if gain is None or gain_path else _gain_array(gain)
+        self._gain = None if gain is None or is_path(gain) else _gain_array(gain)
         self._defects = None
-        if defects is not None and not defect_path:
+        if defects is not None and not is_path(defects):
             self._defects = np.ascontiguousarray(as_host_array("defects", defects, ("y", "x")) != 0)
         self._fitted: dict[tuple[object, ...], Maps] = {}
 

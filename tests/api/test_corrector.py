@@ -86,10 +86,13 @@ def test_plain_shifts_move_frames_with_relions_sign():
 @pytest.mark.parametrize(
     ("motion", "message"),
     [
-        (Motion((96, 128), np.zeros((6, 2))), "256 x 192, found that of 128 x 96"),
+        (Motion((96, 128), np.zeros((6, 2))), r"\(192, 256\), found \(96, 128\)"),
         (Motion(SHAPE, np.zeros((5, 2))), "for 6 frames"),
         (np.full((6, 2), np.nan), "finite"),
         (Motion(SHAPE, np.zeros((6, 2)), np.full((6, 4, 4, 2), 1e9)), "smaller than the frame"),
+        (Motion(SHAPE, np.zeros((6, 2)), np.zeros((2, 4, 4, 2))), "field_px: .* 6 frames"),
+        (Motion(SHAPE, np.zeros((6, 2)), np.zeros((6, 2, 2, 2))), "field_px: .* 4 or more nodes"),
+        (Motion(SHAPE, [(0, 0)] * 6, None, np.zeros((2, 5))), "polynomial: expected"),
         (None, "motion: expected"),
     ],
 )
@@ -120,6 +123,14 @@ def test_read_gain_gives_the_multiplier_of_an_eer_movie(tmp_path):
     np.testing.assert_array_equal(relion_mc.read_gain(tmp_path / "falcon.gain"), values)
     fine = relion_mc.read_gain(tmp_path / "falcon.gain", tmp_path / "a.eer", eer_upsampling=2)
     np.testing.assert_array_equal(fine, np.kron(values, np.ones((2, 2))))
+
+
+def test_an_eer_file_is_grouped_as_asked_and_a_large_remainder_is_named(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "a.eer"
+    write_eer_movie(path, [encode_eer_frame(*rng.integers(0, 256, (2, 500)), 64) for _ in range(7)], 64)
+    corrector = Corrector(SETTINGS, device="cpu", eer_grouping=2, eer_upsampling=2)
+    with pytest.warns(UserWarning, match="leaves out the last 1 of the 7"):
+        assert corrector.apply_motion(path, np.zeros((3, 2))).shape == (3, 128, 128)
 
 
 @pytest.mark.real
