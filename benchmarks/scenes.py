@@ -2,7 +2,8 @@
 
 A scene is a name from `relion_mc simulate --list`, a wildcard, or a group: hard, mixed, mild or bad.
 Each movie is simulated, corrected and scored in a process of its own. The movies and RELION's scores are
-kept in the work folder, so a later run only corrects and scores ours.
+kept in the work folder, so a later run only corrects and scores ours. With --collection, each scene's
+movies are also corrected by one job, among others from the same detector, from which it learns the pattern.
 """
 
 import argparse
@@ -12,13 +13,16 @@ import importlib
 import multiprocessing
 import os
 import pickle
+import shlex
 import shutil
 import statistics
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -32,8 +36,10 @@ from relion_mc.device.select import select_devices
 from relion_mc.engine.opening import open_engine
 from relion_mc.engine.task import MovieTask
 from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.relion.record import read_record
 from relion_mc.simulate import scenes
 from relion_mc.simulate.arrays import to_host
+from relion_mc.simulate.detector import build_detector
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.project import Project
 from relion_mc.simulate.scores import HasShifts, Scorer, rms_difference_px
@@ -47,6 +53,7 @@ GROUPS = {
     "bad": scenes.BAD_SCENES,
 }
 RELION_SETTINGS = ("--bfactor 150", "--bfactor 500", "--bfactor 2000", "--bfactor 500 --group_frames 2")
+FIRST_OTHER_SEED = 1001
 
 Figures = dict[str, Any]
 
@@ -66,6 +73,10 @@ def _kept(path: Path, make: Callable[[], Any]) -> Any:
     return pickle.loads(path.read_bytes())
 
 
+def _array_module(device: str) -> ModuleType:
+    return importlib.import_module("cupy" if device == "gpu" else "numpy")
+
+
 class Trial:
     """One movie of a scene on disk, with its truth."""
 
@@ -74,8 +85,7 @@ class Trial:
         self.scorer, self.gain = _kept(project.folder / f"Truth/scorer_{seed}.pickle", self._simulate)
 
     def _simulate(self) -> tuple[Scorer, np.ndarray | None]:
-        xp = importlib.import_module("cupy" if self.device == "gpu" else "numpy")
-        movie = simulate_movie(self.project.workload, self.seed, xp)
+        movie = simulate_movie(self.project.workload, self.seed, _array_module(self.device))
         self.project.add(movie)
         gain = None if movie.gain is None else to_host(movie.gain)
         return Scorer(movie, bands={"band": band_angstrom(movie.workload)}), gain
@@ -98,13 +108,15 @@ class Trial:
             movies, flags = [self.project.movie_name(self.seed)], ["--j", "1", *setting.split()]
             command = programs.relion_style([program], self.project, movies, output, flags)
             programs.run([command])
-            (micrograph,) = command.micrographs
-            image = open_movie(micrograph).read(range(1))[0]
-            figures = self._score(read_motion(micrograph.with_suffix(".star")), image)
+            figures = self.score_files(command.micrographs[0])
             shutil.rmtree(self.project.folder / output)
             return figures
 
         return _kept(self.project.folder / f"Truth/{output}.pickle", run)
+
+    def score_files(self, micrograph: Path) -> Figures:
+        image = open_movie(micrograph).read(range(1))[0]
+        return self._score(read_motion(micrograph.with_suffix(".star")), image)
 
     def _score(self, motion: HasShifts, micrograph: np.ndarray) -> Figures:
         points, true_px = self.project.truth(self.seed)
@@ -123,6 +135,31 @@ def run_trial(project: Project, seed: int, options: argparse.Namespace) -> dict[
     if options.relion:
         settings = RELION_SETTINGS[: options.relion_settings]
         figures |= {f"relion {setting}": trial.relion(options.relion, setting) for setting in settings}
+    return figures
+
+
+def run_collection(project: Project, options: argparse.Namespace) -> list[Figures]:
+    """The figures of each seed's movie, when one job corrects a whole collection."""
+    xp, written = _array_module(options.device), project.seeds()
+    others = range(FIRST_OTHER_SEED, FIRST_OTHER_SEED + options.collection - len(options.seeds))
+    detector = build_detector(project.workload, xp)
+    for seed in others:
+        if seed not in written:
+            project.add(simulate_movie(project.workload, seed, xp, detector=detector), with_gain=False)
+    shutil.rmtree(project.folder / "learned", ignore_errors=True)
+    movies = [project.movie_name(seed) for seed in (*options.seeds, *others)]
+    flags = ["--device", options.device, "--lanes", "1", "--do_at_most", str(len(options.seeds))]
+    flags += ["--skip_logfile", *shlex.split(options.flags)]
+    command = programs.relion_style([*programs.RELION_MC, "motioncorr"], project, movies, "learned", flags)
+    micrographs = command.micrographs[: len(options.seeds)]
+    programs.run([replace(command, micrographs=micrographs)])
+    figures = []
+    for seed, micrograph in zip(options.seeds, micrographs, strict=True):
+        verdict = read_record(micrograph.with_suffix(".star")).verdict
+        scores = Trial(project, seed, options.device).score_files(micrograph)
+        figures.append(
+            scores | {"score": verdict.score, "flagged": verdict.flagged, "reason": verdict.reason}
+        )
     return figures
 
 
@@ -161,6 +198,7 @@ def main(words: list[str] | None = None) -> int:
     parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103], help="(101 102 103)")
     parser.add_argument("--j", type=int, default=len(CORES), help="processes (one for each core)")
     parser.add_argument("--relion_settings", type=int, default=len(RELION_SETTINGS), help="how many (all)")
+    parser.add_argument("--collection", type=int, default=0, help="movies in a scene's job (0: no job)")
     options = parser.parse_args(words)
     names = []
     for word in options.scenes:
@@ -180,6 +218,13 @@ def main(words: list[str] | None = None) -> int:
                 for program, figures in trial.result().items():
                     details = {"scene": name, "seed": seed, "program": program}
                     results.add(f"{name} {seed} {program}", figures, details)
+        collected = projects if options.collection else {}
+        jobs = {name: pool.submit(run_collection, project, options) for name, project in collected.items()}
+        for name, job in jobs.items():
+            with results.guard(f"{name} learned"):
+                for seed, figures in zip(options.seeds, job.result(), strict=True):
+                    details = {"scene": name, "seed": seed, "program": "learned"}
+                    results.add(f"{name} {seed} learned", figures, details)
     print(summary(results.rows, list(projects)))
     return 1 if results.failures else 0
 

@@ -7,6 +7,7 @@ import numpy as np
 from relion_mc.errors import InputError
 from relion_mc.formats.images import read_image
 from relion_mc.formats.movies.movie import Movie
+from relion_mc.formats.movies.summed import SummedMovie
 from relion_mc.formats.source import PathName, for_each
 
 
@@ -58,7 +59,10 @@ class _DarkSubtracted(Movie):
         out = self._output(frames, out)
 
         def subtract(index: int) -> None:
-            np.subtract(self._raw.read(frames[index : index + 1])[0], self._dark, out=out[index])
+            dark = self._dark
+            if isinstance(self._raw, SummedMovie):
+                dark = dark * np.float32(self._raw.sizes[frames[index]])
+            np.subtract(self._raw.read(frames[index : index + 1])[0], dark, out=out[index])
 
         for_each(subtract, len(frames), threads)
         return out

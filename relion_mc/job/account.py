@@ -163,7 +163,8 @@ class Account:
         self.emit(
             Note(f"{'Stopped' if stopped_by else 'Done'} in {wall_s:.1f} s: {self._count_line(summary)}")
         )
-        if summary.failed and not stopped_by and (job.strict or not summary.finished):
+        has_none = self._work.finishes_movies and not summary.finished
+        if summary.failed and not stopped_by and (job.strict or has_none):
             strict = f"--strict is set, and {len(summary.failed)} failed"
             why = strict if summary.finished else f"every {self._work.noun} failed"
             raise InputError(f"{why}; {job.output_dir}{naming.FAILED_TABLE} gives the causes")

@@ -62,10 +62,12 @@ class Work(ABC):
         done: The verb in "24 movies corrected".
         noun: What it calls an input file.
         record_suffix: The ending of the file that marks a movie finished.
+        finishes_movies: Each movie gets results of its own, so a job in which all fail has failed.
     """
 
     doing, done, noun = "Correcting", "corrected", "movie"
     record_suffix = naming.RECORD_SUFFIX
+    finishes_movies = True
 
     def __init__(self, job: JobSettings) -> None:
         self.job = job

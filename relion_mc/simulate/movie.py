@@ -55,19 +55,27 @@ class SimulatedMovie:
 
 
 def simulate_movie(
-    workload: Workload, seed: int, xp: ModuleType = np, threads: int = 1, *, detector: Detector | None = None
+    workload: Workload,
+    seed: int,
+    xp: ModuleType = np,
+    threads: int = 1,
+    *,
+    detector: Detector | None = None,
+    motion: TrueMotion | None = None,
+    image: np.ndarray | None = None,
 ) -> SimulatedMovie:
     """Simulate a movie with NumPy or CuPy. But for rounding, both give the same one.
 
-    `detector` takes the place of the workload's own camera.
+    A `detector`, a `motion` and the (y, x) `image` of a micrograph take the place of the workload's own
+    camera, motion and texture.
     """
     shape, effects = workload.frame_shape, workload.effects
-    motion = draw_motion(workload, np.random.default_rng(seed))
+    motion = motion or draw_motion(workload, np.random.default_rng(seed))
     margin_px = math.ceil(np.abs(motion.shifts_px(node_points_px(shape, 9))).max()) + SPARE_MARGIN_PX
     specimen_seed = seed
     if effects.shared_specimen:
         specimen_seed, margin_px = 0, math.ceil(margin_px / SHARED_MARGIN_PX) * SHARED_MARGIN_PX
-    specimen = Specimen(workload, margin_px, SPLINE_ORDER, (specimen_seed, SPECIMEN_STREAM), xp)
+    specimen = Specimen(workload, margin_px, SPLINE_ORDER, (specimen_seed, SPECIMEN_STREAM), xp, image)
     camera = detector or build_detector(workload, xp)
     beam = xp.asarray(illumination(workload, np.random.default_rng((seed, BEAM_STREAM))))
     frame_electrons = workload.counts_per_pixel * frame_intensities(workload)

@@ -16,6 +16,8 @@ KNEE_ANGSTROM = 60.0
 
 SPHERICAL_ABERRATION_MM = 2.7
 AMPLITUDE_CONTRAST = 0.1
+# A real micrograph is given the power that the random texture has between these spacings.
+MATCHED_ANGSTROM = (20.0, 4.0)
 LATTICE_STREAM, ICE_STREAM = 1, 2
 
 
@@ -36,11 +38,28 @@ def contrast_transfer(workload: Workload, frequency_per_angstrom: np.ndarray) ->
     return -np.sin(phase + np.arcsin(AMPLITUDE_CONTRAST))
 
 
+def _mirrored(image: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """An image less its mean, continued by its mirror images to `shape`, from a random place."""
+    top, left = rng.integers(0, 2 * np.array(image.shape))
+    centred = (image - image.mean()).astype(np.float32)
+    continued = np.pad(centred, ((0, top + shape[0]), (0, left + shape[1])), "symmetric")
+    return np.ascontiguousarray(continued[top : top + shape[0], left : left + shape[1]])
+
+
 class Specimen:
-    """The relative brightness, near 1, of an area that reaches `margin_px` beyond the first frame."""
+    """The relative brightness, near 1, of an area that reaches `margin_px` beyond the first frame.
+
+    Its texture is random, or that of a micrograph's (y, x) `image`.
+    """
 
     def __init__(
-        self, workload: Workload, margin_px: int, spline_order: int, key: tuple[int, ...], xp: ModuleType
+        self,
+        workload: Workload,
+        margin_px: int,
+        spline_order: int,
+        key: tuple[int, ...],
+        xp: ModuleType,
+        image: np.ndarray | None = None,
     ) -> None:
         self._workload, self._margin_px, self._key, self._xp = workload, margin_px, key, xp
         pixel = workload.pixel_size_angstrom
@@ -52,6 +71,11 @@ class Specimen:
         amplitude = np.sqrt(signal_to_noise / REFERENCE_DOSE_E_PER_A2) / pixel
         texture = grid.forward(white(grid.shape, key, xp))
         self._spectrum = texture * grid.radial(amplitude * contrast_transfer(workload, frequency))
+        if image is not None:
+            real = grid.forward(xp.asarray(_mirrored(image, grid.shape, np.random.default_rng(key))))
+            band = grid.radial((frequency > 1 / MATCHED_ANGSTROM[0]) & (frequency < 1 / MATCHED_ANGSTROM[1]))
+            wanted, found = (float(xp.linalg.norm(spectrum * band)) for spectrum in (self._spectrum, real))
+            self._spectrum = real * np.float32(wanted / found)
         if workload.effects.lattice:
             crystal = lattice(workload, grid.shape, np.random.default_rng((*key, LATTICE_STREAM)))
             self._spectrum += grid.forward(xp.asarray(crystal))

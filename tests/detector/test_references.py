@@ -9,6 +9,7 @@ import pytest
 from relion_mc.detector.calibration import Calibration
 from relion_mc.detector.orientation import Orientation
 from relion_mc.errors import InputError
+from relion_mc.formats.movies.summed import SummedMovie
 from tests.formats.encodings import BY_NAME
 
 SHAPE = (32, 32)
@@ -81,6 +82,12 @@ def test_dead_lines_do_not_fool_the_orientation_check(marked_as):
         automatic = Calibration("gain.mrc", "auto")
         assert "using gain.mrc" in automatic.check_orientation(opened)
         assert automatic.orientation == Orientation(0, flip)
+
+
+def test_a_fraction_loses_the_dark_of_each_of_its_frames():
+    mrcfile.write("dark.mrc", GAIN)
+    fractions = Calibration(dark_path="dark.mrc").subtract_dark(SummedMovie(movie(), (1, 2)))
+    np.testing.assert_allclose(fractions.read(range(1, 2))[0], (FRAMES[1:] - GAIN).sum(axis=0), atol=1e-6)
 
 
 def test_the_dark_is_subtracted_and_polishing_is_warned_of():

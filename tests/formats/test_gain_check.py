@@ -106,9 +106,8 @@ def test_an_estimated_gain_flattens_its_own_movies(name, project, capsys):
         (project / str(seed)).mkdir()
         paths.append(BY_NAME[name].write(str(seed), expose(sensitivity, 60, 2, seed).clip(0, EER_GROUPING)))
     odd = BY_NAME["plain"].write(".", np.ones((1, 8, 8), np.uint8))
-    Path("empty.tif").touch()
     flags = ["--o", "new/gain.mrc", "--eer_grouping", str(EER_GROUPING), "--device", "cpu"]
-    assert main(["estimate-gain", "--i", "empty.tif", *map(str, [*paths, odd]), *flags]) == 0
+    assert main(["estimate-gain", "--i", "absent.tif", *map(str, [*paths, odd]), *flags]) == 0
     printed = capsys.readouterr()
     assert (
         "from 5 movies" in printed.out and " 1 defects" in printed.out and printed.err.count("skipped") == 2

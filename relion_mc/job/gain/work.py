@@ -39,6 +39,7 @@ class GainEstimation(Work):
     """
 
     doing, done = "Summing", "summed"
+    finishes_movies = False
 
     _processor: GainProcessor
     _first: Movie

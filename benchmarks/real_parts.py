@@ -1,0 +1,140 @@
+"""The tutorial's two commands on movies built from real parts: python -m benchmarks.real_parts REAL SAMPLES
+
+The specimen is a real micrograph of KLH, the motion is what RELION recorded for the tutorial's movies, and
+the gain and the dark level are those of a Direct Electron camera; the images are tiled to the tutorial's
+size. Only the electrons are simulated. The job runs as the tutorial gives it, and once more with --dark.
+"""
+
+import importlib
+import os
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
+
+from benchmarks import programs
+from benchmarks.harness import CORES, Results, common_parser
+from relion_mc.api import read_motion
+from relion_mc.formats.images import read_image
+from relion_mc.formats.mrc import write_image
+from relion_mc.formats.relion.star import read_star
+from relion_mc.motion.model import Motion
+from relion_mc.simulate.arrays import to_host
+from relion_mc.simulate.detector import Detector, build_detector
+from relion_mc.simulate.effects import Effects
+from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.scores import rms_difference_px, scoring_points_px
+from relion_mc.simulate.truth import TrueMotion
+from relion_mc.simulate.workloads import WORKLOADS
+from relion_mc.simulate.writers import write_tiff_movie
+
+WORKLOAD = replace(WORKLOADS["tutorial"], effects=Effects().adding(["dark"]))
+IMPORT = (
+    "import --do_movies --optics_group_name opticsGroup1 --optics_group_mtf mtf_k2_200kV.star --angpix 0.885 "
+    "--kV 200 --Cs 1.4 --Q0 0.1 --beamtilt_x 0 --beamtilt_y 0 --i Movies/*.tiff --odir Import/job001/ "
+    "--ofile movies.star --pipeline_control Import/job001/"
+)
+MOTIONCORR = (
+    "motioncorr --i Import/job001/movies.star --o {job} --first_frame_sum 1 --last_frame_sum -1 --use_own "
+    "--j 16 --float16 --bin_factor 1 --bfactor 150 --dose_per_frame 1.277 --preexposure 0 --patch_x 5 "
+    "--patch_y 5 --eer_grouping 32 --gainref Movies/gain.mrc --gain_rot 0 --gain_flip 0 --dose_weighting "
+    "--grouping_for_ps 3 --pipeline_control {job}"
+)
+JOBS = {
+    "as given": ("MotionCorr/job002/", []),
+    "with --dark": ("MotionCorr/job003/", ["--dark", "Movies/dark.mrc"]),
+}
+# The recorded motion has come back if the error is below this.
+MOST_ERROR_ANGSTROM = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedMotion(TrueMotion):
+    """A motion record's shifts, in place of random waves."""
+
+    recorded: Motion
+
+    def frame_shifts_px(self, frame: int, points_px: np.ndarray) -> np.ndarray:
+        return self.recorded.shifts_px(points_px)[frame]
+
+
+def _true_motion(recorded: Motion) -> RecordedMotion:
+    no_waves = (np.empty(0),) * 4
+    return RecordedMotion(recorded.frame_shape, recorded.global_px, *no_waves, recorded)
+
+
+def _tiled(image: np.ndarray) -> np.ndarray:
+    missing = [(0, wanted - size) for wanted, size in zip(WORKLOAD.frame_shape, image.shape, strict=True)]
+    return np.pad(image.astype(np.float32), missing, "wrap")
+
+
+def real_detector(real: Path, samples: Path, xp: ModuleType) -> Detector:
+    """The camera's own gain and dark level. The user's gain keeps the workload's error."""
+    detector = build_detector(WORKLOAD, xp)
+    true_gain = xp.asarray(_tiled(read_image(real / "gain/de_celeritas_256x128.gain.mrc")))
+    return replace(
+        detector,
+        sensitivity=1 / true_gain,
+        true_gain=true_gain,
+        gain=true_gain * detector.gain / detector.true_gain,
+        dark=xp.asarray(_tiled(read_image(samples / "detector/de_dark_256x256.mrc"))),
+    )
+
+
+def build_project(folder: Path, real: Path, samples: Path, records: list[Path], xp: ModuleType) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "Movies").mkdir(parents=True)
+    shutil.copy(real / "relion5_spa/mtf_k2_200kV.star", folder)
+    detector, micrograph = real_detector(real, samples, xp), read_image(real / "micrograph/KLH.tif")
+    for name in ("gain", "dark"):
+        write_image(
+            folder / f"Movies/{name}.mrc", to_host(getattr(detector, name)), WORKLOAD.pixel_size_angstrom
+        )
+    for seed, record in enumerate(records):
+        motion = _true_motion(read_motion(record))
+        movie = simulate_movie(
+            WORKLOAD, seed, xp, len(CORES), detector=detector, motion=motion, image=micrograph
+        )
+        write_tiff_movie(folder / f"Movies/{record.stem}.tiff", map(to_host, movie.frames), "raw")
+
+
+def main(words: list[str] | None = None) -> int:
+    parser = common_parser(__doc__, "real_parts.jsonl")
+    parser.add_argument("real", type=Path, help="holds relion5_spa/, micrograph/KLH.tif and gain/")
+    parser.add_argument("samples", type=Path, help="holds detector/de_dark_256x256.mrc")
+    parser.add_argument("--movies", type=int, default=16, help="no more than there are records (16)")
+    options = parser.parse_args(words)
+    records = sorted((options.real / "relion5_spa/MotionCorr/job002/Movies").glob("*.star"))[: options.movies]
+    folder, results = options.work.resolve() / "real_parts", Results(options.json)
+    xp = importlib.import_module("cupy" if options.device == "gpu" else "numpy")
+    build_project(folder, options.real, options.samples, records, xp)
+    programs.run([programs.Command([*programs.RELION_MC, *IMPORT.split()], folder, [])])
+    points, pixel, errors = scoring_points_px(WORKLOAD.frame_shape), WORKLOAD.pixel_size_angstrom, []
+    for name, (job, flags) in JOBS.items():
+        command = [
+            *programs.RELION_MC,
+            *MOTIONCORR.format(job=job).split(),
+            "--device",
+            options.device,
+            *flags,
+        ]
+        usage = programs.run([programs.Command(command, folder, [])])
+        print(usage.log)
+        for record in records:
+            true_px = read_motion(record).shifts_px(points)
+            found_px = read_motion(folder / job / "Movies" / record.name).shifts_px(points)
+            errors.append(rms_difference_px(found_px, true_px) * pixel)
+            figures = {"motion_angstrom": rms_difference_px(0, true_px) * pixel, "error_angstrom": errors[-1]}
+            results.add(f"{name}, {record.stem}", figures)
+        kept = len(read_star(folder / job / "corrected_micrographs_unflagged.star")["micrographs"])
+        results.add(name, {"wall_s": usage.wall_s, "movies": len(records), "flagged": len(records) - kept})
+    return 0 if max(errors) < MOST_ERROR_ANGSTROM else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
