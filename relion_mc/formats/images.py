@@ -72,7 +72,7 @@ def _read_mrc(source: Source) -> ImageFile:
 def _read_tiff(source: Source, flip_rows: bool) -> ImageFile:
     with tiff.open_tiff(source) as file:
         page = file.pages.first
-        pixels = tiff.decode_page(source, page, threads=None)
+        pixels = tiff.decode_page(source, page)
         plain = len(file.pages) == 1 and not tiff.relion_obstacle(page)
         count = sum(other.shape == page.shape for other in file.pages)
         defect_xml = tiff.text_tag(page, _FALCON_DEFECTS_TAG)

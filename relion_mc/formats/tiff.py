@@ -18,7 +18,8 @@ HOW_TO_CONVERT = "convert it to grey LZW TIFF or to MRC, for example with IMOD's
 DESCRIPTION_TAG = 270
 MAGIC_NUMBERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-_LOSSLESS_COMPRESSIONS = (1, 5, 8, 32946, 32773, 34925, 50000)
+_LZW = 5
+_LOSSLESS_COMPRESSIONS = (1, _LZW, 8, 32946, 32773, 34925, 50000)
 _EER_COMPRESSIONS = (65000, 65001, 65002)
 _RELION_TYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2", "f4")))
 
@@ -110,11 +111,18 @@ def relion_obstacle(page: "TiffPage") -> str:
     return "" if page.dtype in _RELION_TYPES else f"{page.dtype} TIFF"
 
 
-def decode_page(source: Source, page: "TiffPage", threads: int | None = 1) -> np.ndarray:
-    """A page's checked (y, x) pixels, in stored row order. With None, tifffile picks the threads."""
+def decode_page(source: Source, page: "TiffPage") -> np.ndarray:
+    """Check a page, and decode its (y, x) pixels in stored row order."""
     dtype = check_page(source, page)
     with reporting_damage(source.path, f"frame {page.index + 1}"):
-        return page.asarray(maxworkers=threads).reshape(page.imagelength, page.imagewidth).view(dtype)
+        if page.compression == _LZW and page.dtype == np.float32 and len(page.parent.pages) == 1:
+            import imagecodecs
+
+            # A job waits for its Falcon gain, and libtiff decodes that twice as fast as tifffile.
+            pixels = imagecodecs.tiff_decode(source.read(0, source.size))
+        else:
+            pixels = page.asarray(maxworkers=1)
+        return pixels.reshape(page.imagelength, page.imagewidth).view(dtype)
 
 
 def text_tag(page: "TiffPage", code: int) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 from relion_mc.detector.calibration import Calibration
 from relion_mc.formats.defects import read_defects
@@ -51,6 +52,12 @@ def test_a_movie_as_the_gain_draws_a_warning(encoding):
     (warning,) = read_gain(BY_NAME[encoding].write(".", np.ones((3, 8, 8), np.uint8))).warnings
     assert "holds 3 images" in warning
     assert not read_gain(BY_NAME[encoding].write(".", np.ones((1, 8, 8), np.uint8))).warnings
+
+
+@pytest.mark.parametrize("options", [{}, {"byteorder": ">"}, {"predictor": 3}, {"tile": (16, 32)}])
+def test_an_lzw_gain_has_the_values_that_were_written(options):
+    tifffile.imwrite("g.gain", GAIN, compression="lzw", **options)
+    np.testing.assert_array_equal(read_gain("g.gain").values, GAIN)
 
 
 def test_a_falcon_gain_renamed_to_tiff_keeps_its_defects():
