@@ -23,6 +23,7 @@ NEEDS = {
     "gpu": functools.cache(_has_gpu),
     "relion": lambda: shutil.which("relion_run_motioncorr"),
     "mpi": lambda: shutil.which("mpirun") and importlib.util.find_spec("mpi4py"),
+    "browser": lambda: shutil.which("chromium") and shutil.which("chromedriver"),
     "real": REAL.is_dir,
 }
 

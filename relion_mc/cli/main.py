@@ -26,6 +26,8 @@ COMMANDS = {
     "import": ("importer", "list movies or micrographs in a STAR file"),
     "import-tilts": ("import_tilts", "list tilt series from their mdocs, as RELION 5 does"),
     "motioncorr": ("motioncorr", "correct the motion in movies"),
+    "report": ("report", "draw the page and the PDF of a job, also of one of RELION's"),
+    "select": ("select", "write a table of the micrographs that are worth keeping"),
     "stack": ("stack", "write corrected tilt series as stacks for IMOD and AreTomo"),
     "estimate-gain": ("estimate_gain", "make a gain reference from the movies themselves"),
     "motioncor2": ("motioncor2", "correct movies from the command line of MotionCor2 or MotionCor3"),

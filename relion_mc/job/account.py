@@ -12,6 +12,7 @@ from relion_mc.job.outcome import Failed, Finished
 from relion_mc.job.outputs import naming
 from relion_mc.job.outputs.index import Index
 from relion_mc.job.outputs.results import JobResults
+from relion_mc.job.outputs.selected_tables import with_selection
 from relion_mc.job.outputs.table_writer import TableWriter
 from relion_mc.job.scheduling.messages import Ready
 from relion_mc.job.settings import JobSummary
@@ -28,6 +29,9 @@ from relion_mc.report.events import (
     Note,
     Tick,
 )
+from relion_mc.report.reports import Reports
+from relion_mc.report.selection.limits import AUTO
+from relion_mc.report.settings import PAGE, ReportSettings
 from relion_mc.timing.summary import write_reports
 from relion_mc.timing.timers import Timers, Timings
 from relion_mc.version import __version__
@@ -48,8 +52,16 @@ class Account:
         self._work, self._job, self._timers = work, job, timers
         cutoff = job.early_motion_cutoff_e_per_a2
         self.index = Index(job.output_dir, cutoff, work.record_suffix, work.read_result, work.is_same_movie)
-        self._results, self._tables = JobResults(), TableWriter(job, work.tables)
+        self._results, self._tables = (
+            JobResults(),
+            TableWriter(job, lambda is_tomography: with_selection(job, work.tables(is_tomography))),
+        )
         self._listeners: list[Listener] = [self._results, self.index, self._tables, *listeners]
+        selection = job.selection or AUTO
+        settings = ReportSettings(job.output_dir, ".", job.watch, job.movie_pages, selection)
+        self._reports = Reports(settings, job.inline)
+        if self._tables.main_table:
+            self._listeners.append(self._reports)
         self._start_s = self._tick_s = time.perf_counter()
         self._devices: list[str] = []
         self._topics: set[str] = set()
@@ -92,6 +104,8 @@ class Account:
             self.emit(ListChanged(len(listing.entries), self._to_do, dropped=tuple(dropped)))
         if is_first:
             self.emit(Note(self._opening_line(update)))
+            if self._job.watch and self._tables.main_table:
+                self.emit(Note(f"To follow it, open {Path(self._job.output_dir, PAGE).absolute()}"))
         for note in update.notes:
             self.emit(Note(note))
         for warning in (*update.warnings, *listing.warnings):
@@ -130,7 +144,7 @@ class Account:
         self._tables.write_now()
 
     def settle(self, stopped_by: str) -> None:
-        """Write the last tables, with the earlier results that were to be redone and never were."""
+        """Write the last tables and the reports, with the earlier results whose redo never began."""
         try:
             listing = self._results.listing
             if listing and (untouched := self._results.untouched(self._work.record_suffix)):
@@ -140,6 +154,9 @@ class Account:
             self._tables.settle()
         finally:
             self.emit(JobEnded(stopped_by))
+            with self._timers.movie("").stage("write report"):
+                for problem in self._reports.close():
+                    self.emit(Note(problem, is_warning=True))
 
     def conclude(self, stopped_by: str, by_abort_file: bool, other_ranks: list[Timings]) -> JobSummary:
         """Raises InputError if failed movies fail the job."""

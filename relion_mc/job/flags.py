@@ -9,6 +9,8 @@ from relion_mc.flags import Flag, under
 from relion_mc.job.scheduling.placement import parse_gpus
 from relion_mc.job.settings import DEVICES, JobSettings
 from relion_mc.motion.settings import Settings
+from relion_mc.report.selection.flags import selection_flags, selection_from
+from relion_mc.report.selection.limits import Selection
 
 DEVICE_VARIABLE = "RELION_MC_DEVICE"
 
@@ -40,6 +42,8 @@ CONTINUING_FLAGS = under(
     Flag("--watch_settle", float, 5.0, "how long a watched file must stay unchanged to count as written",
          value="SECONDS", setting="watch_settle_s"),
 )
+
+SELECTION_FLAGS = selection_flags("Selecting micrographs, into the folder selection/")
 
 MACHINE_FLAGS = under(
     "The machine",
@@ -73,6 +77,8 @@ def make_settings(flags: Sequence[Flag], values: Mapping[str, Any], **others: An
         name, _, position = flag.setting.removeprefix("correction.").partition(".")
         target[name] = (*target.get(name, ()), value) if position else value
     fields["watch"] = fields.get("watch", False) or fields.get("watch_timeout_s") is not None
+    if SELECTION_FLAGS[0] in flags and (selection := selection_from(values)) != Selection():
+        fields["selection"] = selection
     fields["pipeline_control"] = values.get("pipeline_control", "")
     fields["correction"] = Settings(**correction)
     return JobSettings(**(fields | others))

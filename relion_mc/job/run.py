@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from relion_mc.errors import RelionMcError
-from relion_mc.job.console import Console
+from relion_mc.job.control.launcher import detect_launch
 from relion_mc.job.control.lock import claim_folder
 from relion_mc.job.control.signals import StopRequests
 from relion_mc.job.motioncorr.work import MotionCorrection
@@ -15,6 +15,8 @@ from relion_mc.job.scheduling.leader import Leader
 from relion_mc.job.scheduling.messages import End
 from relion_mc.job.settings import JobSettings, JobSummary
 from relion_mc.job.work import Work
+from relion_mc.report.collection import Collection
+from relion_mc.report.console import Console
 from relion_mc.report.events import Listener
 
 
@@ -35,7 +37,8 @@ def run_work(work: Work, *, quiet: bool = False, listeners: Sequence[Listener] =
     with StopRequests(work.job.pipeline_control) as stop, contextlib.closing(communicator):
         if communicator.rank:
             return Follower(work.job, communicator, stop).run()
-        return _lead(work, communicator, stop, listeners if quiet else [Console(), *listeners])
+        console = Console(Collection(work.job.watch), is_launched=bool(detect_launch().launcher))
+        return _lead(work, communicator, stop, listeners if quiet else [console, *listeners])
 
 
 def _lead(

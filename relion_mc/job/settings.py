@@ -10,6 +10,7 @@ from typing import Literal
 from relion_mc.conversion import changed_fields_repr, convert_fields, short_repr
 from relion_mc.errors import SettingError, require
 from relion_mc.motion.settings import Settings
+from relion_mc.report.selection.limits import Selection
 
 DEVICES = ("auto", "cpu", "gpu")
 MAX_LANES = 64
@@ -64,6 +65,7 @@ class JobSettings:
         threads: Threads that compute on the CPU.
         max_io_threads: Cap on the threads that read and write; 0 is none.
         movie_pages: Show single movies in logfile.pdf, after its summary.
+        selection: What the tables in the job's selection/ folder are to keep; None for no such tables.
         timing: Time the stages, and write the timing reports.
         inline: Do everything in turn on the calling thread, for debugging.
         pipeline_control: Prefix of RELION's abort file; empty for no such check.
@@ -104,6 +106,7 @@ class JobSettings:
     threads: int = 1
     max_io_threads: int = 0
     movie_pages: bool = True
+    selection: Selection | None = None
     timing: bool = False
     inline: bool = False
     pipeline_control: str = ""

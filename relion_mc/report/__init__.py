@@ -1,1 +1,1 @@
-"""Timers, traces, progress and the PDF report."""
+"""What a job tells its users: the terminal, the page, the PDF and the selection of micrographs."""

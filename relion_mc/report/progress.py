@@ -18,10 +18,14 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 class Progress:
-    """Counts finished movies, from any thread. A log gets a line for each tenth, and each minute."""
+    """Counts finished movies, from any thread. A log gets a line for each tenth, and each minute.
+
+    Attributes:
+        remark: What the line says after the count, such as "2 failed".
+    """
 
     def __init__(self, total: int, stream: TextIO, now_s: Callable[[], float] = time.monotonic) -> None:
-        self._total, self._done = total, 0
+        self._total, self._done, self.remark = total, 0, ""
         self._stream, self._now_s = stream, now_s
         self._is_terminal = stream.isatty()
         self._lock = threading.Lock()
@@ -84,6 +88,8 @@ class Progress:
         bar = ("#" * self._share(BAR_CHARACTERS)).ljust(BAR_CHARACTERS, ".")
         count = f"{self._done:{len(str(self._total))}}/{self._total}"
         parts = [f"[{bar}] {count} movies in {_clock_time(self._shown_s - self._start_s)}"]
+        if self.remark:
+            parts.append(self.remark)
         # The pace counts from the first finished movie, so that start-up does not inflate it.
         if self._first and self._done > self._first[1]:
             each_s = (self._shown_s - self._first[0]) / (self._done - self._first[1])

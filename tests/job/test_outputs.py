@@ -183,7 +183,7 @@ def test_timing_is_reported_before_the_last_line():
 def test_a_fault_in_drawing_does_not_fail_the_job(drawer, monkeypatch):
     make_movies(1)
     monkeypatch.setattr(drawer, lambda *_: 1 / 0)
-    assert "could not be drawn" in correct().err
+    assert "could not be drawn" in correct("--inline").err
     assert (listed(), markers()) == (["m00"], ["SUCCESS"])
 
 

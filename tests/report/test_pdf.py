@@ -1,78 +1,92 @@
-import dataclasses
-import io
 import math
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import pytest
 
-from relion_mc.motion.model import Motion
-from relion_mc.report.pdf.contents import Contents, MovieDetail, MovieRow
-from relion_mc.report.pdf.document import write_pdf
-from relion_mc.report.pdf.shown_movies import MAX_SHOWN, select_movies
+from relion_mc.report.details import DetailStore
+from relion_mc.report.pdf.shown_movies import MAX_SHOWN
 from relion_mc.report.preview import encode_preview
+from tests.report.summaries import START_S, draw, good_movie, tilt, write_files, write_fit
 
 pytestmark = [
     pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler"),
     pytest.mark.filterwarnings("error"),
 ]
+PDF = "job/logfile.pdf"
 
 
-def detail(frames=6, preview=True, step_px=1.0):
-    rng = np.random.default_rng(0)
-    time = np.arange(frames)[:, None]
-    motion = Motion((300, 400), time * [step_px, -0.5], time[..., None, None] * rng.normal(size=(4, 4, 2)))
-    images = rng.random((30, 40), np.float32), rng.random((64, 64), np.float32)
-    return MovieDetail(motion, 1.0, 1.2, preview=encode_preview(*images, 1.4) if preview else None)
-
-
-def rows(count):
-    return [MovieRow(f"Movies/m{i}.tif", 5.0 + i % 7, 2.0, 3.0, "local", 0.4) for i in range(count)]
-
-
-def pdf(contents, **options):
-    file = io.BytesIO()
-    write_pdf(file, contents, **options)
-    return file.getvalue()
-
-
-def poppler(*words, data):
-    done = subprocess.run(words, input=data, capture_output=True, check=True)
+def poppler(*words):
+    done = subprocess.run(words, capture_output=True, check=True)
     assert b"Syntax" not in done.stderr
     return done.stdout
 
 
-def pages(contents, **options):
-    return poppler("pdftotext", "-layout", "-", "-", data=pdf(contents, **options)).decode().split("\f")[:-1]
+def pages(*job, **options):
+    draw(*job, **options)
+    return poppler("pdftotext", "-layout", PDF, "-").decode().split("\f")[:-1]
 
 
 @pytest.fixture
-def job():
-    table = rows(6)
-    table[2] = dataclasses.replace(table[2], model="global", reason="the local model did not help")
-    table[4] = dataclasses.replace(table[4], model="none", flagged=True, reason="no shared signal")
-    failures = [("Movies/cut.tif", "Movies/cut.tif: the file is cut short")]
-    return Contents("MotionCorr/job002/", table, lambda _: detail(), failures, [("Device", "CPU")])
+def movies():
+    """They were recorded in the reverse order of their names."""
+    changes = {
+        2: {"model": "global", "reason": "the local model did not help"},
+        4: {"model": "none", "flagged": True, "reason": "no shared signal"},
+        5: {"total_px": 100.0},
+    }
+    return [write_files(good_movie(n, acquired_s=START_S - 60 * n, **changes.get(n, {}))) for n in range(9)]
 
 
-def test_the_summary_comes_first_and_then_the_doubtful_movies(job):
-    summary, *movie_pages = pages(job)
-    for text in ("job002", "Device", "cut short", "no shared signal", "did not help", "against dose"):
-        assert text in summary
-    assert re.findall(r"m(\d)\.tif", "".join(movie_pages)) == list("420135")
-    assert "FLAGGED: plain sum: no shared signal" in movie_pages[0]
+def test_the_summary_has_the_optics_the_warnings_and_lengths_in_angstroms(movies):
+    text = "".join(
+        pages(movies, {"Movies/cut.tif": "the file is cut short"}, ["the gain is stale"], movie_pages=False)
+    )
+    for shown in (
+        "0.885 Å a pixel, 200 kV, 30.6 e/Å²",
+        "WARNING: the gain is stale",
+        "cut short",
+        "--skip_logfile",
+    ):
+        assert shown in text
+    for plot in (
+        "Motion (Å)",
+        "Defocus (Å)",
+        "Fit resolution (Å)",
+        "Counts",
+        "against dose",
+        "minutes since",
+    ):
+        assert plot in text
+    assert "motion 88.5 Å is above" in text and " px" not in text
+    assert "did not help" not in text and "m000" not in text
 
 
-def test_movie_pages_can_be_left_out(job):
-    (summary,) = pages(job, movie_pages=False)
-    assert "--skip_logfile" in summary and "against dose" in summary
+def test_doubtful_movies_come_first_and_the_others_as_they_were_recorded(movies):
+    text = "".join(page for page in pages(movies) if "Tracks start at" in page)
+    assert re.findall(r"m00(\d)\.tif", text) == list("458763210")
+    assert "FLAGGED: plain sum: no shared signal" in text and "OUTLIER: motion" in text
 
 
-def test_a_preview_is_embedded_once_and_as_it_is(job):
-    assert pdf(job).count(detail().preview) == len(job.rows)
+def test_a_preview_is_embedded_once_and_as_it_is(movies):
+    draw(movies)
+    assert Path(PDF).read_bytes().count(Path("job/Movies/m000_preview.jpg").read_bytes()) == len(movies)
+
+
+def test_a_ctf_job_shows_its_fits_and_no_motion():
+    unknown = {"frames": 0, "total_px": math.nan, "score": math.nan, "model": ""}
+    text = "".join(pages([write_fit(good_movie(n, **unknown)) for n in range(2)]))
+    assert "CTF estimation: job/" in text and "CTF fit at top left; 3.0 Å at the edge" in text
+    assert "Motion (Å)" not in text and "No such file" not in text
+
+
+def test_tilt_series_are_plotted_by_angle():
+    text = "".join(pages([tilt(1, number) for number in range(5)]))
+    assert "against the tilt angle" in text and "TS_01 at -6.0°" in text
 
 
 def test_local_tracks_lie_on_the_micrograph_and_follow_the_specimen():
@@ -81,57 +95,55 @@ def test_local_tracks_lie_on_the_micrograph_and_follow_the_specimen():
     # Only the dark first rows move, towards +x: their correction is negative.
     field = np.zeros((2, 23, 4, 2))
     field[1, :8, :, 0] = -3
-    movie = MovieDetail(Motion((400, 400), np.zeros((2, 2)), field), 1, 1, 0, encode_preview(thumbnail, None))
-    area = ["-r", "144", "-x", "74", "-y", "124", "-W", "296", "-H", "296"]
-    data = pdf(Contents("job", rows(1), lambda _: movie))
-    picture = imagecodecs.png_decode(poppler("pdftoppm", "-png", "-f", "2", *area, "-", data=data))
+    movie = write_files(good_movie(0), movie_shape=(2, 400, 400), global_px=np.zeros((2, 2)), field_px=field)
+    Path("job/Movies/m000_preview.jpg").write_bytes(encode_preview(thumbnail, None))
+    last = str(len(pages([movie])))
+    area = ["-r", "144", "-x", "74", "-y", "140", "-W", "284", "-H", "250"]
+    picture = imagecodecs.png_decode(poppler("pdftoppm", "-png", "-f", last, *area, PDF))
     red, green, blue = picture.astype(int).transpose(2, 0, 1)
-    assert blue[:140].mean() + 50 < blue[156:].mean()
+    assert blue[:134].mean() + 50 < blue[150:].mean()
     track_y, track_x = np.nonzero(green - blue > 150)
     _, start_x = np.nonzero(red - green > 120)
-    assert track_y.max() < 140 and track_x.mean() > start_x.mean() + 5
+    assert track_y.max() < 134 and track_x.mean() > start_x.mean() + 5
 
 
-def test_any_name_is_printed():
-    names = ["Movies/试样.tif", "Movies/é (1) \\ Å.tif", "Movies/\udcff.tif", "long/" * 500 + "end.tif"]
-    table = [MovieRow(name, 1, 1, 0, flagged=True, reason=name) for name in names]
-    text = "".join(pages(Contents("作业/", table, lambda _: detail(), [(name, name) for name in names])))
-    for shown in (r"\u8bd5\u6837.tif", "é (1) \\ Å.tif", r"\udcff.tif", "long/end.tif"):
-        assert shown in text
+def test_any_name_is_printed_with_the_part_that_tells_it_apart():
+    epu = "Images-Disc1/GridSquare_1/Data/" * 4 + "FoilHole_8200_Data_11_12_20260101_090000_fractions.tiff"
+    names = ["Movies/试样.tif", "Movies/é (1) \\ Å.tif", "Movies/\udcff.tif", "long/" * 500 + "end.tif", epu]
+    movies = [good_movie(0, movie=name, flagged=True, reason=name) for name in names]
+    summary = "".join(pages(movies, {f"x/{name}": name for name in names}, movie_pages=False))
+    for shown in (r"\u8bd5\u6837.tif", "é (1) \\ Å.tif", r"\udcff.tif", "long/end.tif", Path(epu).name):
+        assert shown in summary
+    assert Path(epu).name in pages(movies)[-1] + pages(movies)[-2]
 
 
 def test_movies_without_preview_verdict_or_record_get_their_place():
-    def load(index):
-        if index:
-            raise OSError("m1.star is gone")
-        return detail(preview=False)
-
-    summary, movies = pages(Contents("job", [MovieRow(f"m{i}.tif", 1, 1, 0) for i in range(2)], load))
-    assert "score" not in summary
-    assert "no preview" in movies and "m1.star is gone" in movies
+    movies = [write_files(good_movie(number, model="", score=math.nan)) for number in range(2)]
+    Path("job/Movies/m000_preview.jpg").unlink()
+    Path("job/Movies/m001.star").unlink()
+    *summary, last = pages(movies)
+    assert "Score" not in "".join(summary)
+    assert "no preview" in last and "m001.star" in last
 
 
 @pytest.mark.parametrize(
     ("value", "frames"), [(0.0, 1), (0.0, 2), (math.nan, 3), (-9999.0, 3), (1e30, 3), (1e-30, 3)]
 )
 def test_degenerate_figures_are_drawn(value, frames):
-    table = [MovieRow("a.tif", value, value, value, "none", value)]
-    assert len(pages(Contents("job", table, lambda _: detail(frames, step_px=value)))) == 2
+    movies = [good_movie(number, total_px=value, score=value, mean_counts=value) for number in range(7)]
+    write_files(movies[0], movie_shape=(frames, 30, 40), global_px=np.zeros((frames, 2)), field_px=None)
+    assert "m006.tif" in pages(movies)[-1]
 
 
 def test_a_job_in_which_every_movie_failed():
-    failures = [(f"m{i}.tif", "empty") for i in range(1000)]
-    text = "".join(pages(Contents("job", [], None, failures)))
+    text = "".join(pages([], {f"m{i:03}.tif": "empty" for i in range(1000)}))
     assert "m199.tif" in text and "800 more: see failed_movies.star" in text
 
 
-def test_a_large_job_shows_a_stated_selection_and_reads_only_that():
-    table, movie, loaded = rows(20_000), detail(3, preview=False), []
-    table[777] = dataclasses.replace(table[777], total_px=900.0)
-    for index in range(50, len(table), 100):
-        table[index] = dataclasses.replace(table[index], flagged=True, reason="no shared signal")
-    shown = select_movies(table).shown
-    assert shown[0] == 50 and {777, 0, 19_999} < set(shown) and len(shown) <= MAX_SHOWN
-    summary = pages(Contents("job", table, lambda index: loaded.append(index) or movie))[0]
-    assert sorted(loaded) == sorted(shown)
-    assert f"{len(shown)} of the 20,000 movies are shown: 80 of the 200 doubtful ones" in summary
+def test_a_large_job_shows_a_stated_choice_and_reads_only_that(monkeypatch):
+    monkeypatch.setattr("relion_mc.report.drawing.LAST_PICTURES_S", 0)
+    movies = [good_movie(n, flagged=n % 25 == 3, total_px=900 if n == 777 else 10) for n in range(2500)]
+    text = "".join(pages(movies, expect_problems=True))
+    read = len(DetailStore(Path("job"), Path()).stored_keys())
+    assert read <= MAX_SHOWN and "m777.tif" in text
+    assert f"{read} of the 2,500 movies are shown: 60 of the 100 flagged ones" in text

@@ -5,7 +5,7 @@ from typing import Literal
 
 from relion_mc.errors import InputError, SettingError
 from relion_mc.flags import Flag, under
-from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS, at_least_zero, if_positive
+from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS, SELECTION_FLAGS, at_least_zero, if_positive
 from relion_mc.motion.settings import NO_MAGNIFICATION
 
 
@@ -141,6 +141,7 @@ FLAGS = (
     *MOTION_FLAGS,
     *DOSE_FLAGS,
     *OUTPUT_FLAGS,
+    *SELECTION_FLAGS,
     *CONTINUING_FLAGS,
     *MACHINE_FLAGS,
     *RELION_ONLY_FLAGS,

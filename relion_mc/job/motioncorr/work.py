@@ -18,7 +18,6 @@ from relion_mc.job.motioncorr.provenance import JobProvenance
 from relion_mc.job.motioncorr.summaries import read_result
 from relion_mc.job.outcome import Entry
 from relion_mc.job.outputs import naming
-from relion_mc.job.outputs.logfile import write_logfile
 from relion_mc.job.outputs.results import JobResults
 from relion_mc.job.outputs.table_files import JobTable
 from relion_mc.job.outputs.tables import write_output_nodes
@@ -135,15 +134,9 @@ class MotionCorrection(Work):
 
     def conclude(self, results: JobResults, timers: Timers) -> Iterator[Event]:
         assert results.listing
-        try:
-            with timers.movie("").stage("write report"):
-                write_logfile(self.job, results)
-        except Exception as error:
-            yield Note(
-                f"{self.job.output_dir}{naming.PDF_REPORT} could not be drawn: {error!r}", is_warning=True
-            )
         if self.job.declare_outputs:
             write_output_nodes(self.job.output_dir, tables.output_nodes(self.job, results.listing))
+        yield from ()
 
     def _samples(self, entries: list[Entry]) -> Iterator[Entry]:
         """The first few movies that open at either end of the list, which are the same for every run."""

@@ -33,6 +33,8 @@ class StoredJob:
         facts: What the job understood of its input.
         warnings: Those about the whole job.
         is_running: A job holds the folder now.
+        blocks: Those of the joint table, by name.
+        result_tables: The rows behind `summaries`: one table, or one for each tilt series.
     """
 
     table: str
@@ -42,6 +44,8 @@ class StoredJob:
     facts: tuple[tuple[str, str], ...]
     warnings: tuple[str, ...]
     is_running: bool
+    blocks: dict[str, Table]
+    result_tables: list[Table]
 
 
 def read_job(folder: str | os.PathLike[str]) -> StoredJob:
@@ -50,7 +54,8 @@ def read_job(folder: str | os.PathLike[str]) -> StoredJob:
     folder, tables = table.parent, read_tables(table)
     index, summaries, finder = read_index(str(folder)), [], _Finder(folder)
     by_root = {summary.root: summary for summary in index.values()}
-    for rows, groups, series in _result_tables(tables, finder):
+    results = list(_result_tables(dict(tables), finder))
+    for rows, groups, series in results:
         motions = zip(*(_numbers(rows, label) for label in MOTION_LABELS), strict=True)
         columns = zip(
             rows[labels.MICROGRAPH], groups, _numbers(rows, labels.STAGE_TILT), motions, strict=True
@@ -75,7 +80,15 @@ def read_job(folder: str | os.PathLike[str]) -> StoredJob:
     facts, warnings = read_notes(str(folder))
     failures = list(_failures(folder))
     return StoredJob(
-        str(table), finder.project, summaries, failures, facts, warnings, is_claimed(str(folder))
+        str(table),
+        finder.project,
+        summaries,
+        failures,
+        facts,
+        warnings,
+        is_claimed(str(folder)),
+        tables,
+        [rows for rows, _, _ in results],
     )
 
 

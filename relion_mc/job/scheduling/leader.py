@@ -66,7 +66,7 @@ class Leader:
         self._empty_inbox(0)
         if planning.is_alive():
             planning.join(PLAN_HALT_TIMEOUT_S)
-        self._guard(lambda: self._account.settle(self._stopped_by))
+        self._guard(lambda: self._account.settle("an error" if self._fault else self._stopped_by))
         if self._fault is not None:
             raise self._fault
         return self._account.conclude(self._stopped_by, bool(self._abort_file), self._dispatcher.timings)

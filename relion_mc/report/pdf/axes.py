@@ -9,7 +9,8 @@ from relion_mc.report.pdf.sheet import GREY, PALE, Box, Sheet
 
 TICK_SIZE = 6.5
 POINTS_PER_TICK = 24
-OUTLIER_FACTOR = 3  # Times the upper quartile. One wild movie must not flatten the plot of the rest.
+# A plot reaches this many interquartile ranges from the quartiles: one wild movie must not flatten the rest.
+SHOWN_QUARTILE_RANGES = 5
 Range = tuple[float, float]
 
 
@@ -53,15 +54,19 @@ def round_up(value: float) -> float:
     return next(step * power for step in (1, 2, 5, 10) if step * power >= value * (1 - 1e-9))
 
 
-def from_zero(values: np.ndarray, without_outliers: bool = False) -> Range:
+def from_zero(values: np.ndarray) -> Range:
     """A range that holds zero and the values, with some room above."""
-    values = values[np.isfinite(values)]
     highest = float(values.max(initial=0))
-    if highest < 1e-6:
-        highest = 1.0
-    elif without_outliers:
-        highest = min(highest, OUTLIER_FACTOR * float(np.percentile(values[values > 0], 75)))
-    return float(values.min(initial=0)), 1.08 * highest
+    return float(values.min(initial=0)), 1.08 * highest if highest >= 1e-6 else 1.0
+
+
+def without_outliers(values: np.ndarray) -> Range:
+    """A range that holds all but the wildest values, with some room on both sides."""
+    least, lower, median, upper, most = np.percentile(values, [0, 25, 50, 75, 100]).tolist()
+    reach = max(SHOWN_QUARTILE_RANGES * (upper - lower), abs(median) / 2)
+    low, high = max(least, lower - reach), min(most, upper + reach)
+    margin = max(0.1 * (high - low), 0.02 * abs(median), 1e-3)
+    return low - margin if low < 0 else max(low - margin, 0), high + margin
 
 
 def _ticks(limits: Range, most: float, whole: bool) -> np.ndarray:

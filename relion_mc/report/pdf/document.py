@@ -1,44 +1,35 @@
-"""Writes logfile.pdf: a summary of the job, then the movies, the doubtful ones first."""
+"""Draws logfile.pdf: a summary of the job, then single movies, the doubtful ones first."""
 
-import contextlib
 import functools
-import importlib
-import threading
 from typing import BinaryIO
 
-from relion_mc.report.pdf.contents import Contents, MovieDetail
-from relion_mc.report.pdf.shown_movies import select_movies
+from relion_mc.report.collection import Collection
+from relion_mc.report.details import DetailStore, MovieDetail
+from relion_mc.report.pdf.movie_pages import draw_movies
+from relion_mc.report.pdf.sheet import open_sheet
+from relion_mc.report.pdf.shown_movies import choose_movies
+from relion_mc.report.pdf.summary_pages import draw_summary
 
 
-def preload() -> None:
-    """Start importing the drawing code, so that it is ready when the job ends."""
-
-    def load() -> None:
-        with contextlib.suppress(Exception):  # write_pdf meets the same fault, and raises it.
-            for module in ("movie_pages", "summary_pages"):
-                importlib.import_module(f"relion_mc.report.pdf.{module}")
-
-    threading.Thread(target=load, name="preload PDF").start()
-
-
-def write_pdf(file: BinaryIO, contents: Contents, movie_pages: bool = True) -> None:
+def write_pdf(
+    file: BinaryIO, job_name: str, collection: Collection, details: DetailStore, movie_pages: bool = True
+) -> None:
     """Draw the report into an open file. Without `movie_pages` it holds only the summary."""
-    from relion_mc.report.pdf.movie_pages import draw_movies
-    from relion_mc.report.pdf.sheet import open_sheet
-    from relion_mc.report.pdf.summary_pages import draw_summary
+    movies = collection.in_time_order()
+    reasons = ["; ".join(collection.reasons(movie)) for movie in movies]
 
     @functools.cache
-    def load(index: int) -> MovieDetail | str:
+    def load(index: int) -> MovieDetail:
         try:
-            return contents.load(index)
-        except Exception as error:  # One unreadable record must not cost the whole report.
-            return str(error) or type(error).__name__
+            return details.load(movies[index])
+        except OSError as error:  # The page's folder cannot be written, which must not cost the PDF.
+            return MovieDetail("", problems=[str(error)])
 
-    selection = select_movies(contents.rows)
-    trusted = (index for index in selection.sample if not contents.rows[index].flagged)
-    sample = [detail for detail in map(load, trusted) if isinstance(detail, MovieDetail)]
-    statement = selection.statement if movie_pages else "Single movies are left out (--skip_logfile)."
-    with open_sheet(file, contents.title) as sheet:
-        draw_summary(sheet, contents, sample, statement)
+    choice = choose_movies(movies, reasons)
+    sample = [load(index) for index in choice.sample if movies[index].frames and not reasons[index]]
+    statement = choice.statement if movie_pages else "Single movies are left out (--skip_logfile)."
+    with open_sheet(file, job_name) as sheet:
+        draw_summary(sheet, job_name, collection, movies, reasons, sample, statement)
         if movie_pages:
-            draw_movies(sheet, [(index + 1, contents.rows[index], load(index)) for index in selection.shown])
+            shown = [(index + 1, movies[index], reasons[index], load(index)) for index in choice.shown]
+            draw_movies(sheet, details.folder, shown)

@@ -1,15 +1,19 @@
 """The PDF report's pages of single movies: the micrograph with local tracks, the track, the spectrum.
 
-Tracks show the specimen's motion, the negative of the shifts. As in RELION's viewer, y runs down.
+As in RELION's viewer, y runs down.
 """
 
 import math
+import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from relion_mc.formats.summary import MovieSummary
+from relion_mc.report.details import TRACKS_PER_AXIS, MovieDetail, Picture
+from relion_mc.report.measures import MEASURES, flag_reason, format_figure
 from relion_mc.report.pdf.axes import Axes, round_up
-from relion_mc.report.pdf.contents import MovieDetail, MovieRow
 from relion_mc.report.pdf.sheet import (
     BLACK,
     BLUE,
@@ -25,121 +29,134 @@ from relion_mc.report.pdf.sheet import (
     Box,
     Sheet,
 )
-from relion_mc.report.preview import Preview, decode_preview
+from relion_mc.report.preview import decode_preview
 
 MOVIES_PER_PAGE = 4
-PITCH = 188.0
-PANEL = 150.0
-MICROGRAPH_WIDTH = 190.0
-TRACKS_PER_AXIS = 5
-MAX_TRACK_POINTS = 16
+PITCH = 190.0
+PANEL = 144.0
+MICROGRAPH_WIDTH = 196.0
+CAPTION_HEIGHT = 33.0
+REMARK_CHARACTERS = 160
 MIN_TRACK_REACH_ANGSTROM = 1.0  # Smaller motion is drawn small, rather than enlarged to look alarming.
 LEGEND = (
-    "Micrograph with local motion (yellow, enlarged); whole-frame motion in Å; spectrum and its rotational "
-    "average. Tracks start at the red dot; y runs down."
+    "Micrograph with local motion (yellow, enlarged); whole-frame motion in Å; spectrum. "
+    "Tracks start at the red dot; y runs down."
 )
 MODELS = {"local": "local motion corrected", "global": "whole frames aligned", "none": "plain sum"}
 
 
-def draw_movies(sheet: Sheet, movies: Sequence[tuple[int, MovieRow, MovieDetail | str]]) -> None:
-    """Draw movies, each given as its number in the list, its row, and its detail or why there is none."""
-    for position, (number, row, detail) in enumerate(movies):
+def draw_movies(
+    sheet: Sheet, folder: Path, movies: Sequence[tuple[int, MovieSummary, str, MovieDetail]]
+) -> None:
+    """Draw movies, each given as its number in time, its summary, why it is doubtful, and its detail."""
+    for position, (number, summary, reasons, detail) in enumerate(movies):
         if position % MOVIES_PER_PAGE == 0:
             sheet.new_page()
             sheet.text(LEFT, TOP + 6, LEGEND, 7, GREY)
         top = TOP - position % MOVIES_PER_PAGE * PITCH
-        _draw_caption(sheet, top, number, row)
-        y = top - 25 - PANEL
-        if isinstance(detail, str):
-            sheet.text(LEFT, top - 40, f"Its record could not be read: {detail}", 8, GREY, max_width=WIDTH)
-            continue
-        preview = decode_preview(detail.preview or b"")
-        _draw_micrograph(sheet, Box(LEFT, y, MICROGRAPH_WIDTH, PANEL), number, detail, preview)
-        _draw_track(sheet, Box(RIGHT - 2 * PANEL - 10, y, PANEL, PANEL), detail)
-        if preview and preview.spectrum_size:
-            _draw_spectrum(sheet, Box(RIGHT - PANEL, y, PANEL, PANEL), number, detail.preview or b"", preview)
+        _draw_caption(sheet, top, number, summary, reasons, detail.problems)
+        y = top - CAPTION_HEIGHT - PANEL
+        _draw_micrograph(sheet, Box(LEFT, y, MICROGRAPH_WIDTH, PANEL), folder, detail)
+        middle = Box(RIGHT - 2 * PANEL - 10, y, PANEL, PANEL)
+        if detail.track_angstrom:
+            _draw_track(sheet, middle, np.array(detail.track_angstrom))
+        if detail.spectrum:
+            _draw_spectrum(sheet, Box(RIGHT - PANEL, y, PANEL, PANEL), folder, detail, detail.spectrum)
 
 
-def _draw_caption(sheet: Sheet, top: float, number: int, row: MovieRow) -> None:
-    sheet.bookmark(f"{number}: {row.name}", top)
-    colour = RED if row.flagged else ORANGE if row.reason else BLACK
-    figures = f"motion {row.total_px:.1f} px (early {row.early_px:.1f}, late {row.late_px:.1f})"
-    if math.isfinite(row.score):
-        figures += f", score {row.score:.3g}"
-    verdict = ["FLAGGED" if row.flagged else "", MODELS.get(row.model, ""), row.reason]
-    sheet.text(LEFT, top - 11, f"{number}   {row.name}", 8.5, colour, bold=True, max_width=WIDTH - 195)
-    sheet.text(RIGHT, top - 11, figures, 7.5, align="right")
-    sheet.text(LEFT, top - 21, ": ".join(filter(None, verdict)), 7.5, colour, max_width=WIDTH)
-
-
-def _draw_micrograph(
-    sheet: Sheet, room: Box, number: int, detail: MovieDetail, preview: Preview | None
+def _draw_caption(
+    sheet: Sheet, top: float, number: int, summary: MovieSummary, reasons: str, problems: Sequence[str]
 ) -> None:
-    height_px, width_px = detail.motion.frame_shape
-    points_per_px = min(room.width / width_px, room.height / height_px)
-    width, height = width_px * points_per_px, height_px * points_per_px
-    box = Box(room.x, room.top - height, width, height)
-    if preview:
-        _draw_part(sheet, box, number, detail.preview or b"", preview, 0, preview.micrograph_shape)
-    else:
-        sheet.polygons(
-            np.array([[box[:2], (box.right, box.y), (box.right, box.top), (box.x, box.top)]]), GREY
-        )
-        sheet.text(box.x + 3, box.y + 3, "no preview", 6.5, WHITE)
-    field_nm = np.array([width_px, height_px]) * detail.pixel_size_angstrom / 10
-    note = "{:.0f} × {:.0f} nm".format(*field_nm) + _draw_local_tracks(sheet, box, detail)
+    """A simpler model than was asked for is stated in black: on a good movie it is no fault."""
+    sheet.bookmark(f"{number}: {summary.movie}", top)
+    colour, verdict = BLACK, [MODELS.get(summary.model, ""), summary.reason]
+    if flag_reason(summary):
+        colour, verdict = RED, ["FLAGGED", MODELS.get(summary.model, ""), reasons]
+    elif reasons:
+        colour, verdict = ORANGE, ["OUTLIER", reasons]
+    figures = [
+        f"{measure.label} {format_figure(value)} {measure.unit}".rstrip()
+        for measure in MEASURES.values()
+        if measure.is_main and math.isfinite(value := measure.of(summary))
+    ]
+    if math.isfinite(summary.stage_tilt_deg):
+        figures.insert(0, f"{summary.series or 'tilt'} at {summary.stage_tilt_deg:.1f}°")
+    sheet.text(LEFT, top - 11, str(number), 8.5, colour, bold=True)
+    sheet.name(LEFT + 30, top - 11, summary.movie, 8.5, colour, bold=True, max_width=WIDTH - 30)
+    sheet.text(LEFT, top - 20.5, ", ".join(figures), 7.5, max_width=WIDTH)
+    remarks = "; ".join(filter(None, [": ".join(filter(None, verdict)), *problems]))
+    line = textwrap.shorten(remarks, REMARK_CHARACTERS, placeholder=" …")
+    sheet.text(LEFT, top - 29.5, line, 7, colour, max_width=WIDTH)
+
+
+def _draw_micrograph(sheet: Sheet, room: Box, folder: Path, detail: MovieDetail) -> None:
+    size = detail.size_angstrom or (detail.micrograph.size if detail.micrograph else None)
+    if not size:
+        return
+    scale = min(room.width / size[0], room.height / size[1])
+    box = Box(room.x, room.top - size[1] * scale, size[0] * scale, size[1] * scale)
+    if not (detail.micrograph and _draw_picture(sheet, box, folder, detail.micrograph)):
+        sheet.rectangle(box, GREY)
+        sheet.text(box.x + 3, box.top - 9, "no preview", 6.5, WHITE)
+    if not detail.size_angstrom:
+        return
+    note = f"{size[0]:.0f} × {size[1]:.0f} Å"
+    if detail.local_tracks_angstrom:
+        note += _draw_local_tracks(sheet, box, detail)
+    bar_angstrom = round_up(size[0] / 8)
+    sheet.rectangle(Box(box.x + 2, box.y + 2, max(bar_angstrom * scale, 22) + 4, 12), WHITE)
+    sheet.rectangle(Box(box.x + 4, box.y + 3.5, bar_angstrom * scale, 1.5), BLACK)
+    sheet.text(box.x + 4, box.y + 7, f"{bar_angstrom:g} Å", 6.5)
     sheet.text(box.x, box.y - 8, note, 6.5, GREY)
 
 
 def _draw_local_tracks(sheet: Sheet, box: Box, detail: MovieDetail) -> str:
     """Draw the local motion on a grid over the micrograph, and return a note on its scale."""
-    height_px, width_px = detail.motion.frame_shape
+    (width, height), motion = detail.size_angstrom, np.array(detail.local_tracks_angstrom)
     centres = (np.arange(TRACKS_PER_AXIS) + 0.5) / TRACKS_PER_AXIS
-    grid_px = np.stack(np.meshgrid(centres * width_px, centres * height_px), axis=-1).reshape(-1, 2)
-    motion_px = -np.nan_to_num(detail.motion.local_shifts_px(grid_px), posinf=0, neginf=0)
-    longest_angstrom = float(np.linalg.norm(motion_px, axis=-1).max(initial=0)) * detail.pixel_size_angstrom
-    if not longest_angstrom:
-        return ""
-    reach_px = max(longest_angstrom, MIN_TRACK_REACH_ANGSTROM) / detail.pixel_size_angstrom
-    enlargement = round_up(min(height_px, width_px) / TRACKS_PER_AXIS / reach_px / 2.5)
-    frames = np.unique((np.linspace(0, 1, MAX_TRACK_POINTS) ** 1.5 * (len(motion_px) - 1)).round()).astype(
-        int
-    )
-    tracks_px = (grid_px + enlargement * motion_px[frames]).transpose(2, 1, 0)
-    tracks = Axes(box, (0, width_px), (height_px, 0)).place(*tracks_px)
+    grid = np.stack(np.meshgrid(centres * width, centres * height), axis=-1).reshape(-1, 1, 2)
+    longest_angstrom = float(np.linalg.norm(motion, axis=-1).max())
+    reach_angstrom = max(longest_angstrom, MIN_TRACK_REACH_ANGSTROM)
+    enlargement = round_up(min(width, height) / TRACKS_PER_AXIS / reach_angstrom / 2.5)
+    tracks = Axes(box, (0, width), (height, 0)).place(*(grid + enlargement * motion).transpose(2, 0, 1))
     with sheet.clipped(box):
         sheet.lines(tracks, YELLOW, 1.1)
         sheet.dots(tracks[:, 0], RED, 2.2)
     return f"; local motion up to {longest_angstrom:.1f} Å, drawn × {enlargement:g}"
 
 
-def _draw_track(sheet: Sheet, box: Box, detail: MovieDetail) -> None:
-    track = -np.nan_to_num(detail.motion.global_px, posinf=0, neginf=0) * detail.pixel_size_angstrom
-    low, high = track.min(axis=0, initial=0), track.max(axis=0, initial=0)
+def _draw_track(sheet: Sheet, box: Box, track_angstrom: np.ndarray) -> None:
+    low, high = track_angstrom.min(axis=0, initial=0), track_angstrom.max(axis=0, initial=0)
     x, y = (low + high) / 2
     reach = max(0.56 * float((high - low).max()), MIN_TRACK_REACH_ANGSTROM)
     axes = Axes(box, (x - reach, x + reach), (y + reach, y - reach))
     axes.draw(sheet)
-    points = axes.place(*track.T)
+    points = axes.place(*track_angstrom.T)
     sheet.lines(points[None], BLUE, 0.7)
     sheet.dots(points, BLUE, 2.2)
     sheet.dots(points[:1], RED, 4.5)
 
 
-def _draw_spectrum(sheet: Sheet, box: Box, number: int, jpeg: bytes, preview: Preview) -> None:
-    size = preview.spectrum_size
-    _draw_part(sheet, box, number, jpeg, preview, preview.shape[1] - size, (size, size))
-    if preview.edge_angstrom:
-        sheet.text(
-            box.right, box.y - 8, f"{preview.edge_angstrom:.1f} Å at the edge", 6.5, GREY, align="right"
-        )
+def _draw_spectrum(sheet: Sheet, box: Box, folder: Path, detail: MovieDetail, spectrum: Picture) -> None:
+    if _draw_picture(sheet, box, folder, spectrum):
+        note = "CTF fit at top left" if detail.is_fitted else "ring average at right"
+        if detail.edge_angstrom:
+            note += f"; {detail.edge_angstrom:.1f} Å at the edge"
+        sheet.text(box.right, box.y - 8, note, 6.5, GREY, align="right")
 
 
-def _draw_part(
-    sheet: Sheet, box: Box, number: int, jpeg: bytes, preview: Preview, left_px: int, shape: tuple[int, int]
-) -> None:
-    """Fill `box` with the part of the preview that starts at column `left_px` and has this shape."""
-    scale_x, scale_y = box.width / shape[1], box.height / shape[0]
-    height, width = preview.shape[0] * scale_y, preview.shape[1] * scale_x
+def _draw_picture(sheet: Sheet, box: Box, folder: Path, picture: Picture) -> bool:
+    """Fill `box` with the picture, unless its file is gone or damaged."""
+    try:
+        jpeg = (folder / picture.file).read_bytes()
+    except OSError:
+        return False
+    if decode_preview(jpeg) is None:
+        return False
+    scale_x, scale_y = box.width / picture.size[0], box.height / picture.size[1]
+    width, height = picture.file_size[0] * scale_x, picture.file_size[1] * scale_y
     with sheet.clipped(box):
-        sheet.picture(jpeg, number, Box(box.x - left_px * scale_x, box.top - height, width, height))
+        sheet.picture(
+            jpeg, picture.file, Box(box.x - picture.left * scale_x, box.top - height, width, height)
+        )
+    return True

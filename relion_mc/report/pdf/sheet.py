@@ -23,6 +23,7 @@ WIDTH = RIGHT - LEFT
 FONT, BOLD_FONT = "Helvetica", "Helvetica-Bold"
 STEPS_PER_POINT = 50
 MAX_TEXT_CHARACTERS = 400
+MAX_FOLDERS = 20
 
 
 class Box(NamedTuple):
@@ -45,13 +46,13 @@ class _Jpeg:
     """An image that reportlab embeds as it is. Given its own ImageReader, it would decode the file."""
 
     data: bytes
-    number: int
+    name: str
 
     def jpeg_fh(self) -> BinaryIO:
         return io.BytesIO(self.data)
 
     def __str__(self) -> str:
-        return f"preview {self.number}"
+        return ascii(self.name)
 
 
 class Sheet:
@@ -101,6 +102,26 @@ class Sheet:
         self._canvas.addLiteral("{} {} {} rg".format(*colour))
         self._canvas.drawText(line)
 
+    def name(
+        self,
+        x: float,
+        y: float,
+        path: str,
+        size: float,
+        colour: Colour = BLACK,
+        *,
+        bold: bool = False,
+        max_width: float,
+    ) -> None:
+        """A movie's name. One that is too wide loses its outer folders, which tell movies apart least."""
+        font, parts = BOLD_FONT if bold else FONT, path.split("/")[-MAX_FOLDERS:]
+        while len(parts) > 1 and stringWidth(_printable("…/" + "/".join(parts)), font, size) > max_width:
+            del parts[0]
+        shown = "/".join(parts)
+        self.text(
+            x, y, shown if shown == path else f"…/{shown}", size, colour, bold=bold, max_width=max_width
+        )
+
     def lines(self, points: np.ndarray, colour: Colour, width: float = 0.5) -> None:
         """Stroke (line, point, xy) polylines."""
         self._paint(points, "{} {} {} RG".format(*colour) + f" {width * STEPS_PER_POINT:.1f} w 1 J 1 j", "S")
@@ -113,13 +134,17 @@ class Sheet:
         """Fill (polygon, corner, xy) shapes."""
         self._paint(points, "{} {} {} rg".format(*colour), "f")
 
+    def rectangle(self, box: Box, colour: Colour) -> None:
+        x, y = [box.x, box.right, box.right, box.x], [box.y, box.y, box.top, box.top]
+        self.polygons(np.transpose([x, y])[None], colour)
+
     def frame(self, box: Box, colour: Colour = GREY, width: float = 0.5) -> None:
         x, y = [box.x, box.right, box.right, box.x, box.x], [box.y, box.y, box.top, box.top, box.y]
         self.lines(np.transpose([x, y])[None], colour, width)
 
-    def picture(self, jpeg: bytes, number: int, place: Box) -> None:
-        """Draw a JPEG file. Pictures with the same number are stored once."""
-        self._canvas.drawImage(_Jpeg(jpeg, number), *place)
+    def picture(self, jpeg: bytes, name: str, place: Box) -> None:
+        """Draw a JPEG file. Pictures with the same name are stored once."""
+        self._canvas.drawImage(_Jpeg(jpeg, name), *place)
 
     @contextmanager
     def clipped(self, box: Box) -> Iterator[None]:
@@ -138,6 +163,22 @@ class Sheet:
             self._canvas.addLiteral(f"q {scale} 0 0 {scale} 0 0 cm {style} {path % tuple(steps)}{operator} Q")
 
 
+class Flow:
+    """Hands out room from the top of a new page down, and turns the page when it is full."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet, self._y = sheet, TOP
+        sheet.new_page()
+
+    def take(self, height: float) -> float:
+        """The lower edge of the next `height` points."""
+        if self._y - height < BOTTOM:
+            self.sheet.new_page()
+            self._y = TOP
+        self._y -= height
+        return self._y
+
+
 @contextmanager
 def open_sheet(file: BinaryIO, title: str) -> Iterator[Sheet]:
     """A document that is written to `file` at the end."""
@@ -145,7 +186,7 @@ def open_sheet(file: BinaryIO, title: str) -> Iterator[Sheet]:
     ascii_streams, rl_config.useA85 = rl_config.useA85, 0
     try:
         canvas = Canvas(file, pagesize=A4, pageCompression=0)  # Nearly all the bytes are JPEG.
-        canvas.setTitle(f"Motion correction: {_printable(title)}")
+        canvas.setTitle(_printable(title))
         canvas.setCreator(f"relion_mc {__version__}")
         yield Sheet(canvas, title)
         canvas.save()

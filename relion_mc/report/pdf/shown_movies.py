@@ -5,21 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relion_mc.report.pdf.contents import MovieRow
+from relion_mc.formats.summary import MovieSummary
+from relion_mc.report.measures import flag_reason
 
-MAX_DOUBTFUL = 80
-MOST_MOVED = 20
+MAX_FLAGGED = 60
+MAX_OUTLIERS = 40
 SAMPLE_SIZE = 100
-MAX_SHOWN = MAX_DOUBTFUL + MOST_MOVED + SAMPLE_SIZE
+MAX_SHOWN = MAX_FLAGGED + MAX_OUTLIERS + SAMPLE_SIZE
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Indices into a job's rows.
+class Choice:
+    """Indices into a job's movies.
 
     Attributes:
         shown: The movies that get pictures, in the order of the pages.
-        sample: Evenly spaced movies, which stand for all where records must be read.
+        sample: Evenly spaced movies, which stand for all where tracks are needed.
         statement: The choice, in words.
     """
 
@@ -28,25 +29,25 @@ class Selection:
     statement: str
 
 
-def doubtful_movies(rows: Sequence[MovieRow]) -> list[int]:
-    """The flagged movies, then those that got a simpler model than was asked for."""
-    doubtful = [index for index, row in enumerate(rows) if row.flagged or row.reason]
-    return sorted(doubtful, key=lambda index: not rows[index].flagged)
-
-
-def select_movies(rows: Sequence[MovieRow]) -> Selection:
-    count, doubtful = len(rows), doubtful_movies(rows)
-    sample = np.linspace(0, count - 1, min(count, SAMPLE_SIZE)).round().astype(int).tolist()
+def choose_movies(movies: Sequence[MovieSummary], reasons: Sequence[str]) -> Choice:
+    """`reasons` says of each movie why it is flagged or stands out from the rest, if it does."""
+    count, sample = len(movies), _evenly_spaced(range(len(movies)), SAMPLE_SIZE)
+    flagged = [index for index, movie in enumerate(movies) if flag_reason(movie)]
+    outliers = [index for index, movie in enumerate(movies) if reasons[index] and not flag_reason(movie)]
     if count <= MAX_SHOWN:
-        order = ", the doubtful ones first" if doubtful else ""
-        statement = f"Every corrected movie is shown after this summary{order}." if count else ""
-        return Selection(list(dict.fromkeys([*doubtful, *range(count)])), sample, statement)
-    worst = doubtful[:MAX_DOUBTFUL]
-    most_moved = np.argsort([-row.total_px for row in rows], kind="stable")[:MOST_MOVED].tolist()
-    shown = list(dict.fromkeys([*worst, *most_moved, *sample]))
-    first = f"{len(worst)} of the {len(doubtful):,} doubtful ones, " if doubtful else ""
-    statement = (
-        f"{len(shown)} of the {count:,} movies are shown: {first}the {MOST_MOVED} that moved most, "
-        f"and {SAMPLE_SIZE} evenly spaced through the list."
-    )
-    return Selection(shown, sample, statement)
+        order = ", the doubtful ones first" if flagged or outliers else ""
+        statement = f"Every movie is shown after this summary{order}." if count else ""
+        return Choice(list(dict.fromkeys([*flagged, *outliers, *range(count)])), sample, statement)
+    shown, parts = [], []
+    for indices, most, kind in ((flagged, MAX_FLAGGED, "flagged ones"), (outliers, MAX_OUTLIERS, "outliers")):
+        if chosen := _evenly_spaced(indices, most):
+            shown += chosen
+            parts.append(f"{len(chosen)} of the {len(indices):,} {kind}, ")
+    shown = list(dict.fromkeys([*shown, *sample]))
+    choice = f"{''.join(parts)}{'and ' if parts else ''}{SAMPLE_SIZE} evenly spaced through the collection"
+    return Choice(shown, sample, f"{len(shown)} of the {count:,} movies are shown: {choice}.")
+
+
+def _evenly_spaced(indices: Sequence[int], most: int) -> list[int]:
+    places = np.linspace(0, len(indices) - 1, min(len(indices), most))
+    return [indices[round(place)] for place in places.tolist()]

@@ -1,0 +1,156 @@
+"""What the events of a job add up to: its movies, and how the collection is going."""
+
+import math
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable
+from itertools import pairwise
+
+from relion_mc.formats.summary import MovieSummary
+from relion_mc.report import events
+from relion_mc.report.measures import flag_reason
+from relion_mc.report.selection.limits import AUTO, Limit, Selection
+from relion_mc.report.selection.outliers import outlier_limits, peer_group
+
+# The outlier limits are found anew once this share of the movies has changed, so that their cost for each
+# movie does not grow with the collection.
+CHANGE_BEFORE_NEW_LIMITS = 0.05
+RECENT_MOVIES = 10
+FEWEST_RECENT_BAD = 4
+MOST_BAD_WHEN_RECOVERED = 2
+PACE_MOVIES = 50
+# A microscope pauses for some minutes to centre a square or to fill its dewars.
+LONGEST_PAUSE_S = 600.0
+LONGEST_PAUSE_INTERVALS = 10
+
+
+class Collection:
+    """A listener that keeps the state of a job.
+
+    Attributes:
+        summaries: The finished movies, by name.
+        failures: The cause, by the name of each failed movie.
+        flagged: The names of the finished movies that are doubtful.
+        warnings: What is wrong with the whole job.
+        facts: (name, value) lines on the job.
+        listed: Movies in the input.
+        finish_times_s: When this run's latest movies were finished, in seconds since 1970.
+        ending: The job's last event, once it has come.
+    """
+
+    def __init__(self, is_watch: bool = False, now_s: Callable[[], float] = time.time) -> None:
+        self.summaries: dict[str, MovieSummary] = {}
+        self.failures: dict[str, str] = {}
+        self.flagged: set[str] = set()
+        self.warnings: list[str] = []
+        self.facts: tuple[tuple[str, str], ...] = ()
+        self.listed = 0
+        self.finish_times_s: deque[float] = deque(maxlen=PACE_MOVIES)
+        self.ending: events.JobEnded | None = None
+        self.is_watch, self._now_s = is_watch, now_s
+        self._last_news_s = now_s()
+        self._recent: deque[str] = deque(maxlen=RECENT_MOVIES)
+        self._limits: dict[str, tuple[Limit, ...]] = {}
+        self._changes = 0
+        self._is_going_badly = False
+
+    def notify(self, event: events.Event) -> None:
+        match event:
+            case events.JobStarted():
+                self.facts = event.facts
+            case events.ListChanged():
+                self.listed = event.listed
+                for movie in event.dropped:
+                    self._forget(movie)
+                for summary in event.kept:
+                    self._add(summary)
+            case events.MovieFinished():
+                self._add(event.summary)
+                self._note_news(event.summary.movie)
+                self.finish_times_s.append(self._last_news_s)
+            case events.MovieFailed():
+                self._forget(event.movie)
+                self.failures[event.movie] = event.cause
+                self._note_news(event.movie)
+            case events.JobWarning() if event.text not in self.warnings:
+                self.warnings.append(event.text)
+            case events.JobEnded():
+                self.ending = event
+
+    @property
+    def waiting(self) -> int:
+        return max(self.listed - len(self.summaries) - len(self.failures), 0)
+
+    def in_time_order(self) -> list[MovieSummary]:
+        """The finished movies as they were recorded. Those of unknown time come last, by name."""
+        return sorted(
+            self.summaries.values(),
+            key=lambda s: (s.acquired_s if math.isfinite(s.acquired_s) else math.inf, s.movie),
+        )
+
+    def outlier_limits(self) -> dict[str, tuple[Limit, ...]]:
+        """The limits by peer group: exact once the job has ended, and nearly so before."""
+        allowed_changes = 0.0 if self.ending else CHANGE_BEFORE_NEW_LIMITS * len(self.summaries)
+        if self._changes > allowed_changes:
+            self._limits, self._changes = outlier_limits(self.summaries.values()), 0
+        return self._limits
+
+    def reasons(self, summary: MovieSummary, selection: Selection = AUTO) -> list[str]:
+        """Why a selection rejects a movie. By default, why it is flagged or stands out."""
+        limits = self.outlier_limits().get(peer_group(summary), ()) if selection.auto else ()
+        return selection.reasons(summary, limits)
+
+    def alerts(self) -> dict[str, str]:
+        """By topic, what the person at the microscope should look into now."""
+        if not self.is_watch or self.ending:
+            return {}
+        alerts = {"bad movies": self._bad_movies_alert(), "silence": self._silence_alert()}
+        return {topic: text for topic, text in alerts.items() if text}
+
+    def _add(self, summary: MovieSummary) -> None:
+        self._forget(summary.movie)
+        self.summaries[summary.movie] = summary
+        self._changes += 1
+        if flag_reason(summary):
+            self.flagged.add(summary.movie)
+
+    def _forget(self, movie: str) -> None:
+        if self.summaries.pop(movie, None):
+            self._changes += 1
+        self.failures.pop(movie, None)
+        self.flagged.discard(movie)
+
+    def _note_news(self, movie: str) -> None:
+        self._last_news_s = self._now_s()
+        if movie in self._recent:
+            self._recent.remove(movie)
+        self._recent.append(movie)
+
+    def _bad_movies_alert(self) -> str:
+        causes = []
+        for movie in self._recent:
+            if movie in self.failures:
+                causes.append(self.failures[movie])
+            elif movie in self.summaries and (reasons := self.reasons(self.summaries[movie])):
+                causes.append(reasons[0])
+        if self._is_going_badly:
+            self._is_going_badly = len(causes) > MOST_BAD_WHEN_RECOVERED
+        else:
+            self._is_going_badly = len(causes) >= FEWEST_RECENT_BAD and 2 * len(causes) >= len(self._recent)
+        if not self._is_going_badly:
+            return ""
+        return (
+            f"{len(causes)} of the last {len(self._recent)} movies failed, are flagged or stand out from "
+            f"the rest. The latest: {causes[-1]}"
+        )
+
+    def _silence_alert(self) -> str:
+        intervals_s = [later - earlier for earlier, later in pairwise(self.finish_times_s)]
+        usual_s = statistics.median(intervals_s) if intervals_s else 0.0
+        silence_s = self._now_s() - self._last_news_s
+        if silence_s < max(LONGEST_PAUSE_S, LONGEST_PAUSE_INTERVALS * usual_s):
+            return ""
+        if self.waiting:
+            return f"No movie has been finished for {silence_s / 60:.0f} minutes, with {self.waiting} waiting"
+        return f"No movie has come for {silence_s / 60:.0f} minutes"

@@ -1,0 +1,86 @@
+// Elements and words. Text enters the page only as text nodes and attribute values, never as markup.
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+
+function fillElement(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") node.addEventListener(name, value);
+    else node.setAttribute(name, value);
+  }
+  node.append(...children);
+  return node;
+}
+
+const element = (tag, attributes = {}, ...children) =>
+  fillElement(document.createElement(tag), attributes, children);
+
+const svgElement = (tag, attributes = {}, ...children) =>
+  fillElement(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** Leaves unchanged text alone, so that a refresh does not undo the reader's marking of it. */
+function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
+const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+const formatCount = (count) => count.toLocaleString("en");
+
+/** Three digits, or all the whole ones. */
+function formatFigure(value) {
+  if (!Number.isFinite(value)) return "–";
+  return Math.abs(value) >= 100 ? value.toFixed(0) : value.toPrecision(3);
+}
+
+const withUnit = (value, measure) => `${formatFigure(value)} ${measure.unit}`.trim();
+
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+
+const measureTitle = (measure) => capitalised(measure.label) + (measure.unit ? ` (${measure.unit})` : "");
+
+function formatDuration(seconds) {
+  if (seconds < 100) return `${Math.max(Math.round(seconds), 0)} s`;
+  if (seconds < 6000) return `${Math.round(seconds / 60)} min`;
+  if (seconds < 48 * 3600) return `${(seconds / 3600).toFixed(1)} h`;
+  return `${formatCount(Math.round(seconds / 86400))} days`;
+}
+
+function formatTime(seconds, template = "{YYYY}-{MM}-{DD} {HH}:{mm}:{ss}") {
+  return Number.isFinite(seconds) ? uPlot.fmtDate(template)(new Date(seconds * 1000)) : "";
+}
+
+/** A word as a POSIX shell must be given it. */
+const shellWord = (word) => (/^[\w./@%+=:,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+/** A function that cuts a name down to the part that tells it from the others: whole words only. */
+function nameShortener(names) {
+  const baseName = (name) => name.slice(name.lastIndexOf("/") + 1);
+  const part = new Set(names.map(baseName)).size === names.length ? baseName : (name) => name;
+  const first = part(names[0] ?? "");
+  if (names.length < 2 || names.every((name) => part(name).length <= 24)) return part;
+  let start = first;
+  let end = first;
+  for (const name of names.map(part)) {
+    while (!name.startsWith(start)) start = start.slice(0, -1);
+    while (!name.endsWith(end)) end = end.slice(1);
+  }
+  const startLength = start.match(/^.*[/_ -]/s)?.[0].length ?? 0;
+  const endLength = end.match(/[._ -].*$/s)?.[0].length ?? 0;
+  return (name) => part(name).slice(startLength, part(name).length - endLength) || part(name);
+}
+
+/** The value below which this share of the sorted values lies. */
+const quantile = (sorted, share) => sorted[Math.round(share * (sorted.length - 1))];
+
+/** A typed array sorts NaN last. */
+function sortedKnown(values) {
+  const sorted = new Float64Array(values).sort();
+  return sorted.subarray(0, sorted.findLastIndex(Number.isFinite) + 1);
+}
+
+/** The greatest number of the series ..., 0.5, 1, 2, 5, 10, ... that is at most `value`. */
+function roundDown(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return [5, 2, 1].map((step) => Number((step * power).toPrecision(1))).find((round) => round <= value) ?? power;
+}

@@ -1,0 +1,94 @@
+"""The listener that keeps a job's page current and ends with its PDF, from a process of their own."""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import threading
+
+from relion_mc.report import events
+from relion_mc.report.settings import ReportSettings
+
+# A job that ends sooner than this draws its reports itself, in less time than a process takes to start.
+START_DELAY_S = 0.5
+SENDING_INTERVAL_S = 0.05
+LONGEST_ENDING_S = 120.0
+
+
+class Reports:
+    """Passes events to the drawing process through a thread, so that the leader never waits for it.
+
+    If that process cannot start or dies, and in an `inline` job, the reports are drawn at the end, in
+    this one. Nothing is drawn before the input has been read, so a job that is refused leaves an earlier
+    run's reports alone.
+    """
+
+    def __init__(self, settings: ReportSettings, inline: bool = False) -> None:
+        self._settings, self._inline = settings, inline
+        self._events: list[events.Event] = []
+        self._has_input = False
+        self._has_ended = threading.Event()
+        self._sender: threading.Thread | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._problems: list[str] | None = None
+
+    def notify(self, event: events.Event) -> None:
+        if not isinstance(event, events.Note | events.Tick):
+            self._events.append(event)
+        if isinstance(event, events.ListChanged) and not self._has_input:
+            self._has_input = True
+            if not self._inline:
+                self._sender = threading.Thread(target=self._send, name="reports", daemon=True)
+                self._sender.start()
+
+    def close(self) -> list[str]:
+        """Wait for the last state to be drawn, and return what could not be. Call it after JobEnded."""
+        if self._sender is None:
+            return self._draw_here() if self._has_input else []
+        self._has_ended.set()
+        try:
+            self._sender.join(LONGEST_ENDING_S)
+        finally:
+            if self._process is not None:
+                self._process.kill()
+        if self._sender.is_alive():
+            return [
+                f"the reports were not drawn within {LONGEST_ENDING_S:.0f} s; `relion_mc report` draws them"
+            ]
+        return self._draw_here() if self._problems is None else self._problems
+
+    def _send(self) -> None:
+        if self._has_ended.wait(0 if self._settings.is_watch else START_DELAY_S):
+            return
+        with contextlib.suppress(OSError, EOFError, pickle.PickleError), self._start() as process:
+            assert process.stdin and process.stdout
+            pickle.dump(self._settings, process.stdin)
+            sent, has_ended = 0, False
+            while not has_ended:
+                has_ended = self._has_ended.wait(SENDING_INTERVAL_S)
+                if unsent := self._events[sent:]:
+                    pickle.dump(unsent, process.stdin)
+                    process.stdin.flush()
+                    sent += len(unsent)
+            self._problems = pickle.load(process.stdout)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "relion_mc.report.drawing"],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl+C is for the job, which then ends this process in good order.
+        )
+        return self._process
+
+    def _draw_here(self) -> list[str]:
+        from relion_mc.report.drawing import Drawing
+
+        drawing = Drawing(self._settings)
+        for event in self._events:
+            drawing.notify(event)
+        drawing.conclude()
+        return list(drawing.problems.values())
