@@ -58,7 +58,7 @@ class _KernelCache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def _path(self, argument_types: tuple, codegen: Any) -> Path | None:
+    def path(self, argument_types: tuple, codegen: Any) -> Path | None:
         name, folder = self._function.__qualname__, kernel_folder()
         source = _source_digest(Path(self._function.__code__.co_filename))
         key = name, source, tuple(argument_types), codegen.magic_tuple(), numba.__version__, sys.version
@@ -66,7 +66,7 @@ class _KernelCache(caching.NullCache):
 
     def load_overload(self, argument_types: tuple, context: Any) -> Any:
         context.refresh()
-        path = self._path(argument_types, context.codegen())
+        path = self.path(argument_types, context.codegen())
         try:
             content = path.read_bytes() if path else b""
         except OSError:
@@ -77,7 +77,7 @@ class _KernelCache(caching.NullCache):
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, argument_types: tuple, result: Any) -> None:
-        if path := self._path(argument_types, result.codegen):
+        if path := self.path(argument_types, result.codegen):
             payload, temporary = serialize.dumps(result._reduce()), path.with_name(os.urandom(8).hex())
             with suppress(OSError):
                 try:
@@ -93,13 +93,18 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return dispatcher
 
 
+def is_cached(kernel: Any, argument_types: tuple) -> bool:
+    path = kernel._cache.path(argument_types, kernel.targetctx.codegen())
+    return path is not None and path.exists()
+
+
 class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, _: event.Event) -> None:
         if not self.announced:
             self.announced = True
-            print("Compiling the CPU kernels, which takes up to a minute. Later jobs reuse them.", flush=True)
+            print("Compiling CPU kernels for this kind of movie. Later jobs reuse them.", flush=True)
 
     def on_end(self, _: event.Event) -> None:
         pass

@@ -73,7 +73,9 @@ class CpuEngine:
 
     def __init__(self, threads: int) -> None:
         from relion_mc.device.cpu.backend import CpuBackend
+        from relion_mc.device.cpu.precompile import precompile
 
+        precompile()
         self._backend = CpuBackend(threads)
 
     def load(self, task: MovieTask, timer: Timer) -> MovieTask:

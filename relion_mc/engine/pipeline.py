@@ -97,17 +97,26 @@ def _io_threads(most: int) -> int:
     return min(resources.cores(), most) if most > 0 else resources.cores()
 
 
+def _show_compiling(done: int, total: int) -> None:
+    if done == 0:
+        print("Compiling the CPU kernels, which later jobs reuse", flush=True)
+    elif 4 * done // total > 4 * (done - 1) // total:
+        print(f"  {done} of {total} kernels", flush=True)
+
+
 def _open(devices: Devices, io_threads: int, cleanup: ExitStack) -> Engine:
     """The engine, and the settings of the process that it needs. `cleanup` undoes them."""
+    if not devices.is_gpu:
+        from relion_mc.compiler import announce_compiling
+        from relion_mc.device.cpu.precompile import precompile
+
+        precompile(_show_compiling)
+        cleanup.enter_context(announce_compiling())
     engine = open_engine(devices, io_threads)
     cleanup.callback(engine.close)
     if devices.is_gpu:
         cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(SWITCH_INTERVAL_S)
-    else:
-        from relion_mc.compiler import announce_compiling
-
-        cleanup.enter_context(announce_compiling())
     # The small matrices are fastest on one thread, and then round the same way on every machine.
     cleanup.enter_context(threadpool_limits(1, "blas"))
     return engine
