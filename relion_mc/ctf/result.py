@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CtfFit:
+class CtfValues:
     """The CTF of one image, in RELION's conventions. x is the last axis of the image and y the first.
 
     Attributes:
@@ -23,11 +23,6 @@ class CtfFit:
         resolution_angstrom: How far the rings fit, on CTFFIND's scale.
         ice_ring_density: The spectrum from 4 to 3.6 A, on RELION's scale; NaN if the pixels are too large.
         reason: Why the fit is doubtful; empty for a good one.
-        band_angstrom: The coarsest and the finest spacing that was fitted.
-        spectrum_pixel_size_angstrom: The edge of `image` lies at twice this spacing.
-        image: The spectrum, with the model and the ring average in two of its quadrants.
-        profiles: (6, radius) rows of frequency in 1/A, plain average, average along the rings, |CTF|,
-            their sliding correlation, and its noise level.
     """
 
     defocus_u_angstrom: float
@@ -40,10 +35,6 @@ class CtfFit:
     resolution_angstrom: float
     ice_ring_density: float
     reason: str
-    band_angstrom: tuple[float, float] = field(repr=False)
-    spectrum_pixel_size_angstrom: float = field(repr=False)
-    image: np.ndarray = field(repr=False)
-    profiles: np.ndarray = field(repr=False)
 
     @property
     def flagged(self) -> bool:
@@ -73,3 +64,21 @@ class CtfFit:
         """The mean defocus at places that are measured from the image's centre."""
         along_x, along_y = self.slope or (0.0, 0.0)
         return self.defocus_angstrom + along_x * np.asarray(x_angstrom) + along_y * np.asarray(y_angstrom)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CtfFit(CtfValues):
+    """The CTF of one image, as `CtfValues` describes it, with its diagnostics.
+
+    Attributes:
+        band_angstrom: The coarsest and the finest spacing that was fitted.
+        spectrum_pixel_size_angstrom: The edge of `image` lies at twice this spacing.
+        image: The spectrum, with the model and the ring average in two of its quadrants.
+        profiles: (6, radius) rows of frequency in 1/A, plain average, average along the rings, |CTF|,
+            their sliding correlation, and its noise level.
+    """
+
+    band_angstrom: tuple[float, float] = field(repr=False)
+    spectrum_pixel_size_angstrom: float = field(repr=False)
+    image: np.ndarray = field(repr=False)
+    profiles: np.ndarray = field(repr=False)

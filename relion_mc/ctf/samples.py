@@ -112,7 +112,7 @@ def phase_terms(layout: RingLayout, microscope: Microscope) -> tuple[np.ndarray,
 def pixel_samples(amplitudes: np.ndarray, layout: RingLayout, microscope: Microscope) -> Samples:
     """The samples of a (y, x) half spectrum. Each keeps its exact frequency, so no ring is aliased."""
     ring_s = layout.s.mean(axis=1, dtype=float)
-    values = np.maximum(amplitudes.ravel()[layout.index], 0)
+    values = np.maximum(amplitudes.ravel()[layout.index], np.finfo(np.float32).tiny)
     values = without_spots(values / values.max())
     relative = values / smooth_background(values.mean(axis=1), ring_s, layout.s)
     return Samples(relative * relative - 1, ring_s, *phase_terms(layout, microscope))

@@ -1,0 +1,70 @@
+"""`relion_mc ctffind`."""
+
+import os
+from types import SimpleNamespace
+
+from relion_mc.cli.jobs import exit_status, start_devices
+from relion_mc.cli.parser import parse, warn
+from relion_mc.ctf.settings import CtfSearch
+from relion_mc.errors import InputError, SettingError
+from relion_mc.job.control.launcher import detect_launch
+from relion_mc.job.ctffind.flags import FLAG_OF_SETTING, FLAGS, Sources
+from relion_mc.job.flags import DEVICE_VARIABLE, make_settings
+from relion_mc.job.settings import JobSettings
+
+SUMMARY = "Fit the CTF of micrographs or of their spectra, with the flags and files of relion_run_ctffind."
+EXAMPLE = (
+    "--i MotionCorr/job002/corrected_micrographs.star --o CtfFind/job003 "
+    "--ResMin 30 --ResMax 5 --dFMin 5000 --dFMax 50000"
+)
+
+
+def main(words: list[str]) -> int:
+    flags = parse("ctffind", SUMMARY, FLAGS, words, EXAMPLE)
+    if flags.do_movie_thon_rings:
+        raise InputError("--do_movie_thon_rings: leave it out, or fit the movies with `relion_mc motioncorr --ctf`")
+    if flags.use_given_ps and flags.ctfWin > 0:
+        raise InputError("--ctfWin needs the micrographs: leave out either it or --use_given_ps")
+    if flags.extra_gctf_options.strip() and detect_launch().rank == 0:
+        warn(f"--extra_gctf_options {flags.extra_gctf_options!r} is not used, since Gctf is not run")
+    try:
+        job = _job_settings(flags)
+    except SettingError as error:
+        raise error.renamed(FLAG_OF_SETTING) from None
+    sources = Sources(
+        given_spectra=flags.use_given_ps,
+        unweighted=flags.use_noDW and not flags.use_given_ps,
+        window=max(flags.ctfWin, 0),
+        nominal_reach_angstrom=max(flags.localsearch_nominal_defocus, 0),
+        dose_factor_e_per_a2=max(flags.exp_factor_dose, 0),
+    )
+    start_devices(job)
+
+    from relion_mc.job.ctffind.work import CtfEstimation
+    from relion_mc.job.run import run_work
+
+    return exit_status(lambda: run_work(CtfEstimation(job, sources)))
+
+
+def _search(flags: SimpleNamespace) -> CtfSearch:
+    shifts = (flags.phase_min, flags.phase_max) if flags.do_phaseshift else (0.0, 0.0)
+    if flags.ignore_ctffind_params:
+        return CtfSearch(phase_shift_deg=shifts)
+    return CtfSearch(
+        defocus_angstrom=(flags.dFMin, flags.dFMax),
+        band_angstrom=(flags.ResMin, flags.ResMax),
+        phase_shift_deg=shifts,
+        astigmatism_angstrom=max(flags.dAst, 0),
+        box=flags.Box,
+    )
+
+
+def _job_settings(flags: SimpleNamespace) -> JobSettings:
+    values = vars(flags).copy()
+    # RELION's CTFFIND jobs have many ranks and ask for no GPU. A given spectrum leaves a GPU nothing to do.
+    asks_for_gpu = flags.use_gctf or flags.gpu or flags.device or os.environ.get(DEVICE_VARIABLE)
+    if flags.use_given_ps or not asks_for_gpu:
+        values.update(device="cpu", gpu=())
+    if flags.only_make_star:
+        values.update(only_do_unfinished=True, do_at_most=0)
+    return make_settings(FLAGS, values, inputs=tuple(flags.i), ctf=_search(flags))

@@ -1,0 +1,1 @@
+"""CTF fits within a job: what `motioncorr --ctf` and `ctffind` share."""

@@ -1,0 +1,87 @@
+"""One image's way through a lane: its spectra are measured on the device, and fitted as its files are written."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from relion_mc.ctf.fit import fit_spectra
+from relion_mc.ctf.result import CtfFit
+from relion_mc.ctf.tiles import Spectra, half_spectrum, measure_tiles, tile_bytes
+from relion_mc.device.backend import Backend
+from relion_mc.device.runtime import Array
+from relion_mc.engine.guards import guarded
+from relion_mc.engine.task import MovieTask
+from relion_mc.errors import InputError
+from relion_mc.formats import mrc
+from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.source import open_source
+from relion_mc.job.ctf import files
+from relion_mc.job.ctf.record import FitPlan, FitRecord, values_of
+from relion_mc.motion.frames import Frames
+from relion_mc.motion.settings import Settings
+from relion_mc.timing.interface import Timer
+
+
+def measure(backend: Backend, image: Array, plan: FitPlan) -> Spectra:
+    return measure_tiles(backend, image, plan.pixel_size_angstrom, plan.microscope, plan.search, plan.window)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImageTask(MovieTask):
+    """A micrograph or a spectrum in a file, as a movie of one frame. It computes the `Spectra`."""
+
+    plan: FitPlan
+
+    def compute(
+        self, backend: Backend, frames: Frames, defects: Array | None, flat_field: Array | None, timer: Timer
+    ) -> Spectra:
+        _, chunk = next(frames.chunks())
+        with timer.stage("ctf spectra"):
+            if self.plan.is_spectrum:
+                return half_spectrum(backend.download(chunk)[0], self.settings.pixel_size_angstrom)
+            if chunk.dtype == np.float32:
+                return measure(backend, chunk[0], self.plan)
+            image = backend.empty(chunk.shape[1:])
+            backend.sum_frames(chunk, image)
+            return measure(backend, image, self.plan)
+
+    def working_bytes(self, streamed: bool) -> int:
+        _, rows, columns = self.movie.shape
+        return 4 * rows * columns + tile_bytes((rows, columns), self.plan.pixel_size_angstrom, self.plan.search)
+
+
+def _header_pixel_size(path: str) -> float:
+    with open_source(path) as source:
+        pixel_size = mrc.read_header(source).pixel_size_angstrom
+    if not 0.05 <= pixel_size <= 100:
+        raise InputError(f"{path}: expected the spectrum's pixel size in its header, found {pixel_size:g}")
+    return pixel_size
+
+
+def open_image(path: str, plan: FitPlan) -> ImageTask:
+    image = open_movie(path)
+    if image.shape[0] != 1:
+        raise InputError(
+            f"{path}: expected one image, found {image.shape[0]} frames; `relion_mc motioncorr --ctf` fits movies"
+        )
+    pixel_size = _header_pixel_size(path) if plan.is_spectrum else plan.pixel_size_angstrom
+    return ImageTask(image, range(1), Settings(pixel_size_angstrom=pixel_size), plan=plan)
+
+
+def fit_image(spectra: Spectra, plan: FitPlan, timer: Timer) -> CtfFit:
+    """Raises InputError if the image cannot be fitted."""
+    with timer.stage("ctf fit"), guarded():
+        return fit_spectra(spectra, plan.microscope, plan.search)
+
+
+def write_fit(
+    root: str, fit: CtfFit, series_spectra: Spectra | None, source: str, shape: tuple[int, int], plan: FitPlan
+) -> tuple[FitRecord, list[str]]:
+    """Write the diagnostics, and the spectra of an image in a tilt series. The record is left to the caller."""
+    record = FitRecord(source=source, shape=shape, plan=plan, fit=values_of(fit))
+    Path(root).parent.mkdir(parents=True, exist_ok=True)
+    written = files.write_diagnostics(root, record, fit)
+    if series_spectra:
+        written.append(files.write_spectra(root, series_spectra))
+    return record, written
