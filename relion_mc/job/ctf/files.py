@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from relion_mc.ctf.profiles import ice_ring_density
 from relion_mc.ctf.result import CtfFit
 from relion_mc.ctf.samples import Spectrum
 from relion_mc.ctf.tiles import Spectra, Tiles
@@ -95,3 +96,11 @@ def read_spectra(root: str) -> Spectra | None:
             return Spectra(mean, tiles)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return None
+
+
+def read_ice_ring_density(root: str) -> float:
+    """From the profiles, which may be CTFFIND's own; NaN if they cannot be read."""
+    try:
+        return ice_ring_density(*np.loadtxt(root + PROFILES_SUFFIX, encoding="latin-1")[:2])
+    except (OSError, ValueError, TypeError):
+        return math.nan

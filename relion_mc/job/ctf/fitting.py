@@ -7,6 +7,7 @@ import numpy as np
 
 from relion_mc.ctf.fit import fit_spectra
 from relion_mc.ctf.result import CtfFit
+from relion_mc.ctf.settings import Microscope
 from relion_mc.ctf.tiles import Spectra, half_spectrum, measure_tiles, tile_bytes
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
@@ -18,9 +19,28 @@ from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.source import open_source
 from relion_mc.job.ctf import files
 from relion_mc.job.ctf.record import FitPlan, FitRecord, values_of
+from relion_mc.job.outcome import Entry
 from relion_mc.motion.frames import Frames
 from relion_mc.motion.settings import Settings
 from relion_mc.timing.interface import Timer
+
+
+def microscope_of(entry: Entry) -> Microscope:
+    return Microscope(voltage_kv=entry.voltage_kv, cs_mm=entry.cs_mm, amplitude_contrast=entry.amplitude_contrast)
+
+
+def describe_plan(plan: FitPlan) -> str:
+    """For the facts that a job prints at its start."""
+    microscope, search = plan.microscope, plan.search
+    band = "{:g} to {:.3g} A".format(*search.band_angstrom) if search.band_angstrom else "automatic"
+    parts = [
+        f"Cs {microscope.cs_mm:g} mm, amplitude contrast {microscope.amplitude_contrast:g}",
+        "defocus {:g} to {:g} A".format(*search.defocus_angstrom),
+        f"band {band}",
+    ]
+    if any(search.phase_shift_deg):
+        parts.append("phase shift {:g} to {:g} degrees".format(*search.phase_shift_deg))
+    return "; ".join(parts)
 
 
 def measure(backend: Backend, image: Array, plan: FitPlan) -> Spectra:

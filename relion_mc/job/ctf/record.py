@@ -1,5 +1,6 @@
 """The record of one image's CTF fit: what was fitted, how, and with what result."""
 
+import functools
 import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -89,3 +90,9 @@ def read_record(root: str) -> FitRecord | None:
         return FitRecord(**stored)
     except (OSError, ValueError, TypeError, LookupError, AttributeError):
         return None
+
+
+@functools.lru_cache(maxsize=256)
+def format_plan(plan: FitPlan) -> str:
+    """Text that is the same for equal plans."""
+    return json.dumps(asdict(plan), separators=(",", ":"))
