@@ -18,18 +18,18 @@ from relion_mc.ctf.search import (
     oscillation,
     sector_profiles,
 )
-from relion_mc.ctf.settings import CtfSearch, Microscope
-from relion_mc.ctf.verdict import SHIFT_MARGIN_DEG, Choice, choose
+from relion_mc.ctf.settings import DEFAULT_BAND_ANGSTROM, CtfSearch, Microscope
+from relion_mc.ctf.verdict import SHIFT_MARGIN_DEG, Choice, choose, tolerance
 from relion_mc.device.polar import sector_directions
 from relion_mc.errors import InputError
 
 # Whatever range is set, this much is searched, so that rings outside it cannot pass as others inside.
 ALWAYS_SEARCHED_ANGSTROM = (800.0, 100_000.0)
 MAX_HALF_ASTIGMATISM_ANGSTROM = 2000.0
-DEFAULT_BAND, WIDE_FREQUENCY = (1 / 30, 1 / 5), 1 / 3
+DEFAULT_BAND, WIDE_FREQUENCY = (1 / DEFAULT_BAND_ANGSTROM[0], 1 / DEFAULT_BAND_ANGSTROM[1]), 1 / 3
 MIN_BAND_RINGS = 12
-# With fewer Thon rings in the default band, it is widened.
-ENOUGH_RINGS = 6
+# The default band is widened if it has fewer Thon rings, or if so many standard errors exceed the tolerance.
+ENOUGH_RINGS, PRECISE_STANDARD_ERRORS = 6, 6.0
 # Peaks of the search are refined if they reach this share of the best one's score.
 RIVAL_SHARE, MAX_RIVALS = 0.7, 3
 # A phase shift that was not asked for is tried if it raises the search's score by this factor.
@@ -141,11 +141,16 @@ def fit_flat(
     choice = fit.choose(fit.scores(defocus_range, max(DEFAULT_BAND[1], 2 * band[0])), [])
     wide = band[0], min(WIDE_FREQUENCY, spectrum.highest_frequency)
     rings = rings_within(microscope, fit.samples.ring_s, choice.best.parameters[DEFOCUS])[-1]
-    if search.band_angstrom or wide[1] <= band[1] or (choice.has_rings and rings >= ENOUGH_RINGS):
+    is_precise = PRECISE_STANDARD_ERRORS * choice.best.defocus_error < tolerance(choice.best)
+    has_enough_rings = choice.has_rings and rings >= ENOUGH_RINGS
+    if search.band_angstrom or wide[1] <= band[1] or (has_enough_rings and is_precise):
         return choice, band
-    near_focus = defocus_range[0], 1.5 * ENOUGH_RINGS / (microscope.wavelength_angstrom * band[1] ** 2)
     fit = _BandFit(spectrum, wide, microscope, search, astigmatism)
-    wide_choice = fit.choose(fit.scores(near_focus, wide[1]), [choice.best.parameters])
-    if wide_choice.has_rings and wide_choice.best.parameters[DEFOCUS] < near_focus[1]:
-        return wide_choice, wide
-    return choice, band
+    if has_enough_rings:
+        best = fit.refine(choice.best.parameters, search)
+        rival = choice.rival and fit.refine(choice.rival.parameters, search)
+        wide_choice = choose([best, rival] if rival else [best], search, choice.shifted)
+    else:
+        near_focus = defocus_range[0], 1.5 * ENOUGH_RINGS / (microscope.wavelength_angstrom * band[1] ** 2)
+        wide_choice = fit.choose(fit.scores(near_focus, wide[1]), [choice.best.parameters])
+    return (wide_choice, wide) if wide_choice.has_rings else (choice, band)

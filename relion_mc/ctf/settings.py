@@ -7,6 +7,7 @@ from relion_mc.conversion import convert_fields
 from relion_mc.errors import SettingError
 
 MAX_DEFOCUS_ANGSTROM = 500_000.0
+DEFAULT_BAND_ANGSTROM = (30.0, 5.0)
 MIN_BOX, MAX_BOX = 64, 4096
 
 
@@ -57,7 +58,7 @@ class CtfSearch:
     Attributes:
         defocus_angstrom: Least and greatest mean defocus. A fit outside them is flagged.
         band_angstrom: Coarsest and finest spacing that is fitted. By default 30 to 5 A, made coarser
-            for large pixels, and finer close to focus, where few rings lie in it.
+            for large pixels, and finer where few rings or only faint ones lie in it.
         phase_shift_deg: Least and greatest phase shift of a phase plate, such as (0, 180).
         astigmatism_angstrom: Expected astigmatism, as a weak restraint; 0 is none.
         box: Side of the spectrum that is made from a micrograph.

@@ -1,0 +1,25 @@
+"""The CTF search that the flags of `motioncorr` ask for."""
+
+from types import SimpleNamespace
+
+from relion_mc.ctf.settings import DEFAULT_BAND_ANGSTROM, CtfSearch
+from relion_mc.errors import InputError, SettingError
+from relion_mc.job.ctffind.flags import FLAG_OF_SETTING
+
+
+def ctf_search(flags: SimpleNamespace) -> CtfSearch | None:
+    """None without --ctf."""
+    has_band = flags.ResMin is not None or flags.ResMax is not None
+    coarse = DEFAULT_BAND_ANGSTROM[0] if flags.ResMin is None else flags.ResMin
+    fine = DEFAULT_BAND_ANGSTROM[1] if flags.ResMax is None else flags.ResMax
+    try:
+        search = CtfSearch(
+            defocus_angstrom=(flags.dFMin, flags.dFMax),
+            band_angstrom=(coarse, fine) if has_band else None,
+            phase_shift_deg=(flags.phase_min, flags.phase_max) if flags.do_phaseshift else (0.0, 0.0),
+        )
+    except SettingError as error:
+        raise error.renamed(FLAG_OF_SETTING) from None
+    if not flags.ctf and search != CtfSearch():
+        raise InputError("--dFMin, --dFMax, --ResMin, --ResMax and --do_phaseshift set the CTF search, and need --ctf")
+    return search if flags.ctf else None
