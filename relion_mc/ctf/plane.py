@@ -173,8 +173,10 @@ class PlaneFit:
         derivatives = s[:, None] * (by_defocus * levers.T).astype(np.float32, order="C")
         derivatives[:, SHIFT] = 1
         ring_s = s.mean(axis=1, dtype=float)
+        sector = np.broadcast_to(np.arange(s.shape[1]) % len(directions), s.shape)
+        phase = fixed_phase(self.microscope, s)
         return Samples(
-            power.reshape(s.shape), ring_s, fixed_phase(self.microscope, s), derivatives, self.cells.repeats
+            power.reshape(s.shape), ring_s, phase, derivatives, sector, len(directions), self.cells.repeats
         )
 
     def _refine(self, start: np.ndarray, freedom: Freedom) -> Optimum:

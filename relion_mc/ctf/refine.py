@@ -15,6 +15,7 @@ from relion_mc.ctf.curves import cubic_splines, linear_splines, running_mean
 from relion_mc.ctf.model import ASTIGMATISM, DEFOCUS, PARAMETERS, SHIFT, phase, rings_within
 from relion_mc.ctf.samples import Samples
 from relion_mc.ctf.settings import Microscope
+from relion_mc.device.polar import sector_directions
 
 MAX_STEPS = 8
 CONVERGED_RAD = 0.004
@@ -167,6 +168,24 @@ class _Regression:
         correlation = np.median((next_to - apart) / (self.count * self.sample_variance))
         return self.samples.repeats * (1 + 2 * max(float(correlation), 0)) ** 2
 
+    def one_sidedness(self, evidence: float) -> float:
+        """The factor by which the variances grow if the rings show only in some directions, as after drift."""
+        sector, sectors = self.samples.sector.ravel(), self.samples.sectors
+        rings = (self.rows[:, RINGS] - 0.5) * self.envelope[:, None].astype(np.float32)
+        left = self.rows[:, POWER] - (self.background + self.envelope / 2)[:, None].astype(np.float32)
+        weighted = rings / (self.count * self.ring_variance[:, None]).astype(np.float32)
+        expected = np.bincount(sector, (weighted * rings).ravel(), sectors)
+        if evidence < 1 or not expected.all():
+            return 1.0
+        strength = np.bincount(sector, (weighted * left).ravel(), sectors) / expected
+        noise_variance = sectors / (2 * evidence)
+        if sectors * strength.var() < noise_variance * (sectors + 5 * math.sqrt(sectors)):
+            return 1.0
+        shares = np.maximum(strength.clip(0) ** 2 - 2 * noise_variance, 0.002)
+        levers = np.column_stack([np.ones(sectors), sector_directions(sectors)])
+        uneven, even = (np.trace(np.linalg.inv(levers.T * share @ levers)) for share in (shares, np.ones(sectors)))
+        return max(float(uneven / even), 1.0)
+
     def zeros(self, microscope: Microscope, parameters: np.ndarray) -> int:
         turns = phase(microscope, self.samples.ring_s, parameters[DEFOCUS], parameters[SHIFT]) / math.pi
         strength = self.envelope**2 / (8 * self.ring_variance)
@@ -210,6 +229,7 @@ def refine(samples: Samples, microscope: Microscope, start: np.ndarray, freedom:
     repeats = regression.repeats()
     whole = np.zeros((PARAMETERS, PARAMETERS))
     whole[np.ix_(free, free)] = covariance
-    return Optimum(
-        parameters, whole * repeats, regression.evidence / repeats, regression.zeros(microscope, parameters)
-    )
+    evidence = regression.evidence / repeats
+    if ASTIGMATISM.start in free:
+        whole *= regression.one_sidedness(evidence)
+    return Optimum(parameters, whole * repeats, evidence, regression.zeros(microscope, parameters))

@@ -8,10 +8,10 @@ import numpy as np
 
 from relion_mc.ctf.model import fixed_phase
 from relion_mc.ctf.settings import Microscope
-from relion_mc.device.polar import half_plane
+from relion_mc.device.polar import half_plane, sector_of
 
 NYQUIST_SHARE = 0.97
-RINGS = 200
+RINGS, SECTORS = 200, 8
 MIN_RING_PIXELS = 16
 BACKGROUND_DEGREE = 4
 # Reflections of ice and gold are cut down to this many standard deviations above their ring.
@@ -47,6 +47,7 @@ class Samples:
         ring_s: (ring,) ascending mean squared frequency.
         fixed_phase: (ring, sample) phase of the CTF when all its parameters are zero.
         derivatives: (ring, parameter, sample) of the phase by the leading parameters.
+        sector: (ring, sample) which of `sectors` equal ranges of azimuth each sample lies in.
         repeats: How many samples share their noise, beyond what neighbours in a ring reveal.
     """
 
@@ -54,6 +55,8 @@ class Samples:
     ring_s: np.ndarray
     fixed_phase: np.ndarray
     derivatives: np.ndarray
+    sector: np.ndarray
+    sectors: int
     repeats: float = 1.0
 
 
@@ -64,6 +67,7 @@ class RingLayout:
     index: np.ndarray
     s: np.ndarray
     azimuth: np.ndarray
+    sector: np.ndarray
 
 
 def on_ice_ring(s: np.ndarray) -> np.ndarray:
@@ -80,7 +84,7 @@ def ring_layout(size: int, pixel_size_angstrom: float, band: Band) -> RingLayout
     per_ring = max(MIN_RING_PIXELS, len(inside) // RINGS)
     index = inside[: len(inside) // per_ring * per_ring].reshape(-1, per_ring)
     index = np.take_along_axis(index, np.argsort(plane.azimuth[index], axis=1), axis=1)
-    return RingLayout(index, s[index], plane.azimuth[index])
+    return RingLayout(index, s[index], plane.azimuth[index], sector_of(plane.azimuth[index], SECTORS))
 
 
 def smooth_background(level: np.ndarray, ring_s: np.ndarray, s: np.ndarray) -> np.ndarray:
@@ -115,4 +119,4 @@ def pixel_samples(amplitudes: np.ndarray, layout: RingLayout, microscope: Micros
     values = np.maximum(amplitudes.ravel()[layout.index], np.finfo(np.float32).tiny)
     values = without_spots(values / values.max())
     relative = values / smooth_background(values.mean(axis=1), ring_s, layout.s)
-    return Samples(relative * relative - 1, ring_s, *phase_terms(layout, microscope))
+    return Samples(relative * relative - 1, ring_s, *phase_terms(layout, microscope), layout.sector, SECTORS)

@@ -25,6 +25,11 @@ def tolerance(optimum: Optimum) -> float:
     return max(TOLERANCE * optimum.parameters[DEFOCUS], TOLERANCE_ANGSTROM)
 
 
+def _support(optimum: Optimum) -> float:
+    """The evidence that the specimen's structure cannot account for."""
+    return optimum.evidence - FEW_RINGS_EVIDENCE / max(optimum.zeros, 1)
+
+
 def shows_rings(optimum: Optimum, share: float = 1.0) -> bool:
     return optimum.evidence >= share * (MIN_EVIDENCE + FEW_RINGS_EVIDENCE / max(optimum.zeros, 1))
 
@@ -34,7 +39,7 @@ def differ(first: Optimum, second: Optimum) -> bool:
 
 
 def clearly_beats(first: Optimum, second: Optimum) -> bool:
-    return first.evidence > max(second.evidence + CLEAR_LEAD, second.evidence * CLEAR_RATIO)
+    return _support(first) > max(_support(second) + CLEAR_LEAD, _support(second) * CLEAR_RATIO)
 
 
 def _in_range(optimum: Optimum, search: CtfSearch) -> bool:
@@ -65,7 +70,7 @@ class Choice:
     def doubt(self, search: CtfSearch) -> str:
         """Why the fit may be wrong; empty for a good one."""
         best, rival, shifted = self.best, self.rival, self.shifted
-        if shifted and shows_rings(shifted) and differ(best, shifted) and clearly_beats(shifted, best):
+        if shifted and shows_rings(shifted, 2) and differ(best, shifted) and clearly_beats(shifted, best):
             shift_deg = math.degrees(shifted.parameters[SHIFT]) % 180
             return (
                 f"the rings fit better with a phase shift of {shift_deg:.0f} "
@@ -90,13 +95,13 @@ class Choice:
                 f"the phase shift is beyond the edge of the search range, {least:.0f} to {most:.0f} degrees"
             )
         if STANDARD_ERRORS * best.defocus_error > tolerance(best):
-            return f"the rings are weak: the defocus has a standard error of {best.defocus_error:.0f} A"
+            return f"the rings are weak or one-sided: the defocus has a standard error of {best.defocus_error:.0f} A"
         return ""
 
 
 def choose(optima: list[Optimum], search: CtfSearch, shifted: Optimum | None = None) -> Choice:
     """An optimum outside the search range is taken only if its rings are clearly the real ones."""
-    ranked = sorted(optima, key=lambda optimum: -optimum.evidence)
+    ranked = sorted(optima, key=_support, reverse=True)
     inside = [optimum for optimum in ranked if _in_range(optimum, search)]
     outside_wins = shows_rings(ranked[0]) and all(clearly_beats(ranked[0], other) for other in inside)
     best = inside[0] if inside and not outside_wins else ranked[0]
