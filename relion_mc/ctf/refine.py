@@ -23,6 +23,7 @@ LONGEST_STEP_RAD = 0.5
 # The curves get a knot for every so many Thon rings, but none closer than these frequencies in 1/A.
 RINGS_PER_KNOT = 2.5
 BACKGROUND_KNOT_SPACING, ENVELOPE_KNOT_SPACING = 0.015, 0.04
+CHANCE_STANDARD_ERRORS = 2.5
 WATER_RING, WATER_RING_WIDTH = 0.27, 0.025
 # Rows of the array whose products are summed over each ring. The derivatives follow them.
 ONE, POWER, RINGS, FIRST_DERIVATIVE = range(4)
@@ -136,8 +137,15 @@ class _Regression:
         self.background = self.background_basis @ solution[:split]
         self.envelope = self.envelope_basis @ solution[split:]
         self.bases, self.kinds, self.matrix = bases[:, used], kinds[used], matrix[used][:, used]
+        self.solution = solution[used]
         without_rings = right[:split] @ _solve(matrix[:split, :split], right[:split])
         self.evidence = float(right @ solution - without_rings) / 2
+
+    def discount_chance(self, repeats: float) -> None:
+        """Lower the envelope by what noise may have added. Faint outer rings would else feign precision."""
+        variances = repeats * np.diag(_solve(self.matrix, np.eye(len(self.matrix))))
+        certain = np.sqrt(np.maximum(self.solution**2 - CHANCE_STANDARD_ERRORS**2 * variances, 0))
+        self.envelope = self.bases @ np.where(self.kinds == RINGS, certain, 0)
 
     def measure_noise(self) -> None:
         within, envelope = self.within, self.envelope
@@ -220,16 +228,15 @@ def refine(samples: Samples, microscope: Microscope, start: np.ndarray, freedom:
         regression.fit_curves()
         information, gradient = regression.normal_equations()
         restraint = _restraint(parameters, freedom)
-        covariance = np.linalg.inv(information + np.diag(restraint + vague))
-        step = covariance @ (gradient - restraint * parameters[free])
+        step = np.linalg.solve(information + np.diag(restraint + vague), gradient - restraint * parameters[free])
         length = float(np.abs(step @ outer_ring).max())
         parameters[free] += step * min(1, LONGEST_STEP_RAD / max(length, 1e-9))
         if step_number > 0 and (length < CONVERGED_RAD or step @ information @ step < 0.05):
             break
     repeats = regression.repeats()
-    whole = np.zeros((PARAMETERS, PARAMETERS))
-    whole[np.ix_(free, free)] = covariance
     evidence = regression.evidence / repeats
-    if ASTIGMATISM.start in free:
-        whole *= regression.one_sidedness(evidence)
-    return Optimum(parameters, whole * repeats, evidence, regression.zeros(microscope, parameters))
+    inflation = repeats * (regression.one_sidedness(evidence) if ASTIGMATISM.start in free else 1)
+    regression.discount_chance(repeats)
+    covariance = np.zeros((PARAMETERS, PARAMETERS))
+    covariance[np.ix_(free, free)] = np.linalg.inv(regression.normal_equations()[0] / inflation + np.diag(restraint + vague))
+    return Optimum(parameters, covariance, evidence, regression.zeros(microscope, parameters))
