@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from relion_mc.api.ctf import fit_ctf
     from relion_mc.api.jobs import read_results, run_job
     from relion_mc.ctf.result import CtfFit
+    from relion_mc.ctf.settings import CtfSearch
     from relion_mc.job.settings import JobSettings, JobSummary
     from relion_mc.motion.model import Motion
     from relion_mc.motion.result import Correction, Image, Quality
@@ -24,6 +25,7 @@ __all__ = [
     "Correction",
     "Corrector",
     "CtfFit",
+    "CtfSearch",
     "DeviceError",
     "Image",
     "InputError",
@@ -49,6 +51,7 @@ _MODULES = {
     "api.ctf": ("fit_ctf",),
     "api.jobs": ("read_results", "run_job"),
     "ctf.result": ("CtfFit",),
+    "ctf.settings": ("CtfSearch",),
     "job.settings": ("JobSettings", "JobSummary"),
     "motion.model": ("Motion",),
     "motion.result": ("Correction", "Image", "Quality"),

@@ -21,8 +21,9 @@ def main(words: list[str]) -> int:
     done = assign_defocus(flags.i, flags.ctf, flags.o)
     if done.without_plane:
         warn(
-            f"the tilt of {len(done.without_plane)} micrographs, such as {done.without_plane[0]}, is not known, so "
-            "their particles get the defocus of the centre. A tilt is fitted to micrographs, not to given spectra"
+            f"the tilt of {len(done.without_plane)} micrographs, such as {done.without_plane[0]}, is not "
+            "known, so their particles get the defocus of the centre. A tilt is fitted to micrographs, "
+            "not to given spectra"
         )
     if done.flagged:
         warn(f"the CTF fits of {len(done.flagged)} micrographs, such as {done.flagged[0]}, are flagged")

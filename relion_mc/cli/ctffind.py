@@ -22,7 +22,9 @@ EXAMPLE = (
 def main(words: list[str]) -> int:
     flags = parse("ctffind", SUMMARY, FLAGS, words, EXAMPLE)
     if flags.do_movie_thon_rings:
-        raise InputError("--do_movie_thon_rings: leave it out, or fit the movies with `relion_mc motioncorr --ctf`")
+        raise InputError(
+            "--do_movie_thon_rings: leave it out, or fit the movies with `relion_mc motioncorr --ctf`"
+        )
     if flags.use_given_ps and flags.ctfWin > 0:
         raise InputError("--ctfWin needs the micrographs: leave out either it or --use_given_ps")
     if flags.extra_gctf_options.strip() and detect_launch().rank == 0:

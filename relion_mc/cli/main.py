@@ -28,6 +28,8 @@ COMMANDS = {
     "motioncorr": ("motioncorr", "correct the motion in movies"),
     "report": ("report", "draw the page and the PDF of a job, also of one of RELION's"),
     "select": ("select", "write a table of the micrographs that are worth keeping"),
+    "ctffind": ("ctffind", "fit the CTF of micrographs or of their spectra"),
+    "assign-defocus": ("assign_defocus", "give each particle the defocus at its place"),
     "stack": ("stack", "write corrected tilt series as stacks for IMOD and AreTomo"),
     "estimate-gain": ("estimate_gain", "make a gain reference from the movies themselves"),
     "motioncor2": ("motioncor2", "correct movies from the command line of MotionCor2 or MotionCor3"),

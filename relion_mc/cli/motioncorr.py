@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from relion_mc.cli.ctf_search import ctf_search
 from relion_mc.cli.jobs import exit_status, start_devices
 from relion_mc.cli.parser import parse, warn
 from relion_mc.errors import InputError
@@ -39,6 +40,7 @@ def job_settings(flags: SimpleNamespace) -> JobSettings:
             FLAGS,
             values,
             inputs=inputs,
+            ctf=ctf_search(flags),
             declare_outputs=bool(flags.in_movies),
             dose_from_input=flags.dose_per_frame is None,
         )

@@ -20,6 +20,7 @@ PATH, RELION's GUI runs relion_mc. What relion_mc does not do goes on to the rea
 FLAGS = [
     Flag("DIR", str, help="the folder for the scripts; it is created", required=True),
     Flag("--motioncor2", bool, help="also write MotionCor2 and MotionCor3, which run `relion_mc motioncor2`"),
+    Flag("--ctffind", bool, help="also stand in for RELION's CTF estimation"),
 ]
 
 OTHER_IMPORTS = ("--do_coordinates", "--do_halfmaps", "--do_particles", "--do_other")
@@ -28,6 +29,8 @@ PROGRAMS = {
     "relion_import": ("importer", OTHER_IMPORTS),
     "relion_run_motioncorr": ("motioncorr", ("--use_motioncor2",)),
     "relion_run_motioncorr_mpi": ("motioncorr", ("--use_motioncor2",)),
+    "relion_run_ctffind": ("ctffind", ("--do_movie_thon_rings",)),
+    "relion_run_ctffind_mpi": ("ctffind", ("--do_movie_thon_rings",)),
 }
 MOTIONCOR_PROGRAMS = ("MotionCor2", "MotionCor3")
 RUN_AS = "--run_as"
@@ -40,7 +43,8 @@ def main(words: list[str]) -> int:
         return _stand_in(words[1], words[2:])
     flags = parse("shims", SUMMARY, FLAGS, words)
     folder = Path(flags.dir).absolute()
-    commands = {program: ["shims", RUN_AS, program] for program in PROGRAMS}
+    programs = [name for name, (module, _) in PROGRAMS.items() if module != "ctffind" or flags.ctffind]
+    commands = {program: ["shims", RUN_AS, program] for program in programs}
     if flags.motioncor2:
         commands |= {program: ["motioncor2"] for program in MOTIONCOR_PROGRAMS}
     _write_shims(folder, commands)

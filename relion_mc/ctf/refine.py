@@ -177,7 +177,7 @@ class _Regression:
         return self.samples.repeats * (1 + 2 * max(float(correlation), 0)) ** 2
 
     def one_sidedness(self, evidence: float) -> float:
-        """The factor by which the variances grow if the rings show only in some directions, as after drift."""
+        """How many times the variances grow if the rings show only in some directions, as after drift."""
         sector, sectors = self.samples.sector.ravel(), self.samples.sectors
         rings = (self.rows[:, RINGS] - 0.5) * self.envelope[:, None].astype(np.float32)
         left = self.rows[:, POWER] - (self.background + self.envelope / 2)[:, None].astype(np.float32)
@@ -191,7 +191,9 @@ class _Regression:
             return 1.0
         shares = np.maximum(strength.clip(0) ** 2 - 2 * noise_variance, 0.002)
         levers = np.column_stack([np.ones(sectors), sector_directions(sectors)])
-        uneven, even = (np.trace(np.linalg.inv(levers.T * share @ levers)) for share in (shares, np.ones(sectors)))
+        uneven, even = (
+            np.trace(np.linalg.inv(levers.T * share @ levers)) for share in (shares, np.ones(sectors))
+        )
         return max(float(uneven / even), 1.0)
 
     def zeros(self, microscope: Microscope, parameters: np.ndarray) -> int:
@@ -228,7 +230,9 @@ def refine(samples: Samples, microscope: Microscope, start: np.ndarray, freedom:
         regression.fit_curves()
         information, gradient = regression.normal_equations()
         restraint = _restraint(parameters, freedom)
-        step = np.linalg.solve(information + np.diag(restraint + vague), gradient - restraint * parameters[free])
+        step = np.linalg.solve(
+            information + np.diag(restraint + vague), gradient - restraint * parameters[free]
+        )
         length = float(np.abs(step @ outer_ring).max())
         parameters[free] += step * min(1, LONGEST_STEP_RAD / max(length, 1e-9))
         if step_number > 0 and (length < CONVERGED_RAD or step @ information @ step < 0.05):
@@ -238,5 +242,7 @@ def refine(samples: Samples, microscope: Microscope, start: np.ndarray, freedom:
     inflation = repeats * (regression.one_sidedness(evidence) if ASTIGMATISM.start in free else 1)
     regression.discount_chance(repeats)
     covariance = np.zeros((PARAMETERS, PARAMETERS))
-    covariance[np.ix_(free, free)] = np.linalg.inv(regression.normal_equations()[0] / inflation + np.diag(restraint + vague))
+    covariance[np.ix_(free, free)] = np.linalg.inv(
+        regression.normal_equations()[0] / inflation + np.diag(restraint + vague)
+    )
     return Optimum(parameters, covariance, evidence, regression.zeros(microscope, parameters))

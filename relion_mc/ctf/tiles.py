@@ -89,7 +89,9 @@ def measure_tiles(
     shape = (min(image.shape[0], window), min(image.shape[1], window)) if window else image.shape
     side, size = _tile_sides(shape, pixel_size_angstrom, search.box)
     pixel = pixel_size_angstrom * side / size
-    tops, lefts = (_tile_starts(shape[axis], side) + (image.shape[axis] - shape[axis]) // 2 for axis in (0, 1))
+    tops, lefts = (
+        _tile_starts(shape[axis], side) + (image.shape[axis] - shape[axis]) // 2 for axis in (0, 1)
+    )
     rings = CELLS_PER_RING * microscope.wavelength_angstrom * CELL_DEFOCUS_ANGSTROM / (2 * pixel) ** 2
     most_rings = math.pi * size**2 / 8 / (SECTORS * MIN_CELL_PIXELS)
     cells = polar_cells(size, int(min(max(rings, MIN_RINGS), most_rings)), SECTORS)
@@ -102,7 +104,7 @@ def measure_tiles(
 
 
 def tile_bytes(shape: tuple[int, int], pixel_size_angstrom: float, search: CtfSearch) -> int:
-    """The device memory that `measure_tiles` takes: a row of tiles as it is transformed, and all amplitudes."""
+    """The device memory of `measure_tiles`: a row of tiles as it is transformed, and all amplitudes."""
     side, size = _tile_sides(shape, pixel_size_angstrom, search.box)
     down, across = (len(_tile_starts(length, side)) for length in shape)
     return 4 * across * (4 * side * side + down * size * size)

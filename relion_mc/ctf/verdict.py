@@ -95,7 +95,7 @@ class Choice:
                 f"the phase shift is beyond the edge of the search range, {least:.0f} to {most:.0f} degrees"
             )
         if STANDARD_ERRORS * best.defocus_error > tolerance(best):
-            return f"the rings are weak or one-sided: the defocus has a standard error of {best.defocus_error:.0f} A"
+            return f"the rings are weak or one-sided: the standard error is {best.defocus_error:.0f} A"
         return ""
 
 

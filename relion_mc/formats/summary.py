@@ -53,6 +53,7 @@ class Provenance:
         movie_stamp: Size and times of the movie's file when its identity was last taken.
         record_stamp: Size and modification time of the record.
         images: Suffix and size of each image that was written with the record.
+        ctf_plan: How a motion job fitted its CTF, as a JSON object; empty if it did not.
     """
 
     flags: str = "{}"
@@ -60,6 +61,7 @@ class Provenance:
     movie_stamp: tuple[int, ...] = ()
     record_stamp: tuple[int, int] = (0, 0)
     images: tuple[tuple[str, int], ...] = ()
+    ctf_plan: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

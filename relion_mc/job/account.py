@@ -1,7 +1,7 @@
 """Turns what happens in a job into one stream of events, and ends it with the job's summary."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from relion_mc.device.select import Devices
@@ -26,6 +26,7 @@ from relion_mc.report.events import (
     Listener,
     MovieFailed,
     MovieFinished,
+    MoviesRevised,
     Note,
     Tick,
 )
@@ -70,6 +71,11 @@ class Account:
     def emit(self, event: Event) -> None:
         if isinstance(event, JobStarted):
             event = JobStarted((*event.facts, ("Device", "; ".join(self._devices))))
+        elif isinstance(event, MoviesRevised):
+            for summary in event.summaries:
+                self.index.notify(MovieFinished(summary))
+            listed = len(self._results.listing.entries) if self._results.listing else 0
+            event = ListChanged(listed, self._to_do, kept=event.summaries)
         elif isinstance(event, JobWarning):
             if (topic := event.topic or event.text) in self._topics:
                 return
@@ -142,6 +148,14 @@ class Account:
 
     def hurry_tables(self) -> None:
         self._tables.write_now()
+
+    def revise(self, is_stopped: Callable[[], bool]) -> None:
+        """Let the work improve its results, now that it has them all."""
+        for event in self._work.revise(self._results):
+            self.emit(event)
+            self.pass_time()
+            if is_stopped():
+                return
 
     def settle(self, stopped_by: str) -> None:
         """Write the last tables and the reports, with the earlier results whose redo never began."""

@@ -23,6 +23,10 @@ class Entry(NamedTuple):
         recorded_dose_e_per_a2: Exposure of the whole movie, if the input says; else 0.
         frame_shares: Numbers in proportion to each frame's dose, if the input says that they differ.
         patterns: For each (y, x) frame shape that has one, the file of its detector's learned pattern.
+        cs_mm: Spherical aberration, in a job that fits the CTF.
+        amplitude_contrast: The same for the amplitude contrast.
+        nominal_defocus_um: The defocus that was asked of the microscope for a tilt; 0 if it is not known.
+        micrograph: Its micrograph, where the input lists micrographs or their spectra.
     """
 
     movie: str
@@ -37,6 +41,10 @@ class Entry(NamedTuple):
     recorded_dose_e_per_a2: float = 0.0
     frame_shares: tuple[float, ...] = ()
     patterns: tuple[tuple[tuple[int, int], str], ...] = ()
+    cs_mm: float = math.nan
+    amplitude_contrast: float = math.nan
+    nominal_defocus_um: float = 0.0
+    micrograph: str = ""
 
     def describe(self, summary: MovieSummary) -> MovieSummary:
         """The summary, with what only the input knows of the movie."""

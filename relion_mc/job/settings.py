@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Literal
 
 from relion_mc.conversion import changed_fields_repr, convert_fields, short_repr
+from relion_mc.ctf.settings import CtfSearch
 from relion_mc.errors import SettingError, require
 from relion_mc.motion.settings import Settings
 from relion_mc.report.selection.limits import Selection
@@ -52,6 +53,9 @@ class JobSettings:
         pattern_movies: The most movies from which the detector's pattern is learned; 0 learns none.
         eer_grouping: Raw EER frames in a fraction.
         eer_upsampling: EER rendering grid: 1, 2 or 3 for 1, 2 or 4 times the detector's side, -1 for half.
+        ctf: Where to search for each micrograph's CTF; None fits none.
+        cs_mm: Spherical aberration, for inputs that do not state it.
+        amplitude_contrast: The same for the amplitude contrast.
         only_unfinished: Keep the movies that an earlier run finished.
         at_most: Correct no more movies than this; None is no limit.
         strict: Fail the job, once the other movies are done, if any movie fails.
@@ -93,6 +97,9 @@ class JobSettings:
     pattern_movies: int = 64
     eer_grouping: int = 40
     eer_upsampling: int = 1
+    ctf: CtfSearch | None = None
+    cs_mm: float | None = None
+    amplitude_contrast: float | None = None
     only_unfinished: bool = False
     at_most: int | None = None
     strict: bool = False

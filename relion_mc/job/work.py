@@ -54,7 +54,7 @@ class Obstacle(NamedTuple):
 
 
 class Work(ABC):
-    """A kind of work, as rank 0 sees it. The planning thread calls all but `tables` and `conclude`.
+    """A kind of work, as rank 0 sees it. The planning thread calls all but the last three.
 
     Attributes:
         job: Its settings.
@@ -157,6 +157,10 @@ class Work(ABC):
     @abstractmethod
     def tables(self, is_tomography: bool) -> list[JobTable]:
         """The tables that list the finished movies, the one that later jobs need most first."""
+
+    def revise(self, results: JobResults) -> Iterator[Event]:
+        """Improve results with what all of them together show, before the last tables are written."""
+        yield from ()
 
     def conclude(self, results: JobResults, timers: Timers) -> Iterator[Event]:
         """Write what a job that was not cut short leaves besides its tables."""

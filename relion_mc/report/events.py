@@ -39,6 +39,13 @@ class MovieFinished:
 
 
 @dataclass(frozen=True)
+class MoviesRevised:
+    """Finished movies have new summaries, as after a later CTF fit. Listeners get them as a ListChanged."""
+
+    summaries: tuple[MovieSummary, ...]
+
+
+@dataclass(frozen=True)
 class MovieFailed:
     """A movie is skipped. It replaces any earlier word on the same movie."""
 
@@ -81,7 +88,17 @@ class JobEnded:
     stopped_by: str = ""
 
 
-Event = JobStarted | ListChanged | MovieFinished | MovieFailed | JobWarning | Note | Tick | JobEnded
+Event = (
+    JobStarted
+    | ListChanged
+    | MovieFinished
+    | MoviesRevised
+    | MovieFailed
+    | JobWarning
+    | Note
+    | Tick
+    | JobEnded
+)
 
 
 class Listener(Protocol):

@@ -35,6 +35,23 @@ STAGE_TILT = "rlnTomoNominalStageTiltAngle"
 TILT_AXIS = "rlnTomoNominalTiltAxisAngle"
 NOMINAL_DEFOCUS = "rlnTomoNominalDefocus"
 
+# CTF fits
+CTF_IMAGE = "rlnCtfImage"
+DEFOCUS_U = "rlnDefocusU"
+DEFOCUS_V = "rlnDefocusV"
+ASTIGMATISM = "rlnCtfAstigmatism"
+DEFOCUS_ANGLE = "rlnDefocusAngle"
+FIGURE_OF_MERIT = "rlnCtfFigureOfMerit"
+FIT_RESOLUTION = "rlnCtfMaxResolution"
+PHASE_SHIFT = "rlnPhaseShift"
+ICE_RING_DENSITY = "rlnCtfIceRingDensity"
+
+# Particles
+COORDINATE_X = "rlnCoordinateX"
+COORDINATE_Y = "rlnCoordinateY"
+ORIGIN_X = "rlnOriginXAngst"
+ORIGIN_Y = "rlnOriginYAngst"
+
 # The pipeliner's nodes
 NODE_NAME = "rlnPipeLineNodeName"
 NODE_TYPE = "rlnPipeLineNodeType"

@@ -1,4 +1,4 @@
-"""The files of one image's fit besides its record. The text files have CTFFIND's layout, which RELION reads."""
+"""The files of one image's fit besides its record. Texts have CTFFIND's layout, which RELION reads."""
 
 import math
 import zipfile
@@ -39,7 +39,8 @@ def _heading(record: FitRecord, fit: CtfFit, last_line: str) -> str:
         f"spherical aberration: {microscope.cs_mm:.2f} mm ; "
         f"amplitude contrast: {microscope.amplitude_contrast:.2f}",
         f"Box size: {len(fit.image)} pixels ; min. res.: {fit.band_angstrom[0]:.1f} Angstroms ; "
-        f"max. res.: {fit.band_angstrom[1]:.1f} Angstroms ; min. def.: {least:.1f} A ; max. def. {most:.1f} A",
+        f"max. res.: {fit.band_angstrom[1]:.1f} Angstroms ; "
+        f"min. def.: {least:.1f} A ; max. def. {most:.1f} A",
         last_line,
     ]
     return "".join(f"# {line}\n" for line in lines)
@@ -75,7 +76,10 @@ def write_ctffind_texts(root: str, record: FitRecord, fit: CtfFit) -> list[str]:
 
 def write_spectra(root: str, spectra: Spectra) -> str:
     """Keep what the fit of a whole tilt series needs of this image, and return the path."""
-    arrays: dict[str, Any] = {"mean": spectra.mean.amplitudes, "pixel_size": np.array(spectra.mean.pixel_size_angstrom)}
+    arrays: dict[str, Any] = {
+        "mean": spectra.mean.amplitudes,
+        "pixel_size": np.array(spectra.mean.pixel_size_angstrom),
+    }
     if tiles := spectra.tiles:
         scaled = tiles.amplitudes / max(float(tiles.amplitudes.max()), np.finfo(np.float32).tiny) * 2**15
         arrays |= {"tiles": scaled.astype(np.float16), "places": tiles.places_angstrom}

@@ -1,4 +1,4 @@
-"""One image's way through a lane: its spectra are measured on the device, and fitted as its files are written."""
+"""One image's way through a lane: its spectra are made on the device, and fitted by the writer."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,9 @@ from relion_mc.timing.interface import Timer
 
 
 def microscope_of(entry: Entry) -> Microscope:
-    return Microscope(voltage_kv=entry.voltage_kv, cs_mm=entry.cs_mm, amplitude_contrast=entry.amplitude_contrast)
+    return Microscope(
+        voltage_kv=entry.voltage_kv, cs_mm=entry.cs_mm, amplitude_contrast=entry.amplitude_contrast
+    )
 
 
 def describe_plan(plan: FitPlan) -> str:
@@ -68,7 +70,9 @@ class ImageTask(MovieTask):
 
     def working_bytes(self, streamed: bool) -> int:
         _, rows, columns = self.movie.shape
-        return 4 * rows * columns + tile_bytes((rows, columns), self.plan.pixel_size_angstrom, self.plan.search)
+        return 4 * rows * columns + tile_bytes(
+            (rows, columns), self.plan.pixel_size_angstrom, self.plan.search
+        )
 
 
 def _header_pixel_size(path: str) -> float:
@@ -83,7 +87,8 @@ def open_image(path: str, plan: FitPlan) -> ImageTask:
     image = open_movie(path)
     if image.shape[0] != 1:
         raise InputError(
-            f"{path}: expected one image, found {image.shape[0]} frames; `relion_mc motioncorr --ctf` fits movies"
+            f"{path}: expected one image, found {image.shape[0]} frames; "
+            "`relion_mc motioncorr --ctf` fits movies"
         )
     pixel_size = _header_pixel_size(path) if plan.is_spectrum else plan.pixel_size_angstrom
     return ImageTask(image, range(1), Settings(pixel_size_angstrom=pixel_size), plan=plan)
@@ -98,7 +103,7 @@ def fit_image(spectra: Spectra, plan: FitPlan, timer: Timer) -> CtfFit:
 def write_fit(
     root: str, fit: CtfFit, series_spectra: Spectra | None, source: str, shape: tuple[int, int], plan: FitPlan
 ) -> tuple[FitRecord, list[str]]:
-    """Write the diagnostics, and the spectra of an image in a tilt series. The record is left to the caller."""
+    """Write the diagnostics, and the spectra of an image in a tilt series. The caller writes the record."""
     record = FitRecord(source=source, shape=shape, plan=plan, fit=values_of(fit))
     Path(root).parent.mkdir(parents=True, exist_ok=True)
     written = files.write_diagnostics(root, record, fit)

@@ -61,7 +61,9 @@ class _Fits:
     def record(self, row: int) -> FitRecord | None:
         image = self.table[labels.CTF_IMAGE][row].removesuffix(":mrc")
         if not Path(image).exists():
-            raise InputError(f"{self.table.where(row)}: {image} does not exist; run this in the project's folder")
+            raise InputError(
+                f"{self.table.where(row)}: {image} does not exist; run this in the project's folder"
+            )
         return read_record(image.removesuffix(IMAGE_SUFFIX))
 
 
@@ -86,7 +88,10 @@ def assign_defocus(particles_path: str, fits_path: str, output_path: str) -> Ass
         raise InputError(f"{output_path} would overwrite an input; choose another --o")
     fits, blocks = _Fits(fits_path), read_star(particles_path)
     particles = _table_with(labels.COORDINATE_X, blocks, particles_path, "particles")
-    origins = [particles.numbers(label) if label in particles else [0.0] * len(particles) for label in (labels.ORIGIN_X, labels.ORIGIN_Y)]
+    origins = [
+        particles.numbers(label) if label in particles else [0.0] * len(particles)
+        for label in (labels.ORIGIN_X, labels.ORIGIN_Y)
+    ]
     places = np.column_stack([*map(particles.numbers, (labels.COORDINATE_X, labels.COORDINATE_Y)), *origins])
     members = defaultdict(list)
     for row, micrograph in enumerate(particles[labels.MICROGRAPH]):
@@ -95,7 +100,10 @@ def assign_defocus(particles_path: str, fits_path: str, output_path: str) -> Ass
     without_plane, flagged = [], []
     for micrograph, rows in members.items():
         if (fit_row := fits.row_of(micrograph)) is None:
-            raise InputError(f"{particles.where(rows[0])}: expected a micrograph that {fits_path} lists, found {micrograph}")
+            raise InputError(
+                f"{particles.where(rows[0])}: expected a micrograph that {fits_path} lists, "
+                f"found {micrograph}"
+            )
         fit_rows[rows], record = fit_row, fits.record(fit_row)
         if record and record.fit.slope:
             heights[rows] = _heights(particles, rows, places, record)

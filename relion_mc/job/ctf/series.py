@@ -72,14 +72,20 @@ def _geometry_row(series: Series, model: SeriesModel) -> dict[str, Value] | None
     }
 
 
-def _handedness_events(series: Sequence[Series], rows: Sequence[dict[str, Value]], path: str) -> Iterator[Event]:
+def _handedness_events(
+    series: Sequence[Series], rows: Sequence[dict[str, Value]], path: str
+) -> Iterator[Event]:
     favoured = {row[labels.SERIES_NAME]: row["mcFavouredHand"] for row in rows}
     counts = {hand: list(favoured.values()).count(hand) for hand in (-1, 1)}
     found = [f"{hand:+d} for {count} of {len(series)} tilt series" for hand, count in counts.items() if count]
     if found:
-        yield Note(f"Defocus handedness ({labels.HANDEDNESS}) that the data favour: {', '.join(found)}; see {path}")
+        yield Note(
+            f"Defocus handedness ({labels.HANDEDNESS}) that the data favour: {', '.join(found)}; see {path}"
+        )
     elif not rows:
-        yield Note("The defocus handedness is not known: that needs micrographs with Thon rings at several tilts")
+        yield Note(
+            "The defocus handedness is not known: that needs micrographs with Thon rings at several tilts"
+        )
     if off_axis := [str(name) for name, hand in favoured.items() if hand == 0]:
         yield JobWarning(
             f"the defocus of {len(off_axis)} tilt series, such as {off_axis[0]}, does not change across the "
@@ -88,12 +94,14 @@ def _handedness_events(series: Sequence[Series], rows: Sequence[dict[str, Value]
     given = {one.name: float(one.row[labels.HANDEDNESS]) for one in series if labels.HANDEDNESS in one.row}
     if opposed := [name for name, hand in given.items() if hand and favoured.get(name) == -hand]:
         yield JobWarning(
-            f"the data of {len(opposed)} tilt series, such as {opposed[0]}, favour the opposite of the input's "
-            f"{labels.HANDEDNESS}, which is left as it is; import them again with the other handedness"
+            f"the data of {len(opposed)} tilt series, such as {opposed[0]}, favour the opposite of the "
+            f"input's {labels.HANDEDNESS}, which is left as it is; import again with the other handedness"
         )
 
 
-def fit_series(results: JobResults, output_dir: str, summarize: Summarize, with_texts: bool) -> Iterator[Event]:
+def fit_series(
+    results: JobResults, output_dir: str, summarize: Summarize, with_texts: bool
+) -> Iterator[Event]:
     """Refit the images of every series that has changed, and report the handedness.
 
     `with_texts` also rewrites CTFFIND's text files.
@@ -115,7 +123,10 @@ def fit_series(results: JobResults, output_dir: str, summarize: Summarize, with_
             digest = _digest(tilts)
             records = [pool.submit(_refit, tilt, model, digest, with_texts) for tilt in tilts]
             yield MoviesRevised(
-                tuple(summarize(tilt.summary, record.result()) for tilt, record in zip(tilts, records, strict=True))
+                tuple(
+                    summarize(tilt.summary, record.result())
+                    for tilt, record in zip(tilts, records, strict=True)
+                )
             )
             if row := _geometry_row(series, model):
                 rows.append(row)

@@ -24,7 +24,9 @@ ATTRIBUTES = {
     labels.ICE_RING_DENSITY: "ice_ring_density",
 }
 CTF_LABELS = (labels.CTF_IMAGE, *ATTRIBUTES)
-NO_FIT = CtfSummary(defocus_u_angstrom=0, defocus_v_angstrom=0, defocus_angle_deg=0, reason="it has no CTF fit")
+NO_FIT = CtfSummary(
+    defocus_u_angstrom=0, defocus_v_angstrom=0, defocus_angle_deg=0, reason="it has no CTF fit"
+)
 
 
 def joint_path(output_dir: str, is_tomography: bool) -> str:

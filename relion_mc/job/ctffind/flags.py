@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from relion_mc.flags import Flag, under
-from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS, if_positive
+from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS, SELECTION_FLAGS, if_positive
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,15 @@ RELION_ONLY_FLAGS = under(
 )
 # fmt: on
 
-FLAGS = (*IMAGE_FLAGS, *OPTICS_FLAGS, *SEARCH_FLAGS, *CONTINUING_FLAGS, *MACHINE_FLAGS, *RELION_ONLY_FLAGS)
+FLAGS = (
+    *IMAGE_FLAGS,
+    *OPTICS_FLAGS,
+    *SEARCH_FLAGS,
+    *SELECTION_FLAGS,
+    *CONTINUING_FLAGS,
+    *MACHINE_FLAGS,
+    *RELION_ONLY_FLAGS,
+)
 FLAG_OF_SETTING = {
     "defocus_angstrom": "--dFMin, --dFMax",
     "band_angstrom": "--ResMin, --ResMax",

@@ -28,16 +28,24 @@ def fitted_column(sources: Sources) -> str:
 def _with_micrograph_pixel_sizes(listing: Listing, job: JobSettings) -> Listing:
     """The entries get the pixel size of the micrographs, and the optics table states it."""
     optics = listing.optics
-    label = next((name for name in (labels.SERIES_PIXEL_SIZE, labels.BINNED_PIXEL_SIZE) if name in optics), "")
+    label = next(
+        (name for name in (labels.SERIES_PIXEL_SIZE, labels.BINNED_PIXEL_SIZE) if name in optics), ""
+    )
     if label:
         sizes = optics.numbers(label)
     else:
         sizes = [job.pixel_size_angstrom or size for size in optics.numbers(labels.PIXEL_SIZE)]
-        optics = replace(optics, columns={**optics.columns, labels.BINNED_PIXEL_SIZE: [*map(format_value, sizes)]})
+        optics = replace(
+            optics, columns={**optics.columns, labels.BINNED_PIXEL_SIZE: [*map(format_value, sizes)]}
+        )
     entries = [entry._replace(pixel_size_angstrom=sizes[entry.optics_group - 1]) for entry in listing.entries]
     warnings = [text for text in listing.warnings if not text.startswith("--angpix")]
-    if job.pixel_size_angstrom and (others := [s for s in sizes if not math.isclose(s, job.pixel_size_angstrom)]):
-        warnings.append(f"--angpix {job.pixel_size_angstrom:g} is not used, since {optics.path} gives {others[0]:g}")
+    if job.pixel_size_angstrom and (
+        others := [s for s in sizes if not math.isclose(s, job.pixel_size_angstrom)]
+    ):
+        warnings.append(
+            f"--angpix {job.pixel_size_angstrom:g} is not used, since {optics.path} gives {others[0]:g}"
+        )
     return replace(listing, entries=entries, optics=optics, warnings=tuple(map(_with_own_flags, warnings)))
 
 
@@ -55,8 +63,13 @@ def _list_rows(rows: Table, optics: Table, job: JobSettings, column: str) -> Lis
 
 def list_files(job: JobSettings, sources: Sources, files: list[str]) -> Listing:
     if fitted_column(sources) != labels.MICROGRAPH:
-        raise InputError("--use_given_ps and --use_noDW need a STAR file as --i, which names the micrographs too")
-    return replace(_list_rows(Table({labels.MICROGRAPH: files}, job.inputs[0]), Table(), job, labels.MICROGRAPH), tables=())
+        raise InputError(
+            "--use_given_ps and --use_noDW need a STAR file as --i, which names the micrographs too"
+        )
+    return replace(
+        _list_rows(Table({labels.MICROGRAPH: files}, job.inputs[0]), Table(), job, labels.MICROGRAPH),
+        tables=(),
+    )
 
 
 def read_table(job: JobSettings, sources: Sources) -> Listing:
@@ -73,7 +86,11 @@ def read_table(job: JobSettings, sources: Sources) -> Listing:
         found = "a list of movies, which `relion_mc motioncorr --ctf` fits" if has_movies else "none"
         raise InputError(f"{path}: expected a table with a column {labels.MICROGRAPH}, found {found}")
     if column not in rows:
-        flag, made_by = ("--use_given_ps", "--grouping_for_ps") if sources.given_spectra else ("--use_noDW", "--save_noDW")
+        flag, made_by = (
+            ("--use_given_ps", "--grouping_for_ps")
+            if sources.given_spectra
+            else ("--use_noDW", "--save_noDW")
+        )
         raise InputError(
             f"{path}: {flag} needs a column {column}, which motion correction writes with {made_by}; "
             f"leave {flag} out to fit the micrographs"
@@ -86,7 +103,11 @@ def search_for(entry: Entry, search: CtfSearch, sources: Sources) -> CtfSearch:
     if not entry.series:
         return search
     nominal, reach = abs(entry.nominal_defocus_um) * ANGSTROM_PER_UM, sources.nominal_reach_angstrom
-    if reach > 0 and nominal > 0 and (least := max(search.defocus_angstrom[0], nominal - reach)) < nominal + reach:
+    if (
+        reach > 0
+        and nominal > 0
+        and (least := max(search.defocus_angstrom[0], nominal - reach)) < nominal + reach
+    ):
         search = replace(search, defocus_angstrom=(least, nominal + reach))
     if search.band_angstrom and sources.dose_factor_e_per_a2 > 0:
         coarse, fine = search.band_angstrom

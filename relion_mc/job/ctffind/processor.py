@@ -16,7 +16,15 @@ from relion_mc.formats.relion.star import quote
 from relion_mc.formats.summary import CtfSummary, MovieSummary, Provenance
 from relion_mc.job.ctf import files
 from relion_mc.job.ctf.fitting import ImageTask, fit_image, microscope_of, open_image, write_fit
-from relion_mc.job.ctf.record import IMAGE_SUFFIX, RECORD_SUFFIX, FitPlan, FitRecord, format_plan, format_record, read_record
+from relion_mc.job.ctf.record import (
+    IMAGE_SUFFIX,
+    RECORD_SUFFIX,
+    FitPlan,
+    FitRecord,
+    format_plan,
+    format_record,
+    read_record,
+)
 from relion_mc.job.ctffind.flags import Sources
 from relion_mc.job.ctffind.inputs import search_for
 from relion_mc.job.outcome import Entry, Finished, Item, Staged
@@ -80,7 +88,9 @@ def read_ctffind_result(root: str, image: str) -> MovieSummary | None:
         image=root + IMAGE_SUFFIX,
     )
     size = file_stamp(root + files.RESULT_SUFFIX)[0]
-    return MovieSummary(movie=image, root=root, ctf=fit, provenance=Provenance(images=((files.RESULT_SUFFIX, size),)))
+    return MovieSummary(
+        movie=image, root=root, ctf=fit, provenance=Provenance(images=((files.RESULT_SUFFIX, size),))
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -113,7 +123,9 @@ class ImageProcessor:
         stamp = input_stamp(item.movie)
         task = open_image(item.movie, plan_for(item, self._job, self._sources))
         identity = movie_identity(item.movie)
-        return _StampedTask(task.movie, task.frames, task.settings, plan=task.plan, identity=identity, stamp=stamp)
+        return _StampedTask(
+            task.movie, task.frames, task.settings, plan=task.plan, identity=identity, stamp=stamp
+        )
 
     def finish(self, item: Item, task: MovieTask, result: Spectra) -> Staged:
         assert isinstance(item, Entry) and isinstance(task, _StampedTask)

@@ -50,11 +50,17 @@ class SpectraTable:
 
     def write(self, state: TableState) -> None:
         tilts = [row for series in state.listing.series or () for row in series.tilts.rows()]
-        listed = [row for row, entry in zip(tilts, state.listing.entries, strict=True) if entry.movie in state.finished]
+        listed = [
+            row
+            for row, entry in zip(tilts, state.listing.entries, strict=True)
+            if entry.movie in state.finished
+        ]
         left_out = (labels.MICROGRAPH, labels.MOVIE, *CTF_LABELS)
         shared = [label for label in (listed[0] if listed else ()) if all(label in row for row in listed)]
         columns = {label: [row[label] for row in listed] for label in shared if label not in left_out}
-        write_synced(self.path, format_star({"": Table(columns | _fit_columns(self.job, state.rows()))}, VERSION))
+        write_synced(
+            self.path, format_star({"": Table(columns | _fit_columns(self.job, state.rows()))}, VERSION)
+        )
 
     def close(self) -> None:
         """There are no working files."""
@@ -70,9 +76,13 @@ def joint_table(
     """RELION's table of the images that `includes` accepts. Its files' names pass through `rename`."""
     path = rename(joint_path(job.output_dir, is_tomography))
     if is_tomography:
-        return SeriesTables(path, job.output_dir, rename, functools.partial(_fit_columns, job), CTF_LABELS, None, includes)
+        return SeriesTables(
+            path, job.output_dir, rename, functools.partial(_fit_columns, job), CTF_LABELS, None, includes
+        )
     columns = functools.partial(_micrograph_columns, job, sources)
-    return MovieTable(path, "micrographs", columns, lambda state: format_star({"optics": state.listing.optics}), includes)
+    return MovieTable(
+        path, "micrographs", columns, lambda state: format_star({"optics": state.listing.optics}), includes
+    )
 
 
 def job_tables(job: JobSettings, sources: Sources, is_tomography: bool) -> list[JobTable]:
@@ -89,7 +99,14 @@ def job_tables(job: JobSettings, sources: Sources, is_tomography: bool) -> list[
 def table_files(job: JobSettings, listing: Listing) -> Iterator[tuple[str, str]]:
     """Each file that covers the job or a tilt series, with its owner for messages."""
     joint = joint_path(job.output_dir, listing.series is not None)
-    others = (naming.QUALITY_TABLE, naming.FAILED_TABLE, naming.PDF_REPORT, NOTES_NAME, SPECTRA_TABLE, GEOMETRY_TABLE)
+    others = (
+        naming.QUALITY_TABLE,
+        naming.FAILED_TABLE,
+        naming.PDF_REPORT,
+        NOTES_NAME,
+        SPECTRA_TABLE,
+        GEOMETRY_TABLE,
+    )
     for path in (joint, naming.unflagged(joint), *(job.output_dir + name for name in others)):
         yield path, "the job itself"
     for series in listing.series or ():

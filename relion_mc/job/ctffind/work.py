@@ -36,7 +36,9 @@ class CtfEstimation(Work):
     _processor: processor.ImageProcessor
 
     def __init__(self, job: JobSettings, sources: Sources) -> None:
-        if any(Path(job.output_dir, name).exists() for name in (naming.JOINT_TABLE, naming.TILT_SERIES_TABLE)):
+        if any(
+            Path(job.output_dir, name).exists() for name in (naming.JOINT_TABLE, naming.TILT_SERIES_TABLE)
+        ):
             raise InputError(
                 f"--o: {job.output_dir} holds a motion correction job. Choose another folder, or continue "
                 "that job with `relion_mc motioncorr --ctf --only_do_unfinished`"
@@ -52,7 +54,11 @@ class CtfEstimation(Work):
         """Wildcards that reach into the job's own folder would match its links to the micrographs."""
         folder = Path(self.job.output_dir).resolve()
         names = super().matching_files(known)
-        return [n for n in names if n in known or not (Path(n).is_symlink() and Path(n).parent.resolve().is_relative_to(folder))]
+        return [
+            n
+            for n in names
+            if n in known or not (Path(n).is_symlink() and Path(n).parent.resolve().is_relative_to(folder))
+        ]
 
     def list_files(self, files: list[str]) -> Listing:
         return inputs.list_files(self.job, self._sources, files)

@@ -12,7 +12,10 @@ LABEL_OF_SETTING = {
     "cs_mm": labels.SPHERICAL_ABERRATION,
     "amplitude_contrast": labels.AMPLITUDE_CONTRAST,
 }
-ASSUMED = {labels.SPHERICAL_ABERRATION: "a Cs of 2.7 mm", labels.AMPLITUDE_CONTRAST: "an amplitude contrast of 0.1"}
+ASSUMED = {
+    labels.SPHERICAL_ABERRATION: "a Cs of 2.7 mm",
+    labels.AMPLITUDE_CONTRAST: "an amplitude contrast of 0.1",
+}
 
 
 def from_flags(job: JobSettings) -> dict[str, tuple[str, float | None]]:
@@ -33,7 +36,9 @@ def assumptions(stated: Table, job: JobSettings) -> tuple[str, ...]:
 
 
 def check(optics: Table, job: JobSettings) -> None:
-    for row, values in enumerate(zip(*map(optics.numbers, LABEL_OF_SETTING.values()), strict=True) if job.ctf else ()):
+    for row, values in enumerate(
+        zip(*map(optics.numbers, LABEL_OF_SETTING.values()), strict=True) if job.ctf else ()
+    ):
         try:
             Microscope(**dict(zip(LABEL_OF_SETTING, values, strict=True)))
         except SettingError as error:

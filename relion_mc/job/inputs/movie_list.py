@@ -7,6 +7,7 @@ from relion_mc.errors import InputError
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, read_tables
 from relion_mc.formats.wildcards import expand_wildcards
+from relion_mc.job.inputs import ctf_optics
 from relion_mc.job.inputs.doses import with_recorded_doses
 from relion_mc.job.inputs.listing import Listing
 from relion_mc.job.inputs.optics import (
@@ -55,7 +56,12 @@ def list_files(job: JobSettings, files: list[str]) -> Listing:
     """The listing of movies that are named directly."""
     optics = complete_optics(single_group(job.inputs[0]), job)
     entries = make_entries(Table({labels.MOVIE: files}), [1] * len(files), optics, job)
-    return Listing(entries, optics, assumes_optics=True)
+    return Listing(
+        entries,
+        optics,
+        assumes_optics=job.cs_mm is None and not job.ctf,
+        warnings=ctf_optics.assumptions(Table(), job),
+    )
 
 
 def read_table(job: JobSettings) -> Listing:
@@ -69,14 +75,21 @@ def _read_list(job: JobSettings) -> Listing:
         return read_tilt_series(tables["global"], job)
     optics = tables.pop("optics", Table())
     movies = _movie_table(tables, path, may_be_absent=len(optics) > 0)
-    assumes_optics = labels.SPHERICAL_ABERRATION not in (optics if len(optics) else movies)
+    return list_rows(movies, optics, job)
+
+
+def list_rows(movies: Table, optics: Table, job: JobSettings, column: str = labels.MOVIE) -> Listing:
+    """The listing of the files in one column. The optics table may be empty."""
+    stated = optics if len(optics) else movies
+    assumes_optics = labels.SPHERICAL_ABERRATION not in stated and job.cs_mm is None and not job.ctf
     if len(optics):
         groups = _renumbered_groups(movies, optics)
     else:
         optics, groups = _optics_of_rows(movies)
     optics = complete_optics(optics, job)
-    entries, warnings = make_entries(movies, groups, optics, job), overruled_flags(optics, job)
-    return Listing(entries, optics, (path,), assumes_optics=assumes_optics, warnings=warnings)
+    entries = make_entries(movies, groups, optics, job, column=column)
+    warnings = overruled_flags(optics, job) + ctf_optics.assumptions(stated, job)
+    return Listing(entries, optics, (movies.path,), assumes_optics=assumes_optics, warnings=warnings)
 
 
 def _movie_table(tables: dict[str, Table], path: str, may_be_absent: bool) -> Table:

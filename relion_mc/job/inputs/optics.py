@@ -7,6 +7,7 @@ from dataclasses import replace
 from relion_mc.errors import InputError, SettingError
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, format_value
+from relion_mc.job.inputs import ctf_optics
 from relion_mc.job.outcome import Entry
 from relion_mc.job.settings import JobSettings
 
@@ -36,7 +37,10 @@ def complete_optics(optics: Table, job: JobSettings) -> Table:
         )
     for label, (_, value) in absent.items():
         columns[label] = [format_value(float(value or 0))] * len(optics)
-    if labels.SPHERICAL_ABERRATION not in columns:  # RELION cannot read an optics table without it.
+    for label, (_, given) in ctf_optics.from_flags(job).items():
+        if given is not None:
+            columns.setdefault(label, [format_value(float(given))] * len(optics))
+    if labels.SPHERICAL_ABERRATION not in optics or job.ctf:  # RELION cannot read a table without a Cs.
         for label, default in DEFAULT_OPTICS.items():
             columns.setdefault(label, [default] * len(optics))
     columns[labels.GROUP] = [str(number) for number in range(1, len(optics) + 1)]
@@ -47,6 +51,7 @@ def complete_optics(optics: Table, job: JobSettings) -> Table:
         except SettingError as error:
             names = {"pixel_size_angstrom": "pixel size (--angpix)", "voltage_kv": "voltage (--voltage)"}
             raise InputError(f"{optics.where(row)}: {error.renamed(names)}") from None
+    ctf_optics.check(completed, job)
     return completed
 
 
@@ -55,18 +60,25 @@ def overruled_flags(optics: Table, job: JobSettings) -> tuple[str, ...]:
     given = {
         labels.PIXEL_SIZE: ("--angpix", job.pixel_size_angstrom),
         labels.VOLTAGE: ("--voltage", job.voltage_kv),
+        **ctf_optics.from_flags(job),
     }
     return tuple(
         f"{flag} {value:g} is not used, since {optics.path} gives {listed:g}; "
         "to change it, import the movies again"
         for label, (flag, value) in given.items()
+        if value is not None
         for listed in dict.fromkeys(optics.numbers(label))
-        if value is not None and not math.isclose(value, listed, abs_tol=1e-6)
+        if not math.isclose(value, listed, abs_tol=1e-6)
     )
 
 
 def make_entries(
-    movies: Table, groups: Sequence[int], optics: Table, job: JobSettings, series: str = ""
+    movies: Table,
+    groups: Sequence[int],
+    optics: Table,
+    job: JobSettings,
+    series: str = "",
+    column: str = labels.MOVIE,
 ) -> list[Entry]:
     """An entry for each row. `groups` holds each row's optics group, counted from 1."""
     doses = movies.numbers(labels.PRE_EXPOSURE) if labels.PRE_EXPOSURE in movies else [0.0] * len(movies)
@@ -75,14 +87,14 @@ def make_entries(
     values = _values(optics)
     names = optics[labels.GROUP_NAME] if labels.GROUP_NAME in optics else [""] * len(optics)
     entries = []
-    for row, (movie, group) in enumerate(zip(movies[labels.MOVIE], groups, strict=True)):
+    for row, (movie, group) in enumerate(zip(movies[column], groups, strict=True)):
         if not movie:
             raise InputError(f"{movies.where(row)}: expected a movie's name, found an empty one")
         dose = job.pre_exposure_e_per_a2 + doses[row]
         entries.append(
             Entry(movie, group, *values[group - 1], dose, names[group - 1], series, tilts_deg[row])
         )
-    return entries
+    return ctf_optics.with_ctf_values(entries, movies, optics) if job.ctf else entries
 
 
 def _values(optics: Table) -> list[tuple[float, float]]:

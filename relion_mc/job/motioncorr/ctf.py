@@ -1,21 +1,37 @@
 """What `--ctf` adds to motion correction: a fit of each micrograph, as it is made or after the event."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from relion_mc.ctf.result import CtfFit
 from relion_mc.ctf.tiles import Spectra
 from relion_mc.device.backend import Backend
+from relion_mc.device.runtime import Array
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import write_text
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.ctf import files
-from relion_mc.job.ctf.fitting import ImageTask, fit_image, measure, microscope_of, open_image, write_fit
-from relion_mc.job.ctf.record import IMAGE_SUFFIX, RECORD_SUFFIX, FitPlan, FitRecord, format_plan, format_record, read_record
+from relion_mc.job.ctf.fitting import (
+    ImageTask,
+    describe_plan,
+    fit_image,
+    measure,
+    microscope_of,
+    open_image,
+    write_fit,
+)
+from relion_mc.job.ctf.record import (
+    IMAGE_SUFFIX,
+    RECORD_SUFFIX,
+    FitPlan,
+    FitRecord,
+    format_plan,
+    format_record,
+    read_record,
+)
 from relion_mc.job.ctf.series import fit_series
 from relion_mc.job.outcome import Answer, Entry, Failed, Query, Staged
 from relion_mc.job.outputs import naming
@@ -24,6 +40,7 @@ from relion_mc.job.outputs.movie_files import stage_record, withdraw_record
 from relion_mc.job.outputs.results import JobResults
 from relion_mc.job.settings import JobSettings
 from relion_mc.job.work import Ask
+from relion_mc.motion.frames import Frames
 from relion_mc.motion.result import Correction
 from relion_mc.report.events import Event, JobWarning, MoviesRevised, Note
 from relion_mc.timing.interface import Timer
@@ -42,14 +59,29 @@ def plan_for(job: JobSettings, entry: Entry) -> FitPlan | None:
     return FitPlan(microscope=microscope_of(entry), search=job.ctf, pixel_size_angstrom=pixel_size)
 
 
-def measure_micrograph(backend: Backend, correction: Correction, plan: FitPlan, timer: Timer) -> Spectra | InputError:
-    """The spectra of the micrograph as its file will hold it, so that a later fit gives the same."""
-    data = correction.micrograph.data
-    with timer.stage("ctf spectra"):
-        try:
-            return measure(backend, backend.upload(data, data.dtype), plan)
-        except InputError as error:
-            return error
+def facts(plan: FitPlan | None) -> list[tuple[str, str]]:
+    return [("CTF", describe_plan(plan))] if plan else []
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedMovieTask(MovieTask):
+    """Computes the correction, and with a plan also the micrograph's spectra or why there are none."""
+
+    ctf_plan: FitPlan | None
+
+    def compute(
+        self, backend: Backend, frames: Frames, defects: Array | None, flat_field: Array | None, timer: Timer
+    ) -> tuple[Correction, Spectra | InputError | None]:
+        correction = super().compute(backend, frames, defects, flat_field, timer)
+        if self.ctf_plan is None:
+            return correction, None
+        # The pixels are those that the file will hold, so that a later fit of that file gives the same.
+        pixels = correction.micrograph.data
+        with timer.stage("ctf spectra"):
+            try:
+                return correction, measure(backend, backend.upload(pixels, pixels.dtype), self.ctf_plan)
+            except InputError as error:
+                return correction, InputError(str(error))
 
 
 class MicrographFit:
@@ -58,12 +90,16 @@ class MicrographFit:
     Attributes:
         fit: None without --ctf, or after a fault.
         warnings: That fault.
+        record: The fit's record, once it is written.
+        files: The paths that were written.
     """
 
     def __init__(self, spectra: Spectra | InputError | None, plan: FitPlan | None, timer: Timer) -> None:
         self._spectra, self._plan = spectra, plan
         self.fit: CtfFit | None = None
         self.warnings: list[str] = []
+        self.record: FitRecord | None = None
+        self.files: list[str] = []
         try:
             if isinstance(spectra, InputError):
                 raise spectra
@@ -72,17 +108,17 @@ class MicrographFit:
         except InputError as error:
             self.warnings.append(f"its CTF cannot be fitted: {error}")
 
-    def write(self, root: str, entry: Entry, shape: tuple[int, int]) -> list[str]:
-        """Replace the files of any earlier fit, and return the new ones' paths."""
+    def write(self, root: str, entry: Entry, shape: tuple[int, int]) -> None:
+        """Replace the files of any earlier fit, or remove them."""
         if not (self.fit and self._plan and isinstance(self._spectra, Spectra)):
             if Path(root + RECORD_SUFFIX).exists():
                 for suffix in SUFFIXES:
                     Path(root + suffix).unlink(missing_ok=True)
-            return []
+            return
         spectra = self._spectra if entry.series else None
         record, written = write_fit(root, self.fit, spectra, root + MICROGRAPH_SUFFIX, shape, self._plan)
         write_text(root + RECORD_SUFFIX, format_record(record))
-        return [*written, root + RECORD_SUFFIX]
+        self.record, self.files = record, [*written, root + RECORD_SUFFIX]
 
 
 def with_fit(summary: MovieSummary, record: FitRecord | None) -> MovieSummary:
@@ -116,15 +152,22 @@ class FitQuery(Query):
         withdraw_record(path)
         kept = spectra if self.is_in_series else None
         record, written = write_fit(self.root, fit, kept, task.movie.path, task.movie.shape[1:], self.plan)
-        return Staged(Answer(self.movie, record), tuple(written), (stage_record(path, format_record(record)), str(path)))
+        return Staged(
+            Answer(self.movie, record), tuple(written), (stage_record(path, format_record(record)), str(path))
+        )
 
 
-def fit_finished(job: JobSettings, kept: Sequence[tuple[Entry, MovieSummary]], ask: Ask) -> Iterator[Event]:
+def fit_finished(
+    job: JobSettings, kept: Sequence[tuple[Entry, MovieSummary]], pending: Sequence[Entry], ask: Ask
+) -> Iterator[Event]:
     """Fit the micrographs of finished movies that have no fit with these settings. No movie is needed."""
+    redone = {entry.movie for entry in pending}
     wanted = [
         (FitQuery(entry.movie, summary.root, plan, bool(entry.series)), entry.describe(summary))
         for entry, summary in kept
-        if (plan := plan_for(job, entry)) and summary.provenance.ctf_plan != format_plan(plan)
+        if entry.movie not in redone
+        and (plan := plan_for(job, entry))
+        and summary.provenance.ctf_plan != format_plan(plan)
     ]
     if wanted:
         yield Note(f"Fitting the CTF of {len(wanted)} finished micrographs, which stay as they are")
@@ -150,4 +193,8 @@ def revise(job: JobSettings, results: JobResults) -> Iterator[Event]:
     doubts = [f"  {one.movie}: {one.ctf.reason}" for one in results.in_order() if one.ctf and one.ctf.reason]
     if doubts:
         more = [f"  and {len(doubts) - MOST_LISTED} more"] if len(doubts) > MOST_LISTED else []
-        yield Note("\n".join([f"CTF fits that are flagged (see {naming.QUALITY_TABLE}):", *doubts[:MOST_LISTED], *more]))
+        yield Note(
+            "\n".join(
+                [f"CTF fits that are flagged (see {naming.QUALITY_TABLE}):", *doubts[:MOST_LISTED], *more]
+            )
+        )

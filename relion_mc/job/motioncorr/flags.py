@@ -98,6 +98,22 @@ DOSE_FLAGS = under(
          value="E/A^2", setting="early_motion_cutoff_e_per_a2"),
 )
 
+CTF_FLAGS = under(
+    "CTF",
+    Flag("--ctf", bool, help="also fit each micrograph's CTF, and write micrographs_ctf.star"),
+    Flag("--Cs", float, None, "spherical aberration, where the input does not state it",
+         value="MM", setting="cs_mm"),
+    Flag("--Q0", float, None, "amplitude contrast, where the input does not state it",
+         value="FRACTION", setting="amplitude_contrast"),
+    Flag("--dFMin", float, 1000.0, "least defocus; a fit outside the range is flagged", value="A"),
+    Flag("--dFMax", float, 90000.0, "greatest defocus", value="A"),
+    Flag("--ResMin", float, None, "coarsest spacing that is fitted (default: automatic)", value="A"),
+    Flag("--ResMax", float, None, "finest spacing that is fitted (default: automatic)", value="A"),
+    Flag("--do_phaseshift", bool, help="fit the phase shift of a phase plate"),
+    Flag("--phase_min", float, 0.0, "least phase shift", value="DEGREES"),
+    Flag("--phase_max", float, 180.0, "greatest phase shift", value="DEGREES"),
+)
+
 OUTPUT_FLAGS = under(
     "Output",
     Flag("--o", str, "MotionCorr", "output folder", value="DIR", setting="output_dir"),
@@ -140,6 +156,7 @@ FLAGS = (
     *DETECTOR_FLAGS,
     *MOTION_FLAGS,
     *DOSE_FLAGS,
+    *CTF_FLAGS,
     *OUTPUT_FLAGS,
     *SELECTION_FLAGS,
     *CONTINUING_FLAGS,

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from relion_mc.ctf.result import CtfFit
 from relion_mc.detector.calibration import Calibration
 from relion_mc.detector.orientation import Orientation
 from relion_mc.engine.task import MovieTask
@@ -19,7 +20,7 @@ from relion_mc.formats.movies.eer import EerMovie
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.relion.record import MEASURE_LABELS, MotionRecord, Verdict, format_record
 from relion_mc.formats.relion.star import format_value, quote
-from relion_mc.job.motioncorr import provenance
+from relion_mc.job.motioncorr import ctf, provenance
 from relion_mc.job.motioncorr.cautions import movie_cautions, result_cautions
 from relion_mc.job.motioncorr.dose import dose_plan, with_doses
 from relion_mc.job.motioncorr.flags import with_flag_names
@@ -42,7 +43,7 @@ SHIFT_DECIMALS = 6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class JobTask(MovieTask):
+class JobTask(ctf.FittedMovieTask):
     """A task, with what its record is to say of the input files."""
 
     gain_name: str
@@ -91,6 +92,8 @@ class MovieProcessor:
     def prepare(self, item: Item) -> MovieTask:
         if isinstance(item, SumQuery):
             return item.task(self.open_task(item.entry))
+        if isinstance(item, ctf.FitQuery):
+            return item.prepare()
         assert isinstance(item, Entry)
         task, root = self.open_task(item), naming.output_root(self._job.output_dir, item.movie)
         for suffix in naming.image_suffixes(task.settings):
@@ -135,13 +138,18 @@ class MovieProcessor:
             eer_grouping=movie.grouping if isinstance(movie, EerMovie) else None,
             movie_identity=movie_identity(entry.movie),
             movie_stamp=stamp,
+            ctf_plan=ctf.plan_for(job, entry),
         )
 
     def finish(self, item: Item, task: MovieTask, result: Any) -> Staged:
         """Write the files. The record marks a movie finished: an old one goes first, the new last."""
         if isinstance(item, SumQuery):
             return Staged(Answer(item.movie, result))
+        if isinstance(item, ctf.FitQuery):
+            return item.finish(task, result, self._timers.movie(item.movie))
         assert isinstance(item, Entry) and isinstance(task, JobTask)
+        result, spectra = result
+        fitted = ctf.MicrographFit(spectra, task.ctf_plan, self._timers.movie(item.movie))
         job, root = self._job, naming.output_root(self._job.output_dir, item.movie)
         images: dict[str, Image] = {
             naming.IMAGE_SUFFIXES[name]: getattr(result, name)
@@ -163,15 +171,19 @@ class MovieProcessor:
             for suffix, image in images.items():
                 statistics = (image.minimum, image.maximum, image.mean, image.standard_deviation)
                 mrc.write_image(root + suffix, image.data, image.pixel_size_angstrom, statistics)
-            preview_fault = _write_preview(root + PREVIEW_SUFFIX, result)
+            fitted.write(root, item, result.micrograph.data.shape)
+            preview_fault = _write_preview(root + PREVIEW_SUFFIX, result, fitted.fit)
             for path, text in texts.items():
                 write_text(path, text)
             staged_record = stage_record(record_path, record_text)
         cutoff, stamp = job.early_motion_cutoff_e_per_a2, file_stamp(staged_record)
         summary = summarize(record, root, cutoff, list(images), stamp, task.movie_stamp)
+        summary = ctf.with_fit(summary, fitted.record)
         cautions = movie_cautions(task) | result_cautions(task, result) | preview_fault
-        finished = Finished(item.describe(summary), tuple(task.movie.warnings), tuple(cautions.items()))
-        files = [*(root + suffix for suffix in images), *texts]
+        finished = Finished(
+            item.describe(summary), (*task.movie.warnings, *fitted.warnings), tuple(cautions.items())
+        )
+        files = [*(root + suffix for suffix in images), *texts, *fitted.files]
         files += [] if preview_fault else [root + PREVIEW_SUFFIX]
         files += [name for name in (task.gain_name, task.defect_name) if name.startswith(job.output_dir)]
         return Staged(finished, tuple(files), (staged_record, str(record_path)))
@@ -225,11 +237,15 @@ def _as_written(number: float) -> float:
     return float(format_value(float(number)))
 
 
-def _write_preview(path: str, correction: Correction) -> dict[str, str]:
+def _write_preview(path: str, correction: Correction, fit: CtfFit | None) -> dict[str, str]:
     """A fault in drawing becomes a caution; one in writing is a fault of the job."""
     spectrum = correction.spectrum
     try:
-        if spectrum is None:
+        if fit is not None:
+            preview = encode_preview(
+                correction.thumbnail, fit.image, fit.spectrum_pixel_size_angstrom, fitted=True
+            )
+        elif spectrum is None:
             preview = encode_preview(correction.thumbnail, None)
         else:
             preview = encode_preview(correction.thumbnail, spectrum.data, spectrum.pixel_size_angstrom)

@@ -3,11 +3,13 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.record import MEASURE_LABELS
 from relion_mc.formats.relion.star import Table, format_star, format_value
 from relion_mc.formats.summary import MovieSummary
+from relion_mc.job.ctf import tables as ctf_tables
 from relion_mc.job.inputs.listing import Listing
 from relion_mc.job.outputs import naming
 from relion_mc.job.outputs.notes import NOTES_NAME
@@ -34,16 +36,19 @@ PDF_NODE = Node(13, "LogFile.pdf.relion.motioncorr")
 
 
 def job_tables(job: JobSettings, is_tomography: bool) -> list[JobTable]:
+    # A table of fits that an earlier run left is kept true, even without --ctf.
+    with_ctf = bool(job.ctf) or Path(ctf_tables.joint_path(job.output_dir, is_tomography)).exists()
     quality = MovieTable(
         job.output_dir + naming.QUALITY_TABLE,
         "quality",
-        _quality_columns,
+        functools.partial(_quality_columns, with_ctf),
         _warnings,
         lambda one: bool(one.model),
     )
     return [
         joint_table(job, is_tomography, str, lambda _: True),
         joint_table(job, is_tomography, naming.unflagged, lambda one: not one.flagged),
+        *(ctf_joint_tables(job, is_tomography) if with_ctf else ()),
         quality,
     ]
 
@@ -60,6 +65,46 @@ def joint_table(
     if is_tomography:
         return SeriesTables(path, job.output_dir, rename, columns, RESULT_LABELS, factor, includes)
     return MovieTable(path, "micrographs", columns, functools.partial(binned_optics, factor), includes)
+
+
+def ctf_joint_tables(job: JobSettings, is_tomography: bool) -> list[JobTable]:
+    return [
+        ctf_joint_table(job, is_tomography, str, lambda _: True),
+        ctf_joint_table(
+            job,
+            is_tomography,
+            naming.unflagged,
+            lambda one: not (one.flagged or (one.ctf and one.ctf.reason)),
+        ),
+    ]
+
+
+def ctf_joint_table(
+    job: JobSettings,
+    is_tomography: bool,
+    rename: Callable[[str], str],
+    includes: Callable[[MovieSummary], bool],
+) -> JobTable:
+    """As `joint_table`, with the CTF fits, and without the movies that have none."""
+    path, factor = rename(ctf_tables.joint_path(job.output_dir, is_tomography)), job.correction.bin_factor
+    with_phase = bool(job.ctf and any(job.ctf.phase_shift_deg))
+
+    def columns(rows: Sequence[Row]) -> Columns:
+        return result_columns(job, is_tomography, rows) | ctf_tables.ctf_columns(rows, with_phase)
+
+    def is_listed(one: MovieSummary) -> bool:
+        return one.ctf is not None and includes(one)
+
+    if is_tomography:
+        replaced = (*RESULT_LABELS, *ctf_tables.CTF_LABELS)
+        return SeriesTables(
+            path, job.output_dir, lambda name: rename(_with_ctf(name)), columns, replaced, factor, is_listed
+        )
+    return MovieTable(path, "micrographs", columns, functools.partial(binned_optics, factor), is_listed)
+
+
+def _with_ctf(series_table: str) -> str:
+    return series_table.removesuffix(".star") + "_ctf.star"
 
 
 def result_columns(job: JobSettings, is_tomography: bool, rows: Sequence[Row]) -> Columns:
@@ -89,15 +134,22 @@ def table_files(job: JobSettings, listing: Listing) -> Iterator[tuple[str, str]]
     others = (naming.QUALITY_TABLE, naming.FAILED_TABLE, naming.OUTPUT_NODES, naming.PDF_REPORT, NOTES_NAME)
     for path in (joint, naming.unflagged(joint), *(job.output_dir + name for name in others)):
         yield path, "the job itself"
+    if job.ctf:
+        yield ctf_tables.joint_path(job.output_dir, listing.series is not None), "the job itself"
     for series in listing.series or ():
         path = naming.series_table(job.output_dir, series.tilts.path)
+        if job.ctf:
+            yield _with_ctf(path), series.tilts.path
         yield from ((name, series.tilts.path) for name in (path, naming.unflagged(path)))
 
 
 def output_nodes(job: JobSettings, listing: Listing) -> dict[str, Node]:
     joint = _joint_path(job, listing.series is not None)
     kind = MICROGRAPHS_NODE if listing.series is None else TILT_SERIES_NODE
-    return {joint: kind, naming.unflagged(joint): kind, job.output_dir + naming.PDF_REPORT: PDF_NODE}
+    fits = ctf_tables.joint_path(job.output_dir, listing.series is not None)
+    fits_kind = ctf_tables.MICROGRAPHS_NODE if listing.series is None else ctf_tables.TILT_SERIES_NODE
+    nodes = {joint: kind, naming.unflagged(joint): kind, job.output_dir + naming.PDF_REPORT: PDF_NODE}
+    return nodes | {fits: fits_kind, naming.unflagged(fits): fits_kind}
 
 
 def _joint_path(job: JobSettings, is_tomography: bool) -> str:
@@ -109,7 +161,7 @@ def _warnings(state: TableState) -> str:
     return "".join(f"# WARNING: {' '.join(text.split())}\n" for text in state.input_warnings)
 
 
-def _quality_columns(rows: Sequence[Row]) -> Columns:
+def _quality_columns(with_ctf: bool, rows: Sequence[Row]) -> Columns:
     summaries = [summary for _, summary in rows]
     columns = {
         labels.MICROGRAPH: [one.root + naming.IMAGE_SUFFIXES["micrograph"] for one in summaries],
@@ -122,4 +174,4 @@ def _quality_columns(rows: Sequence[Row]) -> Columns:
     for name, label in MEASURE_LABELS.items():
         values = (getattr(one, name) for one in summaries)
         columns[label] = [format_value(UNKNOWN if math.isnan(value) else value) for value in values]
-    return columns
+    return columns | (ctf_tables.quality_columns(rows) if with_ctf else {})

@@ -9,7 +9,7 @@ from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.inputs.listing import Listing
 from relion_mc.job.inputs.optics import ASSUMED_OPTICS
-from relion_mc.job.motioncorr import cautions, tables
+from relion_mc.job.motioncorr import cautions, ctf, tables
 from relion_mc.job.motioncorr.dose import dose_remarks
 from relion_mc.job.motioncorr.facts import describe_job
 from relion_mc.job.motioncorr.patterns import Patterns
@@ -21,6 +21,7 @@ from relion_mc.job.outputs import naming
 from relion_mc.job.outputs.results import JobResults
 from relion_mc.job.outputs.table_files import JobTable
 from relion_mc.job.outputs.tables import write_output_nodes
+from relion_mc.job.settings import JobSettings
 from relion_mc.job.work import MOVIES_TO_TRY, Ask, Obstacle, Work
 from relion_mc.report.events import Event, JobStarted, JobWarning, Note
 from relion_mc.timing.timers import Timers
@@ -31,6 +32,10 @@ class MotionCorrection(Work):
 
     _processor: MovieProcessor
     _timers: Timers
+
+    def __init__(self, job: JobSettings) -> None:
+        super().__init__(job)
+        self._kept: list[tuple[Entry, MovieSummary]] = []
 
     @functools.cached_property
     def _provenance(self) -> JobProvenance:
@@ -44,7 +49,7 @@ class MotionCorrection(Work):
         return [path for path in (self.job.gain_path, self.job.defect_path, self.job.dark_path) if path]
 
     def suffixes(self) -> list[str]:
-        return naming.movie_suffixes(self.job.correction)
+        return [*naming.movie_suffixes(self.job.correction), *(ctf.SUFFIXES if self.job.ctf else ())]
 
     def job_files(self, listing: Listing) -> Iterator[tuple[str, str]]:
         places, gain_copy = naming.Places(), self.job.output_dir + "gain.mrc"
@@ -57,7 +62,8 @@ class MotionCorrection(Work):
         return open_entry(self.job, entry).shape[0]
 
     def read_result(self, root: str) -> MovieSummary | None:
-        return read_result(root, self.job.early_motion_cutoff_e_per_a2)
+        summary = read_result(root, self.job.early_motion_cutoff_e_per_a2)
+        return summary and ctf.with_stored_fit(summary)
 
     def is_same_movie(self, summary: MovieSummary) -> bool:
         try:
@@ -73,6 +79,9 @@ class MotionCorrection(Work):
         return self._provenance.obstacle(entry, summary)
 
     def compare_settings(self, kept: Iterable[tuple[Entry, MovieSummary]]) -> str:
+        kept = list(kept)
+        if self.job.ctf:
+            self._kept += kept
         return self._provenance.compare_settings(kept)
 
     def open(self, timers: Timers) -> MovieProcessor:
@@ -94,7 +103,9 @@ class MotionCorrection(Work):
                 errors.append(error)
                 continue
             calibrated = calibration.for_movie(task.movie)
-            yield JobStarted(describe_job(self.job, listing, task, calibrated.description))
+            yield JobStarted(
+                (*describe_job(self.job, listing, task, calibrated.description), *ctf.facts(task.ctf_plan))
+            )
             yield from (JobWarning(text, of_input=True) for text in calibrated.warnings)
             yield from (Note(text) for text in (choice, listing.assumes_optics and ASSUMED_OPTICS) if text)
             for text in (*cautions.unusual_optics(listing.optics), *cautions.unusual_dose(task)):
@@ -110,7 +121,9 @@ class MotionCorrection(Work):
     def before_work(
         self, listing: Listing, pending: list[Entry], ask: Ask
     ) -> Generator[Event, None, list[Entry]]:
-        """Learn the detector's pattern."""
+        """Fit the CTF of finished movies that lack it, and learn the detector's pattern."""
+        kept, self._kept = self._kept, []
+        yield from ctf.fit_finished(self.job, kept, pending, ask)
         return (yield from self._patterns.assign(listing, pending, ask))
 
     def review(self, entries: list[Entry]) -> Iterator[Event]:
@@ -131,6 +144,9 @@ class MotionCorrection(Work):
 
     def tables(self, is_tomography: bool) -> list[JobTable]:
         return tables.job_tables(self.job, is_tomography)
+
+    def revise(self, results: JobResults) -> Iterator[Event]:
+        return ctf.revise(self.job, results)
 
     def conclude(self, results: JobResults, timers: Timers) -> Iterator[Event]:
         assert results.listing

@@ -66,6 +66,8 @@ class Leader:
         self._empty_inbox(0)
         if planning.is_alive():
             planning.join(PLAN_HALT_TIMEOUT_S)
+        if not (self._fault or self._stopped_by):
+            self._guard(lambda: self._account.revise(self._is_stopped))
         self._guard(lambda: self._account.settle("an error" if self._fault else self._stopped_by))
         if self._fault is not None:
             raise self._fault
@@ -112,10 +114,13 @@ class Leader:
                     self._follow(next(inline_steps, None))
             self._take_turn()
 
-    def _is_over(self) -> bool:
+    def _is_stopped(self) -> bool:
         self._signal_name = self._signal_name or self._stop.signal_name
         self._abort_file = self._abort_file or self._stop.abort_file()
-        if self._is_cut_short or (self._job.watch and self._dispatcher.is_spent):
+        return bool(self._stopped_by)
+
+    def _is_over(self) -> bool:
+        if self._is_stopped() or self._is_cut_short or (self._job.watch and self._dispatcher.is_spent):
             return True
         return self._has_plan_ended and not self._dispatcher.outstanding
 
