@@ -9,9 +9,9 @@ import numpy as np
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 from relion_mc.engine.task import MovieTask
-from relion_mc.motion.bad_pixels import survey_and_repair
 from relion_mc.motion.frames import Frames, groups_in_chunks
 from relion_mc.motion.memory import SPARE_BYTES
+from relion_mc.motion.survey import survey_and_repair
 from relion_mc.timing.interface import Timer
 
 WINDOW_ROWS, WINDOW_COLUMNS = 8, 12
@@ -61,8 +61,8 @@ class SumTask(MovieTask):
     def compute(
         self, backend: Backend, frames: Frames, defects: Array | None, flat_field: Array | None, timer: Timer
     ) -> MovieSums:
-        repairs, count = self.settings.repair_defects, frames.shape[0]
-        frames, _ = survey_and_repair(backend, frames, defects if repairs else None, None, repairs, 1, timer)
+        count = frames.shape[0]
+        frames, _ = survey_and_repair(backend, frames, defects, None, self.settings, timer)
         with timer.stage("sum for pattern"):
             halves = backend.empty((2, *frames.shape[1:]))
             for half, part, opens, closes in groups_in_chunks(frames, [0, count // 2, count]):

@@ -31,18 +31,18 @@ class PixelOperations(Protocol):
         """
 
     def find_bad(
-        self, halves: Array, gain: Array, known: Array | None, limits: tuple[float, float, float]
+        self, halves: Array, gain: Array, known: Array | None, limits: Sequence[float]
     ) -> tuple[Array, np.ndarray]:
         """The uint8 map of all bad pixels, and the sorted flat indices of those not already `known`.
 
         A pixel is bad if its sum is absurd or not finite; if it passes the first limit before the gain
-        and the second after; or if it falls below the third after.
+        and the second after; or if, after the gain, it passes the third or falls below the fourth.
         """
 
-    def checker_moments(self, halves: Array, gain: Array, bad: Array, binning: int) -> np.ndarray:
-        """Totals of 1 and ab over squares of 2 x 2 binned pixels, none of them bad.
+    def sample_windows(self, frames: Array, corners: np.ndarray, shape: tuple[int, int], out: Array) -> None:
+        """Total the steps between neighbours along x, in windows of (y, x) `shape` at (window, xy) corners.
 
-        a and b are the square's checkerboard sums (+ - / - +) in the two gain-corrected half sums.
+        `out` is float64 (frame, window, 2): their squares, and a checksum. Absurd steps count as 0.
         """
 
     def repaired_gain(self, gain: Array, bad: Array, frame_count: int, out: Array) -> None:
@@ -71,32 +71,33 @@ class TileOperations(Protocol):
         constant along the rows or the columns of a tile is projected out. A negative origin gives zeros.
         """
 
-    def mean_power(self, spectra: Array) -> Array:
-        """(tile, coefficient) power, averaged over frames."""
+    def unaligned_powers(self, spectra: Array) -> Array:
+        """(2, tile, coefficient): the frames' mean power, and the power of their sum over their number."""
 
-    def trust(self, power: Array, limit: np.ndarray) -> Array:
-        """min(1, limit / power), for a (coefficient,) limit."""
+    def outlier_weights(self, powers: Array, band: Band, limits: np.ndarray) -> Array:
+        """(tile, coefficient) min(1, limit / power) of the first of those, times its square of the second.
+
+        `limits` is (2, tile, ring).
+        """
 
     def ring_sums(self, values: Array, band: Band, factors: Array | None = None) -> np.ndarray:
-        """(tile, ring) totals of (tile, coefficient) values, each times its factor if there are any."""
+        """(..., tile, ring) totals of (..., tile, coefficient) values, times (tile, coefficient) factors."""
 
-    def aligned_sums(
-        self, spectra: Array, band: Band, shifts: Array, fading: Array, pattern: float
-    ) -> tuple[Array, Array]:
+    def aligned_sums(self, spectra: Array, band: Band, shifts: Array, fading: Array) -> tuple[Array, Array]:
         """Shift the spectra by (frame, tile, xy), scale them by (frame, coefficient) and add them.
 
-        Returns the (tile, 4, coefficient) sums of the data and of a unit fixed pattern, and the
-        (tile, coefficient) products of all pairs of different frames, less those of a fixed pattern
-        of power `pattern`.
+        Returns the (tile, 4, coefficient) sums and the (2, tile, coefficient) products of all pairs of
+        different frames. Both hold first the data, then a fixed pattern of unit power.
         """
 
     def shift_derivatives(
-        self, spectra: Array, band: Band, shifts: Array, fading: Array, pattern: float,
-        sums: Array, weight: np.ndarray, trust: Array,
+        self, spectra: Array, band: Band, shifts: Array, fading: Array, sums: Array,
+        outlier_weights: Array, weight: np.ndarray, pattern: np.ndarray,
     ) -> np.ndarray:  # fmt: skip
-        """(frame, tile, 3) derivatives by each shift of the products, summed with `weight * trust`.
+        """(3, frame, tile) derivatives by each shift of the data's products, less the pattern's.
 
-        They are the gradient along x and y, and minus the second derivative, averaged over both axes.
+        Those are summed with both weights; `weight` and `pattern` are (tile, ring). The derivatives are the
+        gradient along x and y, and minus the second derivative, averaged over both axes.
         """
 
 
@@ -105,11 +106,11 @@ class SearchOperations(Protocol):
 
     def shift_groups(
         self, spectra: Array, band: Band, low: Band, shifts: Array, group_starts: np.ndarray,
-        trust: Array, pattern: float,
+        outlier_weights: Array, pattern: np.ndarray,
     ) -> Array:  # fmt: skip
-        """Keep the `low` band, shift it and sum groups of frames, scaled by the root of the trust.
+        """Keep the `low` band, shift it and sum groups of frames, scaled by the root of their weights.
 
-        Returns (group, tile, 4, coefficient): the data, then a fixed pattern of power `pattern`.
+        Returns (group, tile, 4, coefficient): the data, then a fixed pattern of (tile, ring) power `pattern`.
         """
 
     def cross_spectra(
@@ -130,11 +131,14 @@ class SearchOperations(Protocol):
     def drift_map(self, maps: Array) -> Array:
         """(1, y, x) score of a steady drift that moves by (x, y) over the longest lag."""
 
-    def find_peaks(self, maps: Array, radius_px: float, penalty: float, hurdle: float) -> np.ndarray:
+    def find_peaks(
+        self, maps: Array, radius_px: float, penalty: float, least_odds: float, least_rise: float
+    ) -> np.ndarray:
         """(map, xy) signed sub-pixel position of the best peak of each periodic map.
 
         A value of z standard deviations at distance d scores z^2 / 2 - penalty * log(1 + d^2 / radius^2).
-        A peak that does not beat the origin's score by `hurdle` is reported at the origin.
+        A peak is reported at the origin unless it beats the origin's score by `least_odds` and its z by
+        `least_rise`. Either may be 0 for no such test.
         """
 
 

@@ -47,6 +47,10 @@ class Band:
         return len(self.kx)
 
     @property
+    def rings(self) -> int:
+        return len(self.ring_starts) - 1
+
+    @property
     def reach(self) -> int:
         return len(self.row_starts) // 2 - 1
 

@@ -1,4 +1,4 @@
-"""What the unaligned sum tells: bad pixels, the noise, and the strength of the detector's fixed pattern."""
+"""Finding bad pixels in the unaligned sum, and repairing them in the frames."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,32 +8,35 @@ import numpy as np
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 from relion_mc.errors import InputError
-from relion_mc.motion.frames import Chunks, Frames, flattened, groups_in_chunks
-from relion_mc.timing.interface import Timer
+from relion_mc.motion.frames import Chunks, Frames
 
 HOT_STANDARD_DEVIATIONS = 6.0
 FALSE_HOT_PIXELS_PER_MOVIE = 0.1
+# A pixel this many times as far above the mean as a hot one is bad whatever it counted: its gain is wild.
+WILD_EXCESS = 1.25
+# The search is repeated while leaving out what it found shrinks the standard deviation below this share.
+SETTLED_DEVIATION = 0.9
+MAX_ROUNDS = 8
 # Squares of larger values, summed over a movie, would overflow float32.
 LARGEST_SUM = 1e12
+ONLY_NOT_FINITE = (math.inf, math.inf, math.inf, -math.inf)
 
 
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """Statistics of the gain-corrected frames.
+@dataclass(frozen=True)
+class SumStatistics:
+    """Of the good pixels of the unaligned sum. "Raw" is before the gain, and the others are after it.
 
     Attributes:
-        mean: Mean of the unaligned sum.
-        standard_deviation: Its standard deviation.
-        noise_power: Variance of a pixel from frame to frame.
-        pattern_power: Variance, over pixels, of the pattern that all frames share near Nyquist.
-        hot_pixels: (pixel, xy) positions of the bad pixels that were not known before.
+        pixels: How many there are.
+        noise_variance: The part of the variance that changes from frame to frame.
     """
 
+    pixels: int
     mean: float
     standard_deviation: float
-    noise_power: float
-    pattern_power: float
-    hot_pixels: np.ndarray
+    noise_variance: float
+    raw_mean: float
+    raw_noise_variance: float
 
 
 def poisson_limit(mean: float, chance: float) -> float:
@@ -56,15 +59,65 @@ def _count_limit(mean: float, noise_variance: float, spread: float, pixels: floa
     return unit * (poisson_limit(mean * (1 + spread) / unit, FALSE_HOT_PIXELS_PER_MOVIE / pixels) + 0.5)
 
 
-def _half_sums(backend: Backend, frames: Frames) -> Array:
-    count = frames.shape[0]
-    halves = backend.zeros((2, *frames.shape[1:]))
-    for half, part, opens, _ in groups_in_chunks(frames, [0, (count + 1) // 2, count]):
-        backend.sum_frames(part, halves[half], add=not opens)
-    return halves
+def _statistics(
+    backend: Backend, halves: Array, ratio: float, gain: Array, bad: Array | None
+) -> SumStatistics:
+    pixels, *totals = backend.sum_moments(halves, ratio, gain, bad).tolist()
+    if pixels == 0:
+        raise InputError("expected some usable pixels, found only defects and absurd or non-finite values")
+    raw_mean, raw_noise, mean, squares, noise = (total / pixels for total in totals)
+    variance = max(squares - mean**2, 0.0)
+    # The difference of the half sums has `ratio` times the noise variance of the whole sum.
+    raw_noise, noise = (raw_noise / ratio, noise / ratio) if ratio else (variance, variance)
+    return SumStatistics(int(pixels), mean, math.sqrt(variance), noise, raw_mean, raw_noise)
 
 
-def _repaired(backend: Backend, frames: Frames, bad: Array, gain: Array) -> Frames:
+def _limits(sums: SumStatistics) -> tuple[float, float, float, float]:
+    """The limits that `Backend.find_bad` takes."""
+    mean, deviation = sums.mean, sums.standard_deviation
+    if deviation == 0:
+        return ONLY_NOT_FINITE
+    spread = min(math.sqrt(max(deviation**2 - sums.noise_variance, 0.0)) / mean, 1.0) if mean > 0 else 0.0
+    hot = max(
+        mean + HOT_STANDARD_DEVIATIONS * deviation,
+        _count_limit(mean, sums.noise_variance, spread, sums.pixels),
+    )
+    raw_hot = _count_limit(sums.raw_mean, sums.raw_noise_variance, spread, sums.pixels)
+    # No camera counts below zero, so only a fault is that far below both the mean and zero.
+    cold = min(mean, -mean) - HOT_STANDARD_DEVIATIONS * deviation
+    return raw_hot, hot, mean + WILD_EXCESS * (hot - mean), cold
+
+
+def find_bad_pixels(
+    backend: Backend, halves: Array, ratio: float, gain: Array, known: Array | None, find_hot: bool
+) -> tuple[Array, np.ndarray, SumStatistics]:
+    """The map of all bad pixels, the flat indices of those not `known`, and the statistics of the rest.
+
+    `halves` are the raw sums of the early and of the late frames, and `ratio` the ratio of their numbers,
+    or 0 for a single frame. One extreme pixel inflates the standard deviation and hides the lesser ones,
+    so the limits are set anew from the pixels that remain.
+    """
+    sums, found = _statistics(backend, halves, ratio, gain, known), []
+    for _ in range(MAX_ROUNDS):
+        bad, new = backend.find_bad(halves, gain, known, _limits(sums) if find_hot else ONLY_NOT_FINITE)
+        found.append(new)
+        known = bad
+        if len(new) == 0:
+            break
+        deviation, sums = sums.standard_deviation, _statistics(backend, halves, ratio, gain, bad)
+        if sums.standard_deviation >= SETTLED_DEVIATION * deviation:
+            break
+    rms = math.hypot(sums.mean, sums.standard_deviation)
+    if not rms < LARGEST_SUM:
+        raise InputError(f"expected gain-corrected sums below {LARGEST_SUM:g}, found an RMS of {rms:g}")
+    if 0 < rms < 1 / LARGEST_SUM:
+        raise InputError(f"expected gain-corrected sums above {1 / LARGEST_SUM:g}, found an RMS of {rms:g}")
+    return bad, np.sort(np.concatenate(found)), sums
+
+
+def repaired(backend: Backend, frames: Frames, bad: Array, gain: Array) -> Frames:
+    """The frames with their bad pixels replaced. The gain that goes with them is written to `gain`."""
+
     def chunks() -> Chunks:
         for held, chunk in frames.chunks():
             backend.repair(chunk, held.start, bad)
@@ -73,56 +126,6 @@ def _repaired(backend: Backend, frames: Frames, bad: Array, gain: Array) -> Fram
     backend.repaired_gain(frames.gain, bad, frames.shape[0], gain)
     if frames.streamed:
         return replace(frames, chunks=chunks, gain=gain)
-    list(chunks())
+    for held, chunk in frames.chunks():
+        backend.repair(chunk, held.start, bad)
     return replace(frames, gain=gain)
-
-
-def survey_and_repair(
-    backend: Backend,
-    frames: Frames,
-    known: Array | None,
-    flat_field: Array | None,
-    find_hot: bool,
-    binning: int,
-    timer: Timer,
-) -> tuple[Frames, Survey]:
-    """Replace known, non-finite and (if asked) hot pixels. The pattern is measured at this binning."""
-    count, _, width = frames.shape
-    early, late = (count + 1) // 2, count // 2
-    ratio = early / late if late else 0.0
-    gain = backend.empty(frames.shape[1:])  # It outlives the sums, so it goes before them in the workspace.
-    with timer.stage("initial sum"):
-        halves = _half_sums(backend, frames)
-    with timer.stage("detect hot pixels"):
-        pixels, *totals = backend.sum_moments(halves, ratio, frames.gain, known).tolist()
-        if pixels == 0:
-            raise InputError(
-                "expected some usable pixels, found only defects and absurd or non-finite values"
-            )
-        raw_mean, raw_noise, mean, squares, noise = (total / pixels for total in totals)
-        if not squares < LARGEST_SUM**2:
-            raise InputError(
-                f"expected gain-corrected sums below {LARGEST_SUM:g}, found an RMS of {squares**0.5:g}"
-            )
-        variance = max(squares - mean**2, 0.0)
-        # The difference of the half sums has `ratio` times the noise variance of the whole sum.
-        raw_noise, noise = (raw_noise / ratio, noise / ratio) if late else (variance, variance)
-        spread = min(math.sqrt(max(variance - noise, 0.0)) / mean, 1.0) if mean > 0 else 0.0
-        limit = max(
-            mean + HOT_STANDARD_DEVIATIONS * math.sqrt(variance), _count_limit(mean, noise, spread, pixels)
-        )
-        raw_limit = _count_limit(raw_mean, raw_noise, spread, pixels)
-        # No camera counts below zero, so only a fault is that far below both the mean and zero.
-        cold_limit = min(mean, -mean) - HOT_STANDARD_DEVIATIONS * math.sqrt(variance)
-        limits = (
-            (raw_limit, limit, cold_limit) if find_hot and variance > 0 else (math.inf, math.inf, -math.inf)
-        )
-        bad, hot = backend.find_bad(halves, frames.gain, known, limits)
-        flat_gain = flattened(backend, frames, flat_field).gain
-        squares_seen, shared = backend.checker_moments(halves, flat_gain, bad, binning).tolist()
-    with timer.stage("fix defects"):
-        if len(hot) or known is not None:
-            frames = _repaired(backend, frames, bad, gain)
-    pattern = max(shared, 0.0) / max(4 * binning**2 * squares_seen * early * late, 1)
-    hot_pixels = np.stack([hot % width, hot // width], axis=1)
-    return frames, Survey(mean, math.sqrt(variance), noise / count, pattern, hot_pixels)

@@ -4,17 +4,17 @@ import math
 
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
-from relion_mc.motion.bad_pixels import survey_and_repair
 from relion_mc.motion.dose import exposures
-from relion_mc.motion.estimation.estimate import Finding, estimate_motion
-from relion_mc.motion.estimation.verdict import with_repairs
+from relion_mc.motion.estimation.estimate import MotionEstimate, estimate_motion
+from relion_mc.motion.estimation.verdict import with_survey
 from relion_mc.motion.frames import Frames, flattened
-from relion_mc.motion.geometry import check_shape, tile_binning
+from relion_mc.motion.geometry import check_shape
 from relion_mc.motion.model import Motion
 from relion_mc.motion.render import render
 from relion_mc.motion.result import Correction, Quality
 from relion_mc.motion.settings import Settings
 from relion_mc.motion.spectrum import amplitude_spectrum
+from relion_mc.motion.survey import survey_and_repair
 from relion_mc.motion.warp import magnified_spectrum
 from relion_mc.timing.interface import Timer
 
@@ -34,19 +34,15 @@ def correct_frames(
     multiplier on top of the gain, which only the alignment sees. A `motion` is applied as it is given.
     """
     check_shape(frames.shape, settings)
-    binning = tile_binning(frames.shape[1:], settings)
-    known = defects if settings.repair_defects else None
-    frames, survey = survey_and_repair(
-        backend, frames, known, flat_field, settings.repair_defects, binning, timer
-    )
+    frames, survey = survey_and_repair(backend, frames, defects, flat_field, settings, timer)
     spectrum = (
         amplitude_spectrum(backend, frames, settings, timer) if settings.spectrum_group_frames > 0 else None
     )
     if motion is None:
-        finding = estimate_motion(backend, flattened(backend, frames, flat_field), survey, settings, timer)
+        estimate = estimate_motion(backend, flattened(backend, frames, flat_field), survey, settings, timer)
     else:
-        finding = Finding(motion, Quality("local" if motion.is_local else "global", math.nan))
-    rendered = render(backend, frames, finding.motion, settings, timer)
+        estimate = MotionEstimate(motion, Quality("local" if motion.is_local else "global", math.nan))
+    rendered = render(backend, frames, estimate.motion, settings, timer)
     return Correction(
         micrograph=rendered.sums["micrograph"],
         unweighted=rendered.sums.get("unweighted"),
@@ -54,12 +50,12 @@ def correct_frames(
         odd=rendered.sums.get("odd"),
         spectrum=magnified_spectrum(spectrum, settings) if spectrum else None,
         thumbnail=rendered.thumbnail,
-        motion=finding.motion,
-        quality=with_repairs(finding.quality, len(survey.hot_pixels) / frames.gain.size),
+        motion=estimate.motion,
+        quality=with_survey(estimate.quality, survey, frames.gain.size),
         hot_pixels=survey.hot_pixels,
-        patch_shifts=finding.patch_shifts,
-        sum_mean=survey.mean,
-        sum_standard_deviation=survey.standard_deviation,
+        patch_shifts=estimate.patch_shifts,
+        sum_mean=survey.sums.mean,
+        sum_standard_deviation=survey.sums.standard_deviation,
         partial_sums=rendered.partial_sums,
         stack=rendered.stack,
         exposure_e_per_a2=exposures(frames.shape[0], settings),

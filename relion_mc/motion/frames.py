@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 
@@ -38,6 +40,24 @@ def flattened(backend: Backend, frames: Frames, flat_field: Array | None) -> Fra
     gain = backend.empty(frames.shape[1:])
     backend.sum_frames(flat_field.reshape(1, *gain.shape), gain, gain=frames.gain)
     return replace(frames, gain=gain)
+
+
+def selected(frames: Frames, indices: np.ndarray) -> Frames:
+    """The movie that consists of the frames with these rising indices."""
+    if len(indices) == frames.shape[0]:
+        return frames
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
+
+    def chunks() -> Chunks:
+        done = 0
+        for held, chunk in frames.chunks():
+            for run in runs:
+                first, stop = max(int(run[0]), held.start), min(int(run[-1]) + 1, held.stop)
+                if first < stop:
+                    yield slice(done, done + stop - first), chunk[first - held.start : stop - held.start]
+                    done += stop - first
+
+    return replace(frames, shape=(len(indices), *frames.shape[1:]), chunks=chunks)
 
 
 def groups_in_chunks(frames: Frames, starts: list[int]) -> Iterator[tuple[int, Array, bool, bool]]:

@@ -1,7 +1,7 @@
 """Sizes that follow from a movie's shape and the settings. Lengths follow angstroms, not pixels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from relion_mc.device.band import Band, make_band, taper_px
@@ -17,7 +17,9 @@ MIN_ALIGNED_SIDE_PX = 32
 MAX_ALIGNED_FRAMES = 4000
 HIGHEST_CYCLES_PER_PX = 0.45
 
-REFINE_RESOLUTION_ANGSTROM = 3.5
+# The refinement's band ends short of the reflections of crystalline ice, which flicker as the crystals tilt.
+REFINE_RESOLUTION_ANGSTROM = 4.2
+SURVEY_RESOLUTION_ANGSTROM = 3.0
 FINEST_TILE_PIXEL_ANGSTROM = 1.0
 TILE_ANGSTROM = (110.0, 230.0)
 TILES_ACROSS = 10
@@ -123,6 +125,9 @@ class Tiling:
         """A tile's (x, y) size in movie pixels."""
         return self.band.tile_shape[1] * self.binning, self.band.tile_shape[0] * self.binning
 
+    def spectra_shape(self, frames: int) -> tuple[int, int, int, int]:
+        return frames, self.count, 2, self.band.size
+
 
 def _search_cutoff(settings: Settings) -> float:
     """In cycles per movie pixel, for the filter exp(-2 B k^2)."""
@@ -151,7 +156,7 @@ def whole_frame_tiling(shape: Shape, settings: Settings) -> Tiling:
     return Tiling(binning, (1, 1), band, band, _map_shape(band))
 
 
-def tile_binning(shape: Shape, settings: Settings) -> int:
+def _tile_binning(shape: Shape, settings: Settings) -> int:
     by_pixel_size = int(FINEST_TILE_PIXEL_ANGSTROM / settings.pixel_size_angstrom)
     return max(1, min(by_pixel_size, min(shape) // (4 * MIN_TILE_PX), MAX_BINNING))
 
@@ -159,7 +164,7 @@ def tile_binning(shape: Shape, settings: Settings) -> int:
 @lru_cache(maxsize=16)
 def fine_tiling(shape: Shape, settings: Settings) -> Tiling:
     """Square tiles, small enough to move as one, that overlap by about their taper."""
-    pixel, binning = settings.pixel_size_angstrom, tile_binning(shape, settings)
+    pixel, binning = settings.pixel_size_angstrom, _tile_binning(shape, settings)
     rows, columns = shape[0] // binning, shape[1] // binning
     smallest, largest = (length / (pixel * binning) for length in TILE_ANGSTROM)
     shorter = min(rows, columns)
@@ -172,3 +177,11 @@ def fine_tiling(shape: Shape, settings: Settings) -> Tiling:
     band = _band((side, side), pixel * binning / REFINE_RESOLUTION_ANGSTROM)
     low = _band((side, side), min(band.cutoff, _search_cutoff(settings) * binning))
     return Tiling(binning, counts, band, low, _map_shape(low))
+
+
+@lru_cache(maxsize=16)
+def survey_tiling(shape: Shape, settings: Settings) -> Tiling:
+    """The fine tiles, with a band that reaches past the ring of crystalline ice."""
+    fine = fine_tiling(shape, settings)
+    cutoff = settings.pixel_size_angstrom * fine.binning / SURVEY_RESOLUTION_ANGSTROM
+    return replace(fine, band=_band(fine.band.tile_shape, cutoff))

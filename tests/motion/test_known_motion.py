@@ -51,7 +51,7 @@ def test_local_motion_comes_back_at_any_pixel_size(blur_px, pixel_size_angstrom)
 
 @pytest.fixture(scope="module")
 def stretched():
-    return texture_movie(steady(9, 0.5, 0.2), (256, 320), 1.5, stretch_px=4)
+    return texture_movie(steady(9, 0.5, 0.2), (256, 320), 1.5, counts=80, stretch_px=4)
 
 
 @pytest.mark.parametrize("local_model", ["field", "polynomial"])
@@ -65,7 +65,7 @@ def test_the_polynomial_has_relions_terms(stretched, local_model):
     ours, truth = (Motion((256, 320), np.zeros((9, 2)), polynomial=each) for each in (polynomial, expected))
     difference = ours.shifts_px(points) - truth.shifts_px(points)
     assert np.abs(difference - difference.mean(axis=1, keepdims=True)).max() < 0.2  # The mean is the track's.
-    assert error_px(found, stretched[1]) < 0.06
+    assert error_px(found, stretched[1]) < 0.04
 
 
 @pytest.mark.parametrize(("interpolate", "times"), [(False, [1, 4, 7]), (True, range(9))])

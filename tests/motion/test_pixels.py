@@ -63,8 +63,41 @@ def test_a_movie_with_much_repaired_is_flagged():
 
 @pytest.mark.parametrize(
     ("value", "gain", "cause"),
-    [(np.nan, 1, "usable pixels"), (1e30, 1, "usable pixels"), (1, 1e20, "sums below")],
+    [
+        (np.nan, 1, "usable pixels"),
+        (1e30, 1, "usable pixels"),
+        (1, 1e20, "sums below"),
+        (1, 1e-20, "sums above"),
+    ],
 )
 def test_unusable_values_are_refused(value, gain, cause):
     with pytest.raises(InputError, match=cause):
         correct(np.full((3, 40, 40), value, np.float32), np.full((40, 40), gain))
+
+
+HOT_XY = [[30, 20], [200, 50], [120, 100]]
+
+
+def test_a_stuck_pixel_does_not_hide_the_hot_ones():
+    frames = noise(1, (24, 200, 240)).astype(np.int16)
+    frames[:, 7, 7] = 32767
+    for x, y in HOT_XY:
+        frames[:, y, x] = 4
+    found = correct(frames, max_iterations=0)
+    assert found.hot_pixels.tolist() == [[7, 7], *HOT_XY]
+    assert (found.sum_mean, found.sum_standard_deviation) == pytest.approx((24, 24**0.5), rel=0.02)
+
+
+@pytest.mark.parametrize("wild_gain", [4, 60, 1e20])
+def test_pixels_made_hot_by_their_gain_are_repaired(wild_gain):
+    frames, gain = noise(1, (24, 200, 240)), np.ones((200, 240), np.float32)
+    for x, y in HOT_XY:
+        gain[y, x] = wild_gain
+    found = correct(frames, gain, max_iterations=0)
+    assert found.hot_pixels.tolist() == HOT_XY
+    assert found.micrograph.maximum < 60
+
+
+def test_a_large_gain_that_is_right_makes_no_pixel_hot():
+    gain = np.random.default_rng(1).uniform(0.8, 1.25, (600, 500)).astype(np.float32)
+    assert len(correct(noise(0.02 / gain, (8, 600, 500)), gain, max_iterations=0).hot_pixels) == 0

@@ -1,5 +1,7 @@
 """`PixelOperations` on the CPU. The protocol documents the methods."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from relion_mc.device.cpu.base import CpuBase
@@ -27,7 +29,7 @@ class CpuPixelOperations(CpuBase):
         halves: np.ndarray,
         gain: np.ndarray,
         known: np.ndarray | None,
-        limits: tuple[float, float, float],
+        limits: Sequence[float],
     ) -> tuple[np.ndarray, np.ndarray]:
         bad = self.empty(gain.shape, np.uint8)
         with np.errstate(over="ignore"):
@@ -37,12 +39,10 @@ class CpuPixelOperations(CpuBase):
             return bad, found
         return bad | known, found[known.ravel()[found] == 0]
 
-    def checker_moments(
-        self, halves: np.ndarray, gain: np.ndarray, bad: np.ndarray, binning: int
-    ) -> np.ndarray:
-        rows = np.empty((len(gain) // (2 * binning), 2))
-        self._share(pixels.checker_moments, len(rows), halves, gain, bad, binning, rows)
-        return rows.sum(axis=0)
+    def sample_windows(
+        self, frames: np.ndarray, corners: np.ndarray, shape: tuple[int, int], out: np.ndarray
+    ) -> None:
+        self._share(pixels.sample_windows, len(frames), frames, corners, *shape, out)
 
     def repaired_gain(self, gain: np.ndarray, bad: np.ndarray, frame_count: int, out: np.ndarray) -> None:
         self._share(pixels.repaired_gain, len(gain), gain, bad, frame_count, out)

@@ -1,7 +1,5 @@
 """`SearchOperations` on the CPU. The protocol documents the methods."""
 
-import math
-
 import numpy as np
 
 from relion_mc.device.band import Band
@@ -12,13 +10,14 @@ from relion_mc.device.cpu.kernels import search, tiles
 class CpuSearchOperations(CpuBase):
     def shift_groups(
         self, spectra: np.ndarray, band: Band, low: Band, shifts: np.ndarray, group_starts: np.ndarray,
-        trust: np.ndarray, pattern: float,
+        outlier_weights: np.ndarray, pattern: np.ndarray,
     ) -> np.ndarray:  # fmt: skip
         out = self.zeros((len(group_starts) - 1, spectra.shape[1], 4, low.size))
         kept = (band.row_starts[low.ky + band.reach] + low.kx - 1).astype(np.uint32)
+        root_pattern = np.sqrt(pattern, dtype=np.float32).take(low.ring, axis=1)
         self._share(
             tiles.shift_groups, len(out), spectra, kept, low.row_starts, shifts, group_starts,
-            np.sqrt(trust.take(kept, axis=1)), np.float32(math.sqrt(pattern)), out,
+            np.sqrt(outlier_weights.take(kept, axis=1)), root_pattern, out,
         )  # fmt: skip
         return out
 
@@ -45,7 +44,9 @@ class CpuSearchOperations(CpuBase):
         self._share(search.drift_map, maps.shape[1], maps, out)
         return out
 
-    def find_peaks(self, maps: np.ndarray, radius_px: float, penalty: float, hurdle: float) -> np.ndarray:
+    def find_peaks(
+        self, maps: np.ndarray, radius_px: float, penalty: float, least_odds: float, least_rise: float
+    ) -> np.ndarray:
         out = np.empty((len(maps), 2))
-        self._share(search.find_peaks, len(maps), maps, radius_px, penalty, hurdle, out)
+        self._share(search.find_peaks, len(maps), maps, radius_px, penalty, least_odds, least_rise, out)
         return out

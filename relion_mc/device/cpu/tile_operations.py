@@ -24,39 +24,37 @@ class CpuTileOperations(CpuBase):
             band.row_starts, band.window_spectra, out[held],
         )  # fmt: skip
 
-    def mean_power(self, spectra: np.ndarray) -> np.ndarray:
-        out = self.zeros((spectra.shape[1], spectra.shape[3]))
-        self._share(tiles.mean_power, len(out), spectra, out)
+    def unaligned_powers(self, spectra: np.ndarray) -> np.ndarray:
+        out = self.empty((2, spectra.shape[1], spectra.shape[3]))
+        self._share(tiles.unaligned_powers, spectra.shape[1], spectra, out)
         return out
 
-    def trust(self, power: np.ndarray, limit: np.ndarray) -> np.ndarray:
-        limit = self.upload(limit)
-        return np.divide(limit, power, out=np.ones_like(power), where=power > limit)
+    def outlier_weights(self, powers: np.ndarray, band: Band, limits: np.ndarray) -> np.ndarray:
+        out = self.empty(powers.shape[1:])
+        self._share(tiles.outlier_weights, len(out), powers, band.ring, self.upload(limits), out)
+        return out
 
     def ring_sums(self, values: np.ndarray, band: Band, factors: np.ndarray | None = None) -> np.ndarray:
-        out = np.zeros((len(values), len(band.ring_starts) - 1))
-        self._share(
-            tiles.ring_sums, len(out), values if factors is None else values * factors, band.ring, out
-        )
-        return out
+        rows = (values if factors is None else values * factors).reshape(-1, band.size)
+        out = np.zeros((len(rows), band.rings))
+        self._share(tiles.ring_sums, len(rows), rows, band.ring, out)
+        return out.reshape(*values.shape[:-1], band.rings)
 
     def aligned_sums(
-        self, spectra: np.ndarray, band: Band, shifts: np.ndarray, fading: np.ndarray, pattern: float
+        self, spectra: np.ndarray, band: Band, shifts: np.ndarray, fading: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         count = spectra.shape[1]
-        out = self.zeros((count, 4, band.size)), self.zeros((count, band.size))
-        self._share(
-            tiles.aligned_sums, count, spectra, band.row_starts, shifts, fading, np.float32(pattern), *out
-        )
+        out = self.zeros((count, 4, band.size)), self.zeros((2, count, band.size))
+        self._share(tiles.aligned_sums, count, spectra, band.row_starts, shifts, fading, *out)
         return out
 
     def shift_derivatives(
-        self, spectra: np.ndarray, band: Band, shifts: np.ndarray, fading: np.ndarray, pattern: float,
-        sums: np.ndarray, weight: np.ndarray, trust: np.ndarray,
+        self, spectra: np.ndarray, band: Band, shifts: np.ndarray, fading: np.ndarray, sums: np.ndarray,
+        outlier_weights: np.ndarray, weight: np.ndarray, pattern: np.ndarray,
     ) -> np.ndarray:  # fmt: skip
-        out, frequencies = np.empty((*shifts.shape[:2], 3)), np.array([band.kx, band.ky], np.float32)
+        out, frequencies = np.empty((3, *shifts.shape[:2])), np.array([band.kx, band.ky], np.float32)
         self._share(
-            tiles.shift_derivatives, spectra.shape[1], spectra, band.row_starts, frequencies, shifts, fading,
-            np.float32(pattern), sums, self.upload(weight), trust, out,
+            tiles.shift_derivatives, spectra.shape[1], spectra, band.row_starts, frequencies, band.ring,
+            shifts, fading, sums, outlier_weights, np.array([weight, pattern], np.float32), out,
         )  # fmt: skip
         return out

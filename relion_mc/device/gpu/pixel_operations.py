@@ -1,5 +1,7 @@
 """`PixelOperations` on the GPU. The protocol documents the methods."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from relion_mc.device.gpu.base import FLOAT_DEFINES, PIXEL_DEFINES, THREADS, GpuBase, blocks
@@ -25,14 +27,14 @@ class GpuPixelOperations(GpuBase):
         return self.download(rows).sum(axis=0)
 
     def find_bad(
-        self, halves: Array, gain: Array, known: Array | None, limits: tuple[float, float, float]
+        self, halves: Array, gain: Array, known: Array | None, limits: Sequence[float]
     ) -> tuple[Array, np.ndarray]:
         bad, capacity = self.empty(gain.shape, np.uint8), USUAL_BAD_PIXELS
         while True:
             found = self.zeros((1 + capacity,), np.int32)
             self._launch(
                 "pixels", "find_bad", blocks(gain.size), THREADS,
-                halves, np.int64(gain.size), gain, known, *limits, bad, found, capacity,
+                halves, np.int64(gain.size), gain, known, *map(float, limits), bad, found, capacity,
                 defines=FLOAT_DEFINES,
             )  # fmt: skip
             listed = self.download(found)
@@ -40,13 +42,12 @@ class GpuPixelOperations(GpuBase):
                 return bad, np.sort(listed[1 : 1 + listed[0]])
             capacity = int(listed[0])
 
-    def checker_moments(self, halves: Array, gain: Array, bad: Array, binning: int) -> np.ndarray:
-        rows = self.empty((len(gain) // (2 * binning), 2), float)
+    def sample_windows(self, frames: Array, corners: np.ndarray, shape: tuple[int, int], out: Array) -> None:
         self._launch(
-            "pixels", "checker_moments", len(rows), THREADS,
-            halves, *gain.shape, gain, bad, binning, rows, defines=FLOAT_DEFINES,
+            "pixels", "sample_windows", (len(corners), len(frames)), THREADS,
+            frames, *frames.shape[1:], self.upload(corners, np.int32), *shape, out,
+            defines=PIXEL_DEFINES[frames.dtype],
         )  # fmt: skip
-        return self.download(rows).sum(axis=0)
 
     def repaired_gain(self, gain: Array, bad: Array, frame_count: int, out: Array) -> None:
         self._launch(

@@ -10,14 +10,15 @@ from relion_mc.device.runtime import Array
 class GpuSearchOperations(GpuBase):
     def shift_groups(
         self, spectra: Array, band: Band, low: Band, shifts: Array, group_starts: np.ndarray,
-        trust: Array, pattern: float,
+        outlier_weights: Array, pattern: np.ndarray,
     ) -> Array:  # fmt: skip
         groups, count = len(group_starts) - 1, spectra.shape[1]
         out = self.empty((groups, count, 4, low.size))
         self._launch(
             "search", "shift_groups", (blocks(low.size), count, groups), THREADS,
             spectra, band.size, self._table(band, "row_starts"), band.reach, *self._frequencies(low), shifts,
-            self.upload(group_starts, np.int32), trust, pattern, out,
+            self.upload(group_starts, np.int32), outlier_weights, self._table(low, "ring"), band.rings,
+            self.upload(pattern), out,
         )  # fmt: skip
         return out
 
@@ -49,9 +50,21 @@ class GpuSearchOperations(GpuBase):
         self._launch("search", "drift_map", (blocks(columns), rows), THREADS, maps, *maps.shape, out)
         return out
 
-    def find_peaks(self, maps: Array, radius_px: float, penalty: float, hurdle: float) -> np.ndarray:
+    def find_peaks(
+        self, maps: Array, radius_px: float, penalty: float, least_odds: float, least_rise: float
+    ) -> np.ndarray:
         out, threads = self.empty((len(maps), 2)), 1024 if maps[0].size > 2**14 else 128
         self._launch(
-            "search", "find_peaks", len(maps), threads, maps, *maps.shape[1:], radius_px, penalty, hurdle, out
+            "search",
+            "find_peaks",
+            len(maps),
+            threads,
+            maps,
+            *maps.shape[1:],
+            radius_px,
+            penalty,
+            least_odds,
+            least_rise,
+            out,
         )
         return self.download(out).astype(float)

@@ -40,44 +40,45 @@ class GpuTileOperations(GpuBase):
                 row_starts, band.reach, out, defines=defines,
             )  # fmt: skip
 
-    def mean_power(self, spectra: Array) -> Array:
+    def unaligned_powers(self, spectra: Array) -> Array:
         frames, count, _, size = spectra.shape
-        out = self.empty((count, size))
-        self._launch("tiles", "mean_power", (blocks(size), count), THREADS, spectra, frames, size, out)
+        out = self.empty((2, count, size))
+        self._launch("tiles", "unaligned_powers", (blocks(size), count), THREADS, spectra, frames, size, out)
         return out
 
-    def trust(self, power: Array, limit: np.ndarray) -> Array:
-        (count, size), out = power.shape, self.empty(power.shape)
-        self._launch("tiles", "trust", (blocks(size), count), THREADS, power, self.upload(limit), size, out)
+    def outlier_weights(self, powers: Array, band: Band, limits: np.ndarray) -> Array:
+        out = self.empty(powers.shape[1:])
+        self._launch(
+            "tiles", "outlier_weights", (blocks(band.size), len(out)), THREADS,
+            powers, band.size, self._table(band, "ring"), band.rings, self.upload(limits), out,
+        )  # fmt: skip
         return out
 
     def ring_sums(self, values: Array, band: Band, factors: Array | None = None) -> np.ndarray:
-        out = self.empty((len(values), len(band.ring_starts) - 1))
+        out, count = self.empty((*values.shape[:-1], band.rings)), values.shape[-2]
         self._launch(
-            "tiles", "ring_sums", out.shape[::-1], 32,
+            "tiles", "ring_sums", (band.rings, count, values.size // (count * band.size)), 32,
             values, factors, band.size, self._table(band, "by_ring"), self._table(band, "ring_starts"), out,
         )  # fmt: skip
         return self.download(out).astype(float)
 
-    def aligned_sums(
-        self, spectra: Array, band: Band, shifts: Array, fading: Array, pattern: float
-    ) -> tuple[Array, Array]:
+    def aligned_sums(self, spectra: Array, band: Band, shifts: Array, fading: Array) -> tuple[Array, Array]:
         count = spectra.shape[1]
-        out = self.empty((count, 4, band.size)), self.empty((count, band.size))
+        out = self.empty((count, 4, band.size)), self.empty((2, count, band.size))
         self._launch(
             "tiles", "aligned_sums", (blocks(band.size), count), THREADS,
-            spectra, len(spectra), *self._frequencies(band), shifts, fading, pattern, *out,
+            spectra, len(spectra), *self._frequencies(band), shifts, fading, *out,
         )  # fmt: skip
         return out
 
     def shift_derivatives(
-        self, spectra: Array, band: Band, shifts: Array, fading: Array, pattern: float,
-        sums: Array, weight: np.ndarray, trust: Array,
+        self, spectra: Array, band: Band, shifts: Array, fading: Array, sums: Array,
+        outlier_weights: Array, weight: np.ndarray, pattern: np.ndarray,
     ) -> np.ndarray:  # fmt: skip
-        out = self.empty((*shifts.shape[:2], 3))
+        out, model = self.empty((3, *shifts.shape[:2])), self.upload(np.array([weight, pattern], np.float32))
         self._launch(
             "tiles", "shift_derivatives", (blocks(len(spectra), FRAMES_AT_ONCE), spectra.shape[1]), THREADS,
-            spectra, len(spectra), *self._frequencies(band), shifts, fading, pattern, sums,
-            self.upload(weight), trust, out,
+            spectra, len(spectra), *self._frequencies(band), self._table(band, "ring"), band.rings, shifts,
+            fading, sums, outlier_weights, model, out,
         )  # fmt: skip
         return self.download(out).astype(float)

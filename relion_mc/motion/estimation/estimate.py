@@ -1,99 +1,108 @@
-"""From frames to motion: search, refine, and keep the richest model that the data support."""
+"""From frames to motion: search, refine, and look again where a pattern may hide the specimen."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from relion_mc.device.backend import Backend
-from relion_mc.motion.bad_pixels import Survey
-from relion_mc.motion.estimation.newton import Fit
-from relion_mc.motion.estimation.patches import polynomial_start, search_patches
+from relion_mc.motion.estimation import verdict
+from relion_mc.motion.estimation.likelihood import Assumptions
 from relion_mc.motion.estimation.refinement import Refiner
-from relion_mc.motion.estimation.search import Search
-from relion_mc.motion.estimation.tiles import cut_tiles
-from relion_mc.motion.estimation.verdict import has_signal, helps, score
-from relion_mc.motion.frames import Frames
-from relion_mc.motion.geometry import MIN_ALIGNED_SIDE_PX, Shape, whole_frame_tiling
-from relion_mc.motion.model import POLYNOMIAL_TERMS, Motion
+from relion_mc.motion.estimation.search import search_whole_frames
+from relion_mc.motion.estimation.solution import Solution, solve, with_features
+from relion_mc.motion.estimation.tiles import Times
+from relion_mc.motion.faulty_frames import FaultyFrames
+from relion_mc.motion.frames import Frames, selected
+from relion_mc.motion.geometry import MIN_ALIGNED_SIDE_PX, Shape
+from relion_mc.motion.model import Motion
 from relion_mc.motion.polynomial import closest_polynomial
 from relion_mc.motion.result import Quality
 from relion_mc.motion.settings import Settings
+from relion_mc.motion.survey import Survey
 from relion_mc.timing.interface import Timer
 
-# The whole-frame search levels any frequency whose power is more than this many times the noise.
-LOUDEST_IN_SEARCH = 3.0
+# A movie is fitted again if this share of its "specimen" neither moves nor fades.
+SUSPECT_SHARE = 0.25
+# The second fit holds if its track is this many times as long. Carbon, which does not fade, gives less.
+HIDDEN_MOTION_RATIO = 1.4
+# On a longer track the windows leave their pixels, and the pattern can no longer be measured.
+LONGEST_HIDDEN_ANGSTROM = 50.0
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class MotionEstimate:
+    """The motion of a movie, with the verdict on it and the rows of `Correction.patch_shifts`."""
+
     motion: Motion
     quality: Quality
     patch_shifts: np.ndarray = field(default_factory=lambda: np.empty((0, 5)))
 
 
-def _still(frames: Frames) -> Motion:
-    return Motion(frames.shape[1:], np.zeros((frames.shape[0], 2)))
+def _attempt(
+    backend: Backend, frames: Frames, survey: Survey, must_fade: bool, settings: Settings, timer: Timer
+) -> tuple[Solution, verdict.Evidence]:
+    faulty, shape, white = survey.faulty_frames, frames.shape[1:], survey.half_sums.white_pattern
+    noise_variance = survey.sums.noise_variance / frames.shape[0]
+    start_px = search_whole_frames(
+        backend, frames, noise_variance, None if must_fade else white, settings, timer
+    )
+    times = Times(
+        tuple(faulty.sound.tolist()), faulty.count, tuple(faulty.intensities[faulty.sound].tolist())
+    )
+    refiner = Refiner(backend, frames, times, start_px, Assumptions(white, must_fade), settings, timer)
+    first = refiner.fit(refiner.tiles.followed_px, local=False, steps=1)
+    solution = solve(backend, refiner, first, shape, settings, timer)
+    solution = with_features(backend, refiner, solution, shape, settings, timer)
+    return solution, verdict.weigh_evidence(refiner.likelihood, solution.fit, refiner.tiles.tiling, settings)
 
 
-def _unaligned(frames: Frames, quality: Quality) -> Finding:
-    return Finding(_still(frames), quality)
-
-
-def _search_whole_frames(
-    backend: Backend, frames: Frames, survey: Survey, settings: Settings, timer: Timer
-) -> np.ndarray:
-    count, tiling = frames.shape[0], whole_frame_tiling(frames.shape[1:], settings)
-    with timer.stage("global FFT"):
-        whole = cut_tiles(backend, frames, tiling, _still(frames), (1, 1), survey.pattern_power)
-    with timer.stage("global alignment"):
-        limit = LOUDEST_IN_SEARCH * survey.noise_power * tiling.binning**2
-        trust = backend.trust(whole.power, np.full(tiling.band.size, limit, np.float32))
-        search = Search(backend, whole, trust, np.arange(count + 1), timer)
-        drift = search.steady_drift()
-        shifts = drift + search.align(drift, settings.max_iterations, whole_frames=True)
-    return shifts[:, 0] - shifts[0, 0]
-
-
-def _local_motion(fit: Fit, shape: Shape, settings: Settings) -> Motion:
-    assert fit.field_px is not None
+def _motion(solution: Solution, faulty: FaultyFrames, shape: Shape, settings: Settings) -> Motion:
+    if not solution.moves:
+        return Motion(shape, np.zeros((faulty.count, 2)))
+    global_px = faulty.fill_in(solution.global_px)
+    if solution.field_px is None:
+        return Motion(shape, global_px)
+    field_px = faulty.fill_in(solution.field_px)
     if settings.local_model == "polynomial":
-        return Motion(
-            shape, fit.global_px, polynomial=closest_polynomial(fit.field_px, shape, free_origin=True)
-        )
-    return Motion(shape, fit.global_px, fit.field_px, closest_polynomial(fit.field_px, shape))
+        return Motion(shape, global_px, polynomial=closest_polynomial(field_px, shape, free_origin=True))
+    return Motion(shape, global_px, field_px, closest_polynomial(field_px, shape))
 
 
 def estimate_motion(
     backend: Backend, frames: Frames, survey: Survey, settings: Settings, timer: Timer
-) -> Finding:
-    count, shape = frames.shape[0], frames.shape[1:]
+) -> MotionEstimate:
+    """The motion of all frames, from those that are neither blank nor copies."""
+    faulty, shape = survey.faulty_frames, frames.shape[1:]
+    still = Motion(shape, np.zeros((faulty.count, 2)))
     if settings.max_iterations == 0:
-        return _unaligned(frames, Quality("none", 0.0))
-    if count == 1 or min(shape) < MIN_ALIGNED_SIDE_PX:
-        return _unaligned(frames, Quality("none", 0.0, reason="too few frames or pixels to align"))
-    if survey.standard_deviation == 0:
-        return _unaligned(frames, Quality("none", 0.0, True, "the frames are blank"))
+        return MotionEstimate(still, Quality("none", 0.0))
+    if survey.sums.standard_deviation == 0:
+        return MotionEstimate(still, Quality("none", 0.0, True, "the frames are blank"))
+    if len(faulty.sound) == 1:
+        return MotionEstimate(
+            still, Quality("none", 0.0, True, "a single image, perhaps a sum: its motion is unknown")
+        )
+    if min(shape) < MIN_ALIGNED_SIDE_PX:
+        return MotionEstimate(still, Quality("none", 0.0, reason="too few pixels to align"))
 
-    refiner = Refiner(backend, frames, survey, settings, timer)
-    searched = Motion(shape, _search_whole_frames(backend, frames, survey, settings, timer))
-    refiner.cut(searched)
-    fit = refiner.fit(refiner.tiles.followed_px, local=False, steps=1)
-    if not has_signal(fit):
-        return _unaligned(frames, Quality("none", score(fit), True, "the frames share no signal"))
+    frames = selected(frames, faulty.sound)
+    solution, evidence = _attempt(backend, frames, survey, False, settings, timer)
+    if solution.outcome != "no signal" and evidence.unchanging_share > SUSPECT_SHARE:
+        second, second_evidence = _attempt(backend, frames, survey, True, settings, timer)
+        longer = second.length_px > HIDDEN_MOTION_RATIO * solution.length_px
+        if (
+            second.moves
+            and longer
+            and second.length_px * settings.pixel_size_angstrom < LONGEST_HIDDEN_ANGSTROM
+        ):
+            solution, evidence = second, second_evidence
 
-    reason = ""
-    if settings.wants_local_motion:
-        patches = search_patches(backend, refiner.tiles, refiner.likelihood, fit, settings, timer)
-        with timer.stage("fit polynomial"):
-            start = polynomial_start(patches, refiner.tiles, shape)
-        if refiner.gain(fit, start) < 2 * POLYNOMIAL_TERMS:  # The patches found only noise.
-            start = fit.global_px[:, None]
-        fit = refiner.settle(start, local=True)
-        if helps(-refiner.gain(fit, fit.global_px[:, None]), fit.field_freedom):
-            table = patches.table(fit.global_px, settings.interpolate_shifts)
-            return Finding(_local_motion(fit, shape, settings), Quality("local", score(fit)), table)
-        reason = "local motion does not help"
-    fit = refiner.settle(fit.global_px[:, None], local=False)
-    if helps(-refiner.gain(fit, np.zeros((count, 1, 2))), fit.track_freedom):
-        return Finding(Motion(shape, fit.global_px), Quality("global", score(fit), reason=reason))
-    return _unaligned(frames, Quality("none", score(fit), reason="alignment does not beat the plain sum"))
+    motion, quality = (
+        _motion(solution, faulty, shape, settings),
+        verdict.judge_alignment(solution, evidence, survey, settings),
+    )
+    if solution.patches is None:
+        return MotionEstimate(motion, quality)
+    table = solution.patches.table(solution.global_px, settings.interpolate_shifts)
+    table[:, 0] = np.interp(table[:, 0], np.arange(len(faulty.sound)), faulty.sound)
+    return MotionEstimate(motion, quality, table)

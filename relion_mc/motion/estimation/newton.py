@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from relion_mc.motion.estimation.likelihood import Likelihood
-from relion_mc.motion.estimation.priors import FieldSolver, TrackSolver
-from relion_mc.motion.estimation.signal import Signal, fit_signal, tile_contrast
+from relion_mc.motion.estimation.priors import Estimate, FieldSolver, TrackSolver
+from relion_mc.motion.estimation.signal import Products, Signal, fit_signal
 
 # The steps at which tiles are weighed, and priors chosen. Nothing is settled before the second choice.
 WEIGHING_STEPS = (0, 5)
@@ -23,27 +23,43 @@ class Fit:
     Attributes:
         global_px: (frame, xy).
         field_px: (frame, node_y, node_x, xy) B-spline coefficients, or None.
-        track_freedom: How many parameters of the track the data decided, rather than the prior.
-        field_freedom: The same for the field.
-        error_px: RMS error that the noise leaves in the shifts.
+        track: The posterior of the track.
+        field: That of the field, or None.
         shifts_px: (frame, tile or 1, xy) whole shifts at the tiles, at the last step.
         signal: The model of the last step.
-        products: (tile, ring) products of the frames at the last step.
+        products: The products of the frames at the last step.
+        log_likelihood: Of those, under that model.
     """
 
     global_px: np.ndarray
     field_px: np.ndarray | None
-    track_freedom: float
-    field_freedom: float
-    error_px: float
+    track: Estimate
+    field: Estimate | None
     shifts_px: np.ndarray
     signal: Signal
-    products: np.ndarray
+    products: Products
+    log_likelihood: float
+
+    @property
+    def error_px(self) -> float:
+        """The RMS error that the noise leaves in the shifts."""
+        return math.sqrt(self.track.variance_px2 + (self.field.variance_px2 if self.field else 0))
+
+    @property
+    def deviations(self) -> float:
+        """How far what the frames share is above chance, in standard deviations."""
+        return self.log_likelihood / self.signal.chance if self.signal.chance > 0 else 0.0
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return self.track.degrees_of_freedom + (self.field.degrees_of_freedom if self.field else 0)
 
 
 def refine(
     likelihood: Likelihood,
     start_px: np.ndarray,
+    pattern: np.ndarray | None,
+    track: TrackSolver,
     field: FieldSolver | None,
     steps: int,
     pixel_size_angstrom: float,
@@ -53,18 +69,18 @@ def refine(
     The signal is measured anew at each step. Poorly aligned frames share only low frequencies, so the
     fit proceeds from coarse to fine by itself.
     """
-    alignment, relaxation, last_move = likelihood.align(start_px), 1.0, None
-    track = TrackSolver(len(start_px), pixel_size_angstrom)
+    alignment, relaxation, last_move, local = likelihood.align(start_px), 1.0, None, None
     for step in range(steps):
         if step in WEIGHING_STEPS:
-            contrast = tile_contrast(likelihood.rings, alignment.products)
-        signal = fit_signal(likelihood.rings, alignment.products, contrast)
+            signal = likelihood.weigh_tiles(alignment.products, pattern)
+        pattern = likelihood.pattern(alignment.products, signal)
+        signal = fit_signal(likelihood.rings, alignment.products, signal.tiles, pattern)
         quadratic = likelihood.quadratic(alignment, signal)
         whole = track.solve(quadratic, alignment.shifts_px, step in CHOOSING_STEPS)
         move = whole.shifts_px - alignment.shifts_px
         if field is not None:
             if step in WEIGHING_STEPS:
-                field.weigh_tiles(quadratic.strength)
+                field.weigh_tiles(quadratic.information)
             local = field.solve(quadratic, step in CHOOSING_STEPS)
             move = move + local.shifts_px
         move_angstrom = math.sqrt(2 * np.vdot(move, move) / move.size) * pixel_size_angstrom
@@ -75,10 +91,14 @@ def refine(
         last_move = move
         alignment = likelihood.align((alignment.shifts_px + relaxation * move).transpose(1, 2, 0))
     global_px = (whole.shifts_px - whole.shifts_px[:, :1])[..., 0].T.copy()
-    field_px, field_freedom = (None, 0.0) if field is None else (field.coefficients_px(), local.freedom)
-    information = np.trace(quadratic.curvature) * quadratic.strength.sum()
-    error_px = math.sqrt((whole.freedom + field_freedom) / information) if information > 0 else math.inf
-    shifts_px = alignment.shifts_px.transpose(1, 2, 0)
+    field_px = None if field is None else field.coefficients_px()
     return Fit(
-        global_px, field_px, whole.freedom, field_freedom, error_px, shifts_px, signal, alignment.products
+        global_px,
+        field_px,
+        whole,
+        local,
+        alignment.shifts_px.transpose(1, 2, 0),
+        signal,
+        alignment.products,
+        signal.log_likelihood(likelihood.rings, alignment.products),
     )

@@ -60,7 +60,14 @@ def search_patches(
     starts = frame_groups(tiles.frame_count, settings.group_frames)
     centres = np.add.reduceat(tiles.centres_px, tiles.patch_tiles[:, 0]) / np.diff(tiles.patch_tiles)
     with timer.stage("patch alignment"):
-        search = Search(backend, tiles, likelihood.trust, starts, timer)
+        search = Search(
+            backend,
+            tiles,
+            likelihood.outlier_weights,
+            likelihood.pattern_in_tiles(track.signal.pattern),
+            starts,
+            timer,
+        )
         found = search.align(track.global_px[:, None], min(settings.max_iterations, PATCH_ROUNDS))
     return Patches(starts, centres, found, track.global_px)
 

@@ -7,8 +7,12 @@ import numpy as np
 from relion_mc.device.backend import Backend
 from relion_mc.device.band import Band
 from relion_mc.device.runtime import Array
-from relion_mc.motion.estimation.tiles import Tiles
-from relion_mc.motion.geometry import SEARCH_FILTER_FLOOR
+from relion_mc.motion.estimation.signal import ratio
+from relion_mc.motion.estimation.tiles import Tiles, cut_tiles
+from relion_mc.motion.frames import Frames
+from relion_mc.motion.geometry import SEARCH_FILTER_FLOOR, whole_frame_tiling
+from relion_mc.motion.model import Motion
+from relion_mc.motion.settings import Settings
 from relion_mc.timing.interface import Timer
 
 # Frequencies below this fraction of the cutoff hold the illumination's shading rather than the specimen.
@@ -17,9 +21,13 @@ HIGH_PASS = 0.05
 # is thus no cap on shifts, and a frame with no peak stays where it is. The radius is in map pixels.
 NEAR_RADIUS = 1.5
 DISTANCE_PENALTY = 2.0
-# The log odds that a whole frame needs to move on its own. Weak frames would otherwise each find a peak
-# of noise, and then seem to share a signal; the refinement moves them together instead.
-WHOLE_FRAME_HURDLE = 7.0
+# A whole frame moves on its own only for a peak that beats its present place by these log odds, and by this
+# many standard deviations. Weak frames would otherwise each find a peak of noise, also on top of a bead's
+# broad peak, and then seem to share a signal; the refinement moves them together instead.
+WHOLE_FRAME_MARGINS = (7.0, 2.6)
+NO_MARGINS = (0.0, 0.0)
+# The whole-frame search levels any frequency whose power is more than this many times the noise.
+LOUDEST = 3.0
 LONGEST_LAG = 12
 SETTLED_MAP_PX = 0.15
 
@@ -38,12 +46,22 @@ def frame_groups(frames: int, group_frames: int) -> np.ndarray:
 
 
 class Search:
-    """Correlates groups of frames in all patches at once. A patch's map sums those of its tiles."""
+    """Correlates groups of frames in all patches at once. A patch's map sums those of its tiles.
+
+    `pattern` is the (tile, ring) power of the fixed pattern, whose expected share is taken off the maps.
+    """
 
     def __init__(
-        self, backend: Backend, tiles: Tiles, trust: Array, group_starts: np.ndarray, timer: Timer
+        self,
+        backend: Backend,
+        tiles: Tiles,
+        outlier_weights: Array,
+        pattern: np.ndarray,
+        group_starts: np.ndarray,
+        timer: Timer,
     ) -> None:
-        self._backend, self._tiles, self._trust, self._timer = backend, tiles, trust, timer
+        self._backend, self._tiles, self._timer = backend, tiles, timer
+        self._outlier_weights, self._pattern = outlier_weights, pattern
         self._group_starts = group_starts
         self._map_pixel_px = np.divide(tiles.tiling.extent_px, tiles.tiling.map_shape[::-1])
         with timer.stage("align - prep weight"):
@@ -55,18 +73,18 @@ class Search:
             shifts = self._backend.upload(tiles.in_tile_units(shifts_px))
             bands = tiles.tiling.band, tiles.tiling.low
             return self._backend.shift_groups(
-                tiles.spectra, *bands, shifts, self._group_starts, self._trust, tiles.pattern
+                tiles.spectra, *bands, shifts, self._group_starts, self._outlier_weights, self._pattern
             )
 
     def _maps(self, cross_spectra: Array) -> Array:
         with self._timer.stage("align - iFFT CCF (in thread)"):
             return self._backend.irfft2(cross_spectra, self._tiles.tiling.map_shape)
 
-    def _peaks(self, maps: Array, hurdle: float = 0.0) -> np.ndarray:
+    def _peaks(self, maps: Array, margins: tuple[float, float] = NO_MARGINS) -> np.ndarray:
         with self._timer.stage("align - argmax CCF (in thread)"):
-            return self._backend.find_peaks(maps, NEAR_RADIUS, DISTANCE_PENALTY, hurdle)
+            return self._backend.find_peaks(maps, NEAR_RADIUS, DISTANCE_PENALTY, *margins)
 
-    def _steps(self, shifts_px: np.ndarray, members: range, hurdle: float) -> np.ndarray:
+    def _steps(self, shifts_px: np.ndarray, members: range, margins: tuple[float, float]) -> np.ndarray:
         """(group, patch, xy) peaks, in map pixels, of each group against the sum of the other members."""
         backend, tiling, groups = self._backend, self._tiles.tiling, self._shifted(shifts_px)
         with self._timer.stage("align - make reference"):
@@ -82,7 +100,7 @@ class Search:
                 self._tiles.patch_tiles,
                 tiling.map_shape,
             )
-        return self._peaks(self._maps(cross_spectra), hurdle).reshape(len(groups), -1, 2)
+        return self._peaks(self._maps(cross_spectra), margins).reshape(len(groups), -1, 2)
 
     def steady_drift(self) -> np.ndarray:
         """The (frame, 1, xy) shifts of the best straight track, judged on all pairs of frames together.
@@ -107,16 +125,16 @@ class Search:
         otherwise swap places for ever.
         """
         sizes, patch_sizes = np.diff(self._group_starts), np.diff(self._tiles.patch_tiles).ravel()
-        count, hurdle = len(sizes), WHOLE_FRAME_HURDLE if whole_frames else 0.0
+        count, margins = len(sizes), WHOLE_FRAME_MARGINS if whole_frames else NO_MARGINS
         found = np.zeros((count, len(patch_sizes), 2))
         for round_ in range(rounds):
             shifts = start_px + found.repeat(sizes, axis=0).repeat(patch_sizes, axis=1)
             if whole_frames and round_ == 0:
-                steps = self._steps(shifts, range(count // 2, count // 2 + 1), hurdle)
+                steps = self._steps(shifts, range(count // 2, count // 2 + 1), margins)
                 steps[count // 2] = 0
                 found += steps * self._map_pixel_px
                 continue
-            steps = self._steps(shifts, range(count), hurdle)
+            steps = self._steps(shifts, range(count), margins)
             # Within one peak, a group's own move shifts the mean of all groups as well.
             near = np.linalg.norm(steps, axis=-1, keepdims=True) < NEAR_RADIUS
             steps *= np.where(near | (count == 2), 1 - 1 / count, 1)
@@ -124,3 +142,37 @@ class Search:
             if np.sqrt(2 * np.mean(steps**2)) < SETTLED_MAP_PX:
                 break
         return found
+
+
+def search_whole_frames(
+    backend: Backend,
+    frames: Frames,
+    noise_variance: float,
+    white_pattern: float | None,
+    settings: Settings,
+    timer: Timer,
+) -> np.ndarray:
+    """(frame, xy) shifts, given the variances of a pixel's noise and of its pattern.
+
+    Without the latter, all that the unaligned frames share is taken for pattern. Only a steady drift is then
+    sought, since single frames would jump to wherever the pattern resembles itself.
+    """
+    count, shape = frames.shape[0], frames.shape[1:]
+    tiling = whole_frame_tiling(shape, settings)
+    band, binned_pixels = tiling.band, tiling.binning**2
+    with timer.stage("global FFT"):
+        whole = cut_tiles(backend, frames, tiling, Motion(shape, np.zeros((count, 2))))
+    with timer.stage("global alignment"):
+        limits = np.full((2, 1, band.rings), np.inf)
+        limits[0] = LOUDEST * noise_variance * binned_pixels
+        weights = backend.outlier_weights(whole.powers, band, limits)
+        if white_pattern is None:
+            power, sum_power = backend.ring_sums(whole.powers, band, weights)
+            pattern = ratio(np.maximum(sum_power - power, 0), (count - 1) * backend.ring_sums(weights, band))
+        else:
+            pattern = np.full((1, band.rings), white_pattern * binned_pixels)
+        search = Search(backend, whole, weights, pattern, np.arange(count + 1), timer)
+        drift = search.steady_drift()
+        rounds = 0 if white_pattern is None else settings.max_iterations
+        shifts = drift + search.align(drift, rounds, whole_frames=True)
+    return shifts[:, 0] - shifts[0, 0]

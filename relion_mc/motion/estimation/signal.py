@@ -1,4 +1,8 @@
-"""The signal and noise of a movie, measured ring by ring and tile by tile from what its frames share."""
+"""The signal and noise of a movie, measured ring by ring and tile by tile from what its frames share.
+
+Each tile is first scaled to the noise of a bright one. A tile with a share n of the counts then has a share
+n of the specimen's power, and of the pattern's.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -18,7 +22,8 @@ LEAST_NOISE_OF_PEAK = 2e-3
 # Only the fixed pattern's expected share can be taken off. The rest is noise that frames partly share.
 PATTERN_AS_NOISE = 0.7
 LEAST_TYPICAL = 0.01
-CLEAR_STANDARD_ERRORS = 3.0
+# Only the tiles above this brightness say what is typical.
+LIT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +31,18 @@ class Rings:
     """What is known of the rings before any alignment.
 
     Attributes:
-        counts: (tile, ring) coefficients, each counted by its trust.
-        power: (tile, ring) their total power in one frame, less the fixed pattern's.
+        counts: (tile, ring) coefficients, each counted by its outlier weight.
+        power: (tile, ring) their total power in one frame.
+        unaligned: (tile, ring) their products over all pairs of frames, neither shifted nor weighted.
+        brightness: (tile,) noise variance over a bright tile's, by which power and products were divided.
         fading: (frame, ring) expected amplitude of the signal; zero in the rings that are not used.
-        pattern: Power of the fixed pattern in one coefficient.
     """
 
     counts: np.ndarray
     power: np.ndarray
+    unaligned: np.ndarray
+    brightness: np.ndarray
     fading: np.ndarray
-    pattern: float
 
     @cached_property
     def exposure(self) -> np.ndarray:
@@ -47,33 +54,74 @@ class Rings:
         """(ring,) the products' expected value for a specimen of unit power."""
         return self.exposure**2 - ((self.fading**2) ** 2).sum(axis=0)
 
+    @cached_property
+    def still_overlap(self) -> np.ndarray:
+        """(ring,) the same for a pattern of unit power, if the frames are not shifted."""
+        return self.fading.sum(axis=0) ** 2 - self.exposure
+
+    @property
+    def frame_pairs(self) -> int:
+        return len(self.fading) * (len(self.fading) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """(tile, ring) totals, over all pairs of different frames, of their products after alignment.
+
+    Attributes:
+        data: Of the frames.
+        overlap: Of a fixed pattern of unit power.
+    """
+
+    data: np.ndarray
+    overlap: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class TileWeights:
+    """How much each tile counts.
+
+    Attributes:
+        weight: (tile,) factor on its log likelihood.
+        specimen: (tile,) power of its specimen times that factor, over a typical tile's.
+        information: (tile,) curvature of its log likelihood times that factor, over a typical tile's.
+        left_out: (tile,) true where the weight is zero for another reason than a lack of signal.
+    """
+
+    weight: np.ndarray
+    specimen: np.ndarray
+    information: np.ndarray
+    left_out: np.ndarray
+
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """The model under which shifts are judged.
+    """The model under which shifts are judged. Powers are those of a typical bright tile.
 
     Attributes:
-        shared: (ring,) power of the specimen in the first frame of a typical tile.
+        specimen: (ring,) power of the specimen in the first frame.
+        pattern: (ring,) power of the fixed pattern.
+        noise: (ring,) power of the noise.
         weight: (ring,) factor that turns the products of frames into a log likelihood.
         sum_snr: (ring,) measured signal-to-noise of the aligned sum, not smoothed.
-        tile_weight: (tile,) factor on each tile's log likelihood.
-        tile_strength: (tile,) information in each tile, after that factor, relative to a typical one.
+        tiles: The weight of each tile.
         chance: Standard deviation of the log likelihood if the frames shared nothing.
     """
 
-    shared: np.ndarray
+    specimen: np.ndarray
+    pattern: np.ndarray
+    noise: np.ndarray
     weight: np.ndarray
     sum_snr: np.ndarray
-    tile_weight: np.ndarray
-    tile_strength: np.ndarray
+    tiles: TileWeights
     chance: float
 
-    def log_likelihood(self, products: np.ndarray) -> float:
-        """Of an alignment with these (tile, ring) products, up to a constant."""
-        return float(self.tile_weight @ products @ self.weight)
+    def log_likelihood(self, rings: Rings, products: Products) -> float:
+        """Of an alignment with these products, up to a constant."""
+        return float(_specimen_products(rings, products, self.pattern, self.tiles.weight) @ self.weight)
 
 
-def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """Zero where the denominator is not positive."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
@@ -84,7 +132,7 @@ def _smoothing(rings: int) -> tuple[np.ndarray, np.ndarray]:
     radius = np.arange(rings)
     distance = np.abs(radius - radius[:, None]) / (SMOOTHING_RINGS + SMOOTHING_FRACTION * radius[:, None])
     kernel = np.exp(-0.5 * distance**2) * (distance < 5) * (radius >= LOWEST_RING)
-    kernel = _ratio(kernel, kernel.sum(axis=1, keepdims=True)) * (radius >= LOWEST_RING)[:, None]
+    kernel = ratio(kernel, kernel.sum(axis=1, keepdims=True)) * (radius >= LOWEST_RING)[:, None]
     return kernel, kernel**2
 
 
@@ -92,9 +140,9 @@ def _denoised(measured: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Follow a ring's own value where it is precise, its neighbours' where not, and zero in mere noise."""
     kernel, squares = _smoothing(len(measured))
     smooth = np.maximum(kernel @ measured, 0)
-    smooth = _ratio(np.maximum(smooth**2 - squares @ variance, 0), smooth)
+    smooth = ratio(np.maximum(smooth**2 - squares @ variance, 0), smooth)
     detail = (THON_CONTRAST * smooth) ** 2
-    return np.maximum(smooth + (measured - smooth) * _ratio(detail, detail + variance), 0)
+    return np.maximum(smooth + (measured - smooth) * ratio(detail, detail + variance), 0)
 
 
 def typical(values: np.ndarray) -> np.ndarray:
@@ -104,42 +152,34 @@ def typical(values: np.ndarray) -> np.ndarray:
     return np.maximum(median, LEAST_TYPICAL * ordered.mean(axis=0))
 
 
-def fit_signal(rings: Rings, products: np.ndarray, contrast: np.ndarray) -> Signal:
-    """The model for (tile, ring) products, given each tile's signal power relative to a typical one's.
+def _specimen_products(
+    rings: Rings, products: Products, pattern: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """(ring,) products less the pattern's expected share, added over tiles with these weights."""
+    return weight @ products.data - pattern * (weight * rings.brightness @ products.overlap)
 
-    An empty tile gets little weight. So does one far stronger than the rest (foil, contamination), which
-    is held to a typical tile's say.
-    """
-    tile_weight = np.minimum(contrast, 1) / np.maximum(contrast, 1)
+
+def fit_signal(rings: Rings, products: Products, tiles: TileWeights, pattern: np.ndarray) -> Signal:
+    """The model of a movie whose fixed pattern has this (ring,) power."""
     exposure, pairs = rings.exposure, rings.pairs
-    count, effective = tile_weight @ rings.counts, (tile_weight * contrast) @ rings.counts
-    total, power = tile_weight @ products, _ratio(tile_weight @ rings.power, count)
-    noise = power - _ratio(total, pairs * count) * exposure / len(rings.fading)
+    count, effective = tiles.weight @ rings.counts, tiles.specimen @ rings.counts
+    total = _specimen_products(rings, products, pattern, tiles.weight)
+    mean_pattern = pattern * ratio(tiles.weight * rings.brightness @ rings.counts, count)
+    power = ratio(tiles.weight @ rings.power, count) - mean_pattern
+    noise = power - ratio(total, pairs * count) * exposure / len(rings.fading)
     noise = np.maximum(
         noise, np.maximum(LEAST_NOISE * power, LEAST_NOISE_OF_PEAK * np.abs(power[LOWEST_RING:]).max())
     )
-    noise += PATTERN_AS_NOISE * rings.pattern * exposure
-    scatter = pairs * noise**2 * (tile_weight**2 @ rings.counts)
-    measured = _ratio(total, pairs * effective)
-    shared = _denoised(measured, _ratio(scatter, (pairs * effective) ** 2))
-    weight = _ratio(shared, noise * (noise + shared * exposure))
+    noise += PATTERN_AS_NOISE * mean_pattern * exposure
+    scatter = pairs * noise**2 * (tiles.weight**2 @ rings.counts)
+    measured = ratio(total, pairs * effective)
+    specimen = _denoised(measured, ratio(scatter, (pairs * effective) ** 2))
+    weight = ratio(specimen, noise * (noise + specimen * exposure))
     chance = float(np.sqrt(weight**2 @ scatter))
-    return Signal(
-        shared, weight, _ratio(measured * exposure, noise), tile_weight, tile_weight * contrast, chance
-    )
+    return Signal(specimen, pattern, noise, weight, ratio(measured * exposure, noise), tiles, chance)
 
 
-def tile_contrast(rings: Rings, products: np.ndarray) -> np.ndarray:
-    """(tile,) signal power relative to a typical tile's. Differences that noise explains are shrunk away."""
-    even = np.ones(len(products))
-    signal = fit_signal(rings, products, even)
-    expected = rings.counts @ (rings.pairs * signal.weight * signal.shared)
-    if not expected.any():
-        return even
-    measured = _ratio(products @ signal.weight, expected)
-    error = signal.chance / np.sqrt(len(products)) / expected.mean()
-    mean, spread = measured.mean(), max(measured.var() - error**2, 0)
-    contrast = np.maximum(mean + (measured - mean) * (spread / (spread + error**2)), 0)
-    clear = contrast[contrast > CLEAR_STANDARD_ERRORS * error]
-    level = typical(clear) if len(clear) > len(contrast) / 2 else max(contrast.mean(), typical(contrast))
-    return contrast / level if level > 0 else even
+def even_weights(rings: Rings, used: np.ndarray) -> TileWeights:
+    """The weights of the (tile,) `used` tiles if they all have the same contrast."""
+    weight = rings.brightness * used
+    return TileWeights(weight, weight**2, weight**2, ~used)

@@ -18,6 +18,21 @@ LARGEST_LAG = 0.03
 FEWEST_TILES_TO_DROP = 9
 
 
+@dataclass(frozen=True)
+class Times:
+    """Which frames of a movie are aligned.
+
+    Attributes:
+        frames: Their indices, rising.
+        count: All frames of the movie.
+        intensities: The electrons of each aligned frame over a typical one's.
+    """
+
+    frames: tuple[int, ...]
+    count: int
+    intensities: tuple[float, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Tiles:
     """The spectra of a movie's tiles, ordered patch by patch.
@@ -25,8 +40,7 @@ class Tiles:
     Attributes:
         tiling: Their size and bands.
         spectra: (frame, tile, 2, coefficient) on the device.
-        power: (tile, coefficient) on the device, averaged over frames.
-        pattern: Power of the detector's fixed pattern, in the same units.
+        powers: (2, tile, coefficient) on the device, as `Backend.unaligned_powers` gives them.
         centres_px: (tile, xy) positions in the first frame.
         followed_px: (frame, tile or 1, xy) shifts that their windows follow.
         patch_tiles: (patch, 2) first and past-the-last tile of each patch that has any.
@@ -34,8 +48,7 @@ class Tiles:
 
     tiling: Tiling
     spectra: Array
-    power: Array
-    pattern: float
+    powers: Array
     centres_px: np.ndarray
     followed_px: np.ndarray
     patch_tiles: np.ndarray
@@ -75,11 +88,17 @@ def _sorted_into_patches(counts: Shape, patches: Shape) -> tuple[np.ndarray, np.
 
 
 def cut_tiles(
-    backend: Backend, frames: Frames, tiling: Tiling, motion: Motion, patches: Shape, pattern_power: float
+    backend: Backend,
+    frames: Frames,
+    tiling: Tiling,
+    motion: Motion,
+    patches: Shape = (1, 1),
+    out: Array | None = None,
 ) -> Tiles:
     """Cut tiles whose windows move with the specimen, and sort them into (x, y) patches.
 
-    A window that stood still would be a feature common to all frames, and would pull their shifts to zero.
+    A window that stood still would be a feature common to all frames, and would draw their shifts to zero.
+    The spectra are written to `out`, if it is given.
     """
     binning, band, counts = tiling.binning, tiling.band, tiling.counts[::-1]
     room = np.array(frames.shape[:0:-1]) // binning - band.tile_shape[::-1]
@@ -97,8 +116,8 @@ def cut_tiles(
     if tiling.count >= FEWEST_TILES_TO_DROP:
         origins[astray[..., 0] | astray[..., 1]] = -1
 
-    spectra = backend.empty((frames.shape[0], tiling.count, 2, band.size))
+    spectra = backend.empty(tiling.spectra_shape(frames.shape[0])) if out is None else out
     for held, chunk in frames.chunks():
         backend.tile_spectra(chunk, frames.gain, binning, held, origins, band, spectra)
-    power, centres = backend.mean_power(spectra), corners * binning + to_centre
-    return Tiles(tiling, spectra, power, pattern_power * binning**2, centres, shifts_px, patch_tiles)
+    powers, centres = backend.unaligned_powers(spectra), corners * binning + to_centre
+    return Tiles(tiling, spectra, powers, centres, shifts_px, patch_tiles)

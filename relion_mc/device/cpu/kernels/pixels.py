@@ -66,36 +66,26 @@ def find_hot(
         for x in range(gain.shape[1]):
             value = halves[0, y, x] + halves[1, y, x]
             sane, corrected = abs(halves[0, y, x]) + abs(halves[1, y, x]) < LARGEST_SUM, value * gain[y, x]
-            out[y, x] = (not sane) | (corrected < limits[2]) | ((value > limits[0]) & (corrected > limits[1]))
+            hot = ((value > limits[0]) & (corrected > limits[1])) | (corrected > limits[2])
+            out[y, x] = (not sane) | hot | (corrected < limits[3])
 
 
 @compiled
-def checker_moments(
-    start: int,
-    stop: int,
-    halves: np.ndarray,
-    gain: np.ndarray,
-    bad: np.ndarray,
-    binning: int,
-    out: np.ndarray,
+def sample_windows(
+    start: int, stop: int, frames: np.ndarray, corners: np.ndarray, rows: int, columns: int, out: np.ndarray
 ) -> None:
-    side = 2 * binning
-    for row in range(start, stop):
-        count = product = 0.0
-        for square in range(gain.shape[1] // side):
-            a = b = 0.0
-            spoilt = 0
-            for down in range(side):
-                for across in range(side):
-                    y, x = row * side + down, square * side + across
-                    g = gain[y, x] if (down < binning) == (across < binning) else -gain[y, x]
-                    a += g * halves[0, y, x]
-                    b += g * halves[1, y, x]
-                    spoilt |= bad[y, x]
-            if not spoilt:
-                count += 1
-                product += a * b
-        out[row, 0], out[row, 1] = count, product
+    for t in range(start, stop):
+        for window in range(len(corners)):
+            left, top = corners[window, 0], corners[window, 1]
+            squares = checksum = 0.0
+            for y in range(rows):
+                line = frames[t, top + y, left : left + columns]
+                for x in range(columns - 1):
+                    step = np.float32(line[x + 1]) - np.float32(line[x])
+                    step = step if abs(step) < LARGEST_SUM else np.float32(0)
+                    squares += np.float64(step) ** 2
+                    checksum += np.float64(step) * ((x * x + 31 * y) & 255)
+            out[t, window, 0], out[t, window, 1] = squares, checksum
 
 
 @compiled

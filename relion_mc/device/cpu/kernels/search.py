@@ -82,7 +82,14 @@ def _parabola_peak(before: float, peak: float, after: float) -> float:
 
 @compiled
 def find_peaks(
-    start: int, stop: int, maps: np.ndarray, radius: float, penalty: float, hurdle: float, out: np.ndarray
+    start: int,
+    stop: int,
+    maps: np.ndarray,
+    radius: float,
+    penalty: float,
+    least_odds: float,
+    least_rise: float,
+    out: np.ndarray,
 ) -> None:
     rows, columns = maps.shape[1:]
     for index in range(start, stop):
@@ -101,7 +108,9 @@ def find_peaks(
                     score -= penalty * np.log(1 + distance / radius**2)
                     if score > best:
                         best, y, x = score, row, column
-        if hurdle > 0 and best < max(image[0, 0] * scale, 0.0) ** 2 / 2 + hurdle:
+        at_origin = max(image[0, 0] * scale, 0.0)
+        unlikely = least_odds > 0 and best < at_origin**2 / 2 + least_odds
+        if unlikely or (least_rise > 0 and image[y, x] * scale < at_origin + least_rise):
             out[index, 0] = out[index, 1] = 0
             continue
         peak = image[y, x]

@@ -30,31 +30,52 @@ def fill_phases(row_starts: np.ndarray, shift_x: float, shift_y: float, out: np.
 
 
 @compiled
-def mean_power(start: int, stop: int, spectra: np.ndarray, out: np.ndarray) -> None:
-    share = np.float32(1 / len(spectra))
+def unaligned_powers(start: int, stop: int, spectra: np.ndarray, out: np.ndarray) -> None:
+    size = spectra.shape[3]
     for tile in range(start, stop):
+        totals = np.zeros((3, size), np.float32)
+        sum_re, sum_im, squares = totals[0], totals[1], totals[2]
         for t in range(len(spectra)):
-            for k in range(out.shape[1]):
-                out[tile, k] += share * (spectra[t, tile, 0, k] ** 2 + spectra[t, tile, 1, k] ** 2)
+            real, imaginary = spectra[t, tile, 0], spectra[t, tile, 1]
+            for k in range(size):
+                sum_re[k] += real[k]
+                sum_im[k] += imaginary[k]
+                squares[k] += real[k] ** 2 + imaginary[k] ** 2
+        for k in range(size):
+            out[0, tile, k] = squares[k] / np.float32(len(spectra))
+            out[1, tile, k] = (sum_re[k] ** 2 + sum_im[k] ** 2) / np.float32(len(spectra))
+
+
+@compiled
+def outlier_weights(
+    start: int, stop: int, powers: np.ndarray, ring: np.ndarray, limits: np.ndarray, out: np.ndarray
+) -> None:
+    for tile in range(start, stop):
+        for k in range(len(ring)):
+            power, sum_power = powers[0, tile, k], powers[1, tile, k]
+            limit, sum_limit = limits[0, tile, ring[k]], limits[1, tile, ring[k]]
+            by_power = limit / power if power > limit else np.float32(1)
+            by_sum = sum_limit / sum_power if sum_power > sum_limit else np.float32(1)
+            out[tile, k] = by_power * by_sum * by_sum
 
 
 @compiled
 def ring_sums(start: int, stop: int, values: np.ndarray, ring: np.ndarray, out: np.ndarray) -> None:
-    for tile in range(start, stop):
+    for row in range(start, stop):
         for k in range(len(ring)):
-            out[tile, ring[k]] += values[tile, k]
+            out[row, ring[k]] += values[row, k]
 
 
 @compiled
 def aligned_sums(
     start: int, stop: int, spectra: np.ndarray, row_starts: np.ndarray, shifts: np.ndarray,
-    fading: np.ndarray, pattern: np.float32, sums: np.ndarray, products: np.ndarray,
+    fading: np.ndarray, sums: np.ndarray, products: np.ndarray,
 ) -> None:  # fmt: skip
     phases = np.empty(spectra.shape[2:], np.float32)
     cosines, sines = phases[0], phases[1]
     for tile in range(start, stop):
         data_re, data_im, fixed_re, fixed_im = sums[tile, 0], sums[tile, 1], sums[tile, 2], sums[tile, 3]
-        product = products[tile]
+        of_data, of_pattern = products[0, tile], products[1, tile]
         for t in range(len(spectra)):
             fill_phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
             real, imaginary, a = spectra[t, tile, 0], spectra[t, tile, 1], fading[t]
@@ -66,27 +87,36 @@ def aligned_sums(
                 fixed_re[k] += a[k] * cosines[k]
                 fixed_im[k] += a[k] * sines[k]
             for k in range(len(a)):
-                product[k] -= a[k] ** 2 * (real[k] ** 2 + imaginary[k] ** 2 - pattern)
-        for k in range(len(product)):
-            product[k] += data_re[k] ** 2 + data_im[k] ** 2 - pattern * (fixed_re[k] ** 2 + fixed_im[k] ** 2)
+                of_data[k] -= a[k] ** 2 * (real[k] ** 2 + imaginary[k] ** 2)
+                of_pattern[k] -= a[k] ** 2
+        for k in range(len(of_data)):
+            of_data[k] += data_re[k] ** 2 + data_im[k] ** 2
+            of_pattern[k] += fixed_re[k] ** 2 + fixed_im[k] ** 2
 
 
 @compiled
 def shift_derivatives(
     start: int, stop: int, spectra: np.ndarray, row_starts: np.ndarray, frequencies: np.ndarray,
-    shifts: np.ndarray, fading: np.ndarray, pattern: np.float32, sums: np.ndarray, weight: np.ndarray,
-    trust: np.ndarray, out: np.ndarray,
+    ring: np.ndarray, shifts: np.ndarray, fading: np.ndarray, sums: np.ndarray, outlier_weights: np.ndarray,
+    model: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
+    """`model` is (2, tile, ring): the weight, then the pattern's power."""
     phases = np.empty(spectra.shape[2:], np.float32)
     cosines, sines, kx, ky = phases[0], phases[1], frequencies[0], frequencies[1]
-    scaled = np.empty((5, len(weight)), np.float32)
-    data_re, data_im, fixed_re, fixed_im, scale = scaled[0], scaled[1], scaled[2], scaled[3], scaled[4]
+    scaled = np.empty((6, len(ring)), np.float32)
+    data_re, data_im, fixed_re, fixed_im = scaled[0], scaled[1], scaled[2], scaled[3]
+    weight, pattern = scaled[4], scaled[5]
     for tile in range(start, stop):
-        for k in range(len(weight)):
-            scale[k] = weight[k] * trust[tile, k]
+        for k in range(len(ring)):
+            weight[k], pattern[k] = (
+                model[0, tile, ring[k]] * outlier_weights[tile, k],
+                model[1, tile, ring[k]],
+            )
         for part in range(4):
-            for k in range(len(weight)):
-                scaled[part, k] = (np.float32(1) if part < 2 else pattern) * scale[k] * sums[tile, part, k]
+            for k in range(len(ring)):
+                scaled[part, k] = (
+                    (np.float32(1) if part < 2 else pattern[k]) * weight[k] * sums[tile, part, k]
+                )
         for t in range(len(spectra)):
             fill_phases(row_starts, shifts[t, tile, 0], shifts[t, tile, 1], phases)
             real, imaginary, a = spectra[t, tile, 0], spectra[t, tile, 1], fading[t]
@@ -94,23 +124,23 @@ def shift_derivatives(
             for k in range(len(a)):
                 in_phase = real[k] * data_re[k] + imaginary[k] * data_im[k] - fixed_re[k]
                 crossed = imaginary[k] * data_re[k] - real[k] * data_im[k] + fixed_im[k]
-                pull = a[k] * (sines[k] * in_phase + cosines[k] * crossed)
-                along_x += pull * kx[k]
-                along_y += pull * ky[k]
-                own = a[k] * scale[k] * (real[k] ** 2 + imaginary[k] ** 2 - pattern)
+                slope = a[k] * (sines[k] * in_phase + cosines[k] * crossed)
+                along_x += slope * kx[k]
+                along_y += slope * ky[k]
+                own = a[k] * weight[k] * (real[k] ** 2 + imaginary[k] ** 2 - pattern[k])
                 curvature += (
                     a[k] * (cosines[k] * in_phase - sines[k] * crossed - own) * (kx[k] ** 2 + ky[k] ** 2)
                 )
-            out[t, tile, 0], out[t, tile, 1] = 4 * np.pi * along_x, 4 * np.pi * along_y
-            out[t, tile, 2] = 4 * np.pi**2 * curvature
+            out[0, t, tile], out[1, t, tile] = 4 * np.pi * along_x, 4 * np.pi * along_y
+            out[2, t, tile] = 4 * np.pi**2 * curvature
 
 
 @compiled
 def shift_groups(
     start: int, stop: int, spectra: np.ndarray, kept: np.ndarray, row_starts: np.ndarray, shifts: np.ndarray,
-    group_starts: np.ndarray, scales: np.ndarray, root_pattern: np.float32, out: np.ndarray,
+    group_starts: np.ndarray, scales: np.ndarray, root_pattern: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
-    """`kept` indexes the low band in the spectra; `row_starts` and `scales` are the low band's."""
+    """`kept` indexes the low band in the spectra. The other arrays by coefficient are the low band's."""
     phases = np.empty((2, len(kept)), np.float32)
     for group in range(start, stop):
         for tile in range(spectra.shape[1]):
@@ -122,5 +152,5 @@ def shift_groups(
                     c, s = scales[tile, k] * phases[0, k], scales[tile, k] * phases[1, k]
                     total[0, k] += re * c - im * s
                     total[1, k] += re * s + im * c
-                    total[2, k] += root_pattern * c
-                    total[3, k] += root_pattern * s
+                    total[2, k] += root_pattern[tile, k] * c
+                    total[3, k] += root_pattern[tile, k] * s

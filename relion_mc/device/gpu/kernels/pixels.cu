@@ -62,14 +62,14 @@ extern "C" __global__ void sum_moments(const float* __restrict__ halves, int hei
 // A thread judges one pixel. found[0] counts the new bad pixels; the first `capacity` of them follow it.
 extern "C" __global__ void find_bad(const float* __restrict__ halves, long long pixels,
                                     const float* __restrict__ gain, const unsigned char* __restrict__ known,
-                                    float raw_limit, float limit, float cold_limit, unsigned char* __restrict__ bad,
-                                    int* found, int capacity) {
+                                    float raw_limit, float limit, float wild_limit, float cold_limit,
+                                    unsigned char* __restrict__ bad, int* found, int capacity) {
     Index at = thread_index();
     if (at >= pixels) return;
-    float sum = halves[at] + halves[pixels + at];
+    float sum = halves[at] + halves[pixels + at], corrected = sum * gain[at];
     bool listed = known && known[at];
-    bool hot = !is_sane(halves[at], halves[pixels + at]) || sum * gain[at] < cold_limit ||
-               (sum > raw_limit && sum * gain[at] > limit);
+    bool hot = !is_sane(halves[at], halves[pixels + at]) || corrected < cold_limit || corrected > wild_limit ||
+               (sum > raw_limit && corrected > limit);
     bad[at] = listed || hot;
     if (hot && !listed) {
         int slot = atomicAdd(found, 1);
@@ -77,33 +77,25 @@ extern "C" __global__ void find_bad(const float* __restrict__ halves, long long 
     }
 }
 
-// A block totals one row of squares, each 2 x 2 binned pixels, into two numbers.
-extern "C" __global__ void checker_moments(const float* __restrict__ halves, int height, int width,
-                                           const float* __restrict__ gain, const unsigned char* __restrict__ bad,
-                                           int binning, double* __restrict__ out) {
-    int side = 2 * binning;
-    double count = 0, product = 0;
-    for (int square = threadIdx.x; square < width / side; square += blockDim.x) {
-        float a = 0, b = 0;
-        bool spoilt = false;
-        for (int y = 0; y < side; y++)
-            for (int x = 0; x < side; x++) {
-                Index at = ((Index)blockIdx.x * side + y) * width + square * side + x;
-                float g = (y < binning) == (x < binning) ? gain[at] : -gain[at];
-                a += g * halves[at];
-                b += g * halves[(Index)height * width + at];
-                spoilt |= bad[at] != 0;
-            }
-        if (!spoilt) {
-            count += 1;
-            product += (double)a * b;
+// A block totals the steps between neighbours in one window (blockIdx.x) of one frame (blockIdx.y).
+extern "C" __global__ void sample_windows(const PIXEL* __restrict__ frames, int height, int width,
+                                          const int2* __restrict__ corners, int rows, int columns,
+                                          double* __restrict__ out) {
+    int2 corner = corners[blockIdx.x];
+    const PIXEL* window = frames + ((Index)blockIdx.y * height + corner.y) * width + corner.x;
+    float squares = 0, checksum = 0;
+    for (int y = threadIdx.x / 32; y < rows; y += blockDim.x / 32)
+#pragma unroll 4
+        for (int x = threadIdx.x % 32; x < columns - 1; x += 32) {
+            float step = (float)window[y * width + x + 1] - (float)window[y * width + x];
+            step = is_sane(step, 0) ? step : 0.0f;
+            squares += step * step;
+            checksum += step * ((x * x + 31 * y) & 255);
         }
-    }
-    count = block_reduce(count, Add());
-    product = block_reduce(product, Add());
+    double all_squares = block_reduce((double)squares, Add()), all_checksum = block_reduce((double)checksum, Add());
     if (threadIdx.x == 0) {
-        out[blockIdx.x * 2] = count;
-        out[blockIdx.x * 2 + 1] = product;
+        out[(blockIdx.y * gridDim.x + blockIdx.x) * 2] = all_squares;
+        out[(blockIdx.y * gridDim.x + blockIdx.x) * 2 + 1] = all_checksum;
     }
 }
 

@@ -4,11 +4,13 @@
 #include "motion.cuh"
 
 // A thread shifts and sums one low-band coefficient of one tile (blockIdx.y) in one group (blockIdx.z).
+// `pattern` is (tile, ring).
 extern "C" __global__ void shift_groups(const float* __restrict__ spectra, int size,
                                         const int* __restrict__ row_starts, int reach, const int* __restrict__ kx,
                                         const int* __restrict__ ky, int low_size, const float2* __restrict__ shifts,
-                                        const int* __restrict__ group_starts, const float* __restrict__ trust,
-                                        float pattern, float* __restrict__ out) {
+                                        const int* __restrict__ group_starts, const float* __restrict__ outlier_weights,
+                                        const int* __restrict__ ring, int rings, const float* __restrict__ pattern,
+                                        float* __restrict__ out) {
     int k = thread_index();
     if (k >= low_size) return;
     int from = row_starts[ky[k] + reach] + kx[k] - 1;
@@ -21,7 +23,8 @@ extern "C" __global__ void shift_groups(const float* __restrict__ spectra, int s
         data = make_float2(data.x + moved.x, data.y + moved.y);
         fixed = make_float2(fixed.x + phase.x, fixed.y + phase.y);
     }
-    float scale = sqrtf(trust[(Index)blockIdx.y * size + from]), fixed_scale = scale * sqrtf(pattern);
+    float scale = sqrtf(outlier_weights[(Index)blockIdx.y * size + from]);
+    float fixed_scale = scale * sqrtf(pattern[blockIdx.y * rings + ring[k]]);
     float* to = out + ((Index)blockIdx.z * gridDim.y + blockIdx.y) * 4 * low_size + k;
     to[0] = scale * data.x;
     to[low_size] = scale * data.y;
@@ -98,8 +101,8 @@ __device__ inline float parabola_peak(float before, float peak, float after) {
 
 // A block finds the peak of one map, a warp to a row. Of equal scores the first wins.
 extern "C" __global__ void __launch_bounds__(1024)
-    find_peaks(const float* __restrict__ maps, int rows, int columns, float radius, float penalty, float hurdle,
-               float2* __restrict__ out) {
+    find_peaks(const float* __restrict__ maps, int rows, int columns, float radius, float penalty, float least_odds,
+               float least_rise, float2* __restrict__ out) {
     int pixels = rows * columns;
     const float* map = maps + (Index)blockIdx.x * pixels;
     double squares = 0;
@@ -125,7 +128,8 @@ extern "C" __global__ void __launch_bounds__(1024)
     float highest = block_reduce(best, Most()), at_origin = fmaxf(map[0] * scale, 0.0f);
     place = block_reduce(best == highest ? place : pixels, Least());
     if (threadIdx.x > 0) return;
-    if (hurdle > 0 && highest < at_origin * at_origin / 2 + hurdle) {
+    bool unlikely = least_odds > 0 && highest < at_origin * at_origin / 2 + least_odds;
+    if (unlikely || (least_rise > 0 && map[place] * scale < at_origin + least_rise)) {
         out[blockIdx.x] = make_float2(0, 0);
         return;
     }

@@ -1,0 +1,161 @@
+"""What a movie tells before it is aligned: its faulty frames and pixels, its noise, pattern and ice."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from relion_mc.device.backend import Backend
+from relion_mc.device.runtime import Array
+from relion_mc.motion.bad_pixels import ONLY_NOT_FINITE, SumStatistics, find_bad_pixels, repaired
+from relion_mc.motion.dose import frame_doses
+from relion_mc.motion.estimation.tiles import cut_tiles
+from relion_mc.motion.faulty_frames import FaultyFrames, find_faulty_frames, sampled_windows
+from relion_mc.motion.frames import Frames, flattened, groups_in_chunks, selected, whole_frames
+from relion_mc.motion.geometry import MIN_ALIGNED_SIDE_PX, survey_tiling
+from relion_mc.motion.model import Motion
+from relion_mc.motion.settings import Settings
+from relion_mc.timing.interface import Timer
+
+# The noise and the white pattern are measured from this share of the band's radius outwards.
+OUTER_BAND = 0.6
+# Of about this many squares along the frame, one is dark below this share of the bright ones' counts.
+SQUARES_ACROSS = 96
+LEAST_SQUARE_PX = 16
+DARK_SHARE = 0.25
+BRIGHT_QUANTILE = 0.99
+# Hexagonal and cubic ice reflect at 3.90, 3.67 and 3.44 A.
+ICE_RING_ANGSTROM = (4.0, 3.4)
+ICE_BACKGROUND_ANGSTROM = ((4.6, 4.1), (3.3, 3.0))
+
+
+@dataclass(frozen=True, eq=False)
+class HalfSums:
+    """What the spectra of the sums of the early and of the late frames show.
+
+    Attributes:
+        white_pattern: Power that the two sums share in the outer rings, where the specimen has least, as
+            the variance of a pixel in one frame.
+        dark_fraction: Share of the frame that got few electrons.
+        ice_ring: Power at the spacings of crystalline ice over that on either side; NaN for coarse pixels.
+    """
+
+    white_pattern: float
+    dark_fraction: float
+    ice_ring: float
+
+
+UNMEASURED = HalfSums(0.0, 0.0, math.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What is known of a movie before it is aligned.
+
+    Attributes:
+        faulty_frames: Those that the statistics and the estimate leave out.
+        sums: Statistics of the unaligned sum.
+        half_sums: What its two halves show.
+        hot_pixels: (pixel, xy) positions of the bad pixels that were not known before.
+    """
+
+    faulty_frames: FaultyFrames
+    sums: SumStatistics
+    half_sums: HalfSums
+    hot_pixels: np.ndarray
+
+
+def _sum_halves(backend: Backend, frames: Frames, halves: Array) -> Array:
+    """Sum the early and the late frames into `halves`. Returns the totals of the sampled windows."""
+    count, (corners, window_shape) = frames.shape[0], sampled_windows(frames.shape[1:])
+    samples, done = backend.empty((count, len(corners), 2), float), 0
+    for half, part, opens, _ in groups_in_chunks(frames, [0, (count + 1) // 2, count]):
+        backend.sum_frames(part, halves[half], add=not opens)
+        backend.sample_windows(part, corners, window_shape, samples[done : done + len(part)])
+        done += len(part)
+    return samples
+
+
+def _dark_fraction(backend: Backend, raw_sum: Array) -> float:
+    side = max(max(raw_sum.shape) // SQUARES_ACROSS, LEAST_SQUARE_PX)
+    side = min(side, *raw_sum.shape)
+    shape = raw_sum.shape[0] // side, raw_sum.shape[1] // side
+    counts = backend.download(backend.shrink(raw_sum, (0, 0), shape, side)).ravel()
+    rank = int(BRIGHT_QUANTILE * len(counts))
+    limit = DARK_SHARE * np.partition(counts, rank)[rank]
+    if counts.min() < -limit:  # The frames' mean was taken off, so their values do not count electrons.
+        return 0.0
+    return float(np.mean(counts < limit))
+
+
+def _ice_ring(spacing_angstrom: np.ndarray, power: np.ndarray) -> float:
+    ring, *sides = (
+        (spacing_angstrom <= coarse) & (spacing_angstrom >= fine)
+        for coarse, fine in (ICE_RING_ANGSTROM, *ICE_BACKGROUND_ANGSTROM)
+    )
+    if not all(rings.any() for rings in (ring, *sides)) or not power[sides[0] | sides[1]].all():
+        return math.nan
+    frequency = 1 / spacing_angstrom
+    background = np.interp(
+        frequency[ring], [frequency[side].mean() for side in sides], [power[side].mean() for side in sides]
+    )
+    return float(np.mean(power[ring] / background))
+
+
+def _measure_half_sums(
+    backend: Backend, halves: Array, gain: Array, pairs: int, settings: Settings
+) -> HalfSums:
+    """`pairs` is the number of early frames times that of late ones."""
+    shape = halves.shape[1:]
+    if min(shape) < MIN_ALIGNED_SIDE_PX:
+        return UNMEASURED
+    tiling = survey_tiling(shape, settings)
+    tiles = cut_tiles(backend, whole_frames(halves, gain), tiling, Motion(shape, np.zeros((2, 2))))
+    sizes = np.diff(tiling.band.ring_starts)
+    rings = np.flatnonzero(sizes)
+    power, sum_power = backend.ring_sums(tiles.powers, tiling.band)[..., rings]
+    frequency_per_px, outer = rings / tiling.extent_px[0], rings >= OUTER_BAND * rings[-1]
+
+    shared = (sum_power - power).mean(axis=0) / (max(pairs, 1) * tiling.binning**2 * sizes[rings])
+    return HalfSums(
+        white_pattern=max(float(np.median(shared[outer])), 0.0),
+        dark_fraction=_dark_fraction(backend, halves[0]),
+        ice_ring=_ice_ring(settings.pixel_size_angstrom / frequency_per_px, power.sum(axis=0) / sizes[rings]),
+    )
+
+
+def survey_and_repair(
+    backend: Backend,
+    frames: Frames,
+    defects: Array | None,
+    flat_field: Array | None,
+    settings: Settings,
+    timer: Timer,
+) -> tuple[Frames, Survey]:
+    """Replace the pixels that are not finite and, if the settings ask for it, the listed and the hot ones."""
+    count, _, width = frames.shape
+    known, not_finite = defects if settings.repair_defects else None, np.empty(0, int)
+    gain = backend.empty(frames.shape[1:])  # It outlives the sums, so it goes before them in the workspace.
+    halves = backend.zeros((2, *frames.shape[1:]))
+    with timer.stage("initial sum"):
+        samples = backend.download(_sum_halves(backend, frames, halves))
+        faulty = find_faulty_frames(samples, frame_doses(count, settings))
+        sound = faulty.sound
+        if len(sound) < count:  # The faulty frames would pass for noise or pattern, so the sums are redone.
+            known, not_finite = backend.find_bad(halves, frames.gain, known, ONLY_NOT_FINITE)
+            del halves
+            halves = backend.zeros((2, *frames.shape[1:]))
+            _sum_halves(backend, selected(frames, sound), halves)
+    early, late = (len(sound) + 1) // 2, len(sound) // 2
+    with timer.stage("detect hot pixels"):
+        ratio = early / late if late else 0.0
+        bad, hot, sums = find_bad_pixels(backend, halves, ratio, frames.gain, known, settings.repair_defects)
+    if len(hot) or known is not None:
+        with timer.stage("fix defects"):
+            frames = repaired(backend, frames, bad, gain)
+            backend.repair(halves, 0, bad)
+    with timer.stage("initial sum"):
+        flat_gain = flattened(backend, frames, flat_field).gain
+        half_sums = _measure_half_sums(backend, halves, flat_gain, early * late, settings)
+    hot = np.sort(np.concatenate([not_finite, hot]))
+    return frames, Survey(faulty, sums, half_sums, np.stack([hot % width, hot // width], axis=1))
