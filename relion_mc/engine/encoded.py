@@ -109,7 +109,7 @@ def read_encoded(
 ) -> EncodedMovie:
     """Read into a buffer from `take`. What the GPU cannot decode, or is slower at, is decoded here."""
     layout = task.movie.layout(task.frames)
-    if layout is None or not suits_gpu(layout):
+    if layout is None or not suits_gpu(layout, threads):
         with timer.stage("decode movie"):
             if (
                 isinstance(layout, Strips)

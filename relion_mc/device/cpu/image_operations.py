@@ -108,5 +108,11 @@ class CpuImageOperations(CpuPixelOperations):
         self, image: np.ndarray, corner: tuple[int, int], shape: tuple[int, int], factor: int
     ) -> np.ndarray:
         window = image[corner[0] :, corner[1] :][: shape[0] * factor, : shape[1] * factor]
-        rows = window.reshape(shape[0], factor, -1).mean(axis=1)
-        return rows.reshape(*shape, factor).mean(axis=2)
+        out = np.empty(shape, np.float32)
+
+        def work(start: int, stop: int) -> None:
+            rows = window[start * factor : stop * factor].reshape(stop - start, factor, -1).mean(axis=1)
+            out[start:stop] = rows.reshape(-1, shape[1], factor).mean(axis=2)
+
+        self._share(work, shape[0])
+        return out

@@ -13,9 +13,10 @@ _MAX_DECODED_BYTES = 1 << 30
 _MAX_EER_SIDE_PX = 8192
 _MAX_GRID_ROWS = 65535
 
-# One GPU thread reads a Deflate strip several hundred times more slowly than 16 CPU threads read a
-# movie. The GPU wins with that many strips at once, or with strips too short for it to matter.
-_MIN_DEFLATE_BATCH = 256
+# A batch of Deflate strips takes the GPU as long as its longest strip, which one thread reads. The CPU's
+# threads share the frames instead. Short strips always go to the GPU.
+_GPU_DEFLATE_STORED_BYTES_PER_S = 1.2e6
+_CPU_DEFLATE_DECODED_BYTES_PER_S = 0.7e9
 _SHORT_DEFLATE_BYTES = 8192
 
 _DEFLATE_SLIDING_WINDOW_BYTES = 46 << 10
@@ -74,14 +75,18 @@ def decode(
     return faults
 
 
-def suits_gpu(layout: Layout) -> bool:
-    """Whether `decode` takes this layout, and is expected to beat 16 CPU threads."""
+def suits_gpu(layout: Layout, threads: int = 16) -> bool:
+    """Whether `decode` takes this layout, and is expected to beat that many CPU threads."""
     if not _within_limits(layout):
         return False
     if isinstance(layout, EventStreams) or layout.codec != "deflate":
         return True
-    short = int(layout.lengths.max()) <= _SHORT_DEFLATE_BYTES
-    return short or _deflate_batch(layout, DEFAULT_TUNING) >= _MIN_DEFLATE_BATCH
+    longest, strips = int(layout.lengths.max()), layout.offsets.size
+    batches = _ceil_divide(strips, _deflate_batch(layout, DEFAULT_TUNING))
+    gpu_s = batches * longest / _GPU_DEFLATE_STORED_BYTES_PER_S
+    threads = min(threads, len(layout.offsets))
+    cpu_s = strips * strip_bytes(layout) / (_CPU_DEFLATE_DECODED_BYTES_PER_S * threads)
+    return longest <= _SHORT_DEFLATE_BYTES or gpu_s < cpu_s
 
 
 def scratch_bytes(layout: Layout) -> int:
