@@ -26,6 +26,7 @@ from relion_mc.device.cpu.kernels import fourier
 SIGNATURES = {
     "cutting": [
         "tile_spectra i8 i8 u1[3] f4[2] i8 f4[3] pair f8 plan plan i8 i4[1] c8[1] f4[4]",
+        "tile_spectra i8 i8 f4[3] f4[2] i8 f4[3] pair f8 plan plan i8 i4[1] c8[1] f4[4]",
     ],
     "images": [
         "crop_spectrum i8 i8 c8[2] i8 i8 i8[1] f4[1] b1 c8[2]",
@@ -40,26 +41,28 @@ SIGNATURES = {
         "inverse_maps i8 i8 c8[3] plan plan f4[3]",
     ],
     "tiles": [
-        "mean_power i8 i8 f4[4] f4[2]",
+        "unaligned_powers i8 i8 f4[4] f4[3]",
+        "outlier_weights i8 i8 f4[3] i4[1] f4[3] f4[2]",
         "ring_sums i8 i8 f4[2] i4[1] f8[2]",
-        "aligned_sums i8 i8 f4[4] i4[1] f4[3] f4[2] f4 f4[3] f4[2]",
-        "shift_derivatives i8 i8 f4[4] i4[1] f4[2] f4[3] f4[2] f4 f4[3] f4[1] f4[2] f8[3]",
-        "shift_groups i8 i8 f4[4] u4[1] i4[1] f4[3] i8[1] f4[2] f4 f4[4]",
+        "aligned_sums i8 i8 f4[4] i4[1] f4[3] f4[2] f4[3] f4[3]",
+        "shift_derivatives i8 i8 f4[4] i4[1] f4[2] i4[1] f4[3] f4[2] f4[3] f4[2] f4[3] f8[3]",
+        "shift_groups i8 i8 f4[4] u4[1] i4[1] f4[3] i8[1] f4[2] f4[2] f4[4]",
     ],
     "pixels": [
         "sum_frames i8 i8 u1[2] f4[1] b1 f4[1]",
         "sum_frames i8 i8 f4[2] f4[1] b1 f4[1]",
         "sum_moments i8 i8 f4[3] f8 f4[2] u1[2] f8[2]",
         "find_hot i8 i8 f4[3] f4[2] f4[1] u1[2]",
-        "checker_moments i8 i8 f4[3] f4[2] u1[2] i8 f8[2]",
+        "sample_windows i8 i8 u1[3] i4[2] i8 i8 f8[3]",
         "repaired_gain i8 i8 f4[2] u1[2] i8 f4[2]",
         "repair i8 i8 u1[3] i8 u1[2]",
+        "repair i8 i8 f4[3] i8 u1[2]",
     ],
     "search": [
         "cross_spectra i8 i8 f4[4] f4[3] pair i4[1] i4[1] f4[1] i8[2] c8[3]",
         "lag_spectra i8 i8 f4[4] i4[1] i4[1] f4[1] c8[3]",
         "drift_map i8 i8 f4[3] f4[3]",
-        "find_peaks i8 i8 f4[3] f8 f8 f8 f8[2]",
+        "find_peaks i8 i8 f4[3] f8 f8 f8 f8 f8[2]",
     ],
 }
 
