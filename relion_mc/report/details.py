@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -138,8 +139,8 @@ class DetailStore:
                 path.unlink(missing_ok=True)
 
     def _motion_file(self, summary: MovieSummary, suffix: str) -> Path:
-        """A file of the motion correction. A CTF job lists micrographs, beside which those files lie."""
-        root = summary.root if summary.frames else summary.movie.removesuffix(".mrc")
+        """A file of the motion correction. Those of a CTF job's input lie beside it."""
+        root = summary.root if summary.frames else re.sub(r"(_PS|_noDW)?\.mrc$", "", summary.movie)
         return self._project / (root + suffix)
 
     def _add_tracks(self, summary: MovieSummary, detail: MovieDetail) -> None:

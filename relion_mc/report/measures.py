@@ -1,7 +1,6 @@
 """The figures by which movies are plotted and chosen. The page, the PDF and the flags follow this list."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,7 +17,7 @@ class Measure:
         key: Its name in flags: `--max_motion` limits "motion".
         label: Its name in text.
         unit: Its unit, if it has one.
-        read: Takes it from a summary; NaN where it is not known.
+        attribute: Where a summary holds it.
         sides: The sides on which a selection may limit it.
         is_main: It is plotted without being asked for.
     """
@@ -26,9 +25,19 @@ class Measure:
     key: str
     label: str
     unit: str
-    read: Callable[[MovieSummary], float]
+    attribute: str
     sides: tuple[Side, ...]
     is_main: bool = True
+
+    @property
+    def needs_ctf(self) -> bool:
+        return self.attribute.startswith("ctf.")
+
+    def read(self, summary: MovieSummary) -> float:
+        """The figure; NaN if it is not known."""
+        if not self.needs_ctf:
+            return getattr(summary, self.attribute)
+        return getattr(summary.ctf, self.attribute.removeprefix("ctf.")) if summary.ctf else math.nan
 
     def of(self, summary: MovieSummary) -> float:
         """The figure to six digits. The page and `select` compare this same number, so they agree."""
@@ -41,23 +50,19 @@ class Measure:
         return self.label[0].upper() + self.label[1:] + unit
 
 
-def _of_fit(name: str) -> Callable[[MovieSummary], float]:
-    return lambda summary: getattr(summary.ctf, name) if summary.ctf else math.nan
-
-
 _ALL = (
-    Measure("motion", "motion", "Å", lambda summary: summary.motion_angstrom, ("max",)),
-    Measure("defocus", "defocus", "Å", _of_fit("defocus_angstrom"), ("min", "max")),
-    Measure("astigmatism", "astigmatism", "Å", _of_fit("astigmatism_angstrom"), ("max",)),
-    Measure("ctf_resolution", "fit resolution", "Å", _of_fit("resolution_angstrom"), ("max",)),
-    Measure("counts", "counts", "", lambda summary: summary.mean_counts, ("min", "max")),
-    Measure("ice_ring", "ice ring", "", lambda summary: summary.ice_ring, ("max",)),
-    Measure("score", "score", "", lambda summary: summary.score, ("min",)),
-    Measure("usable_fraction", "usable fraction", "", lambda s: s.usable_fraction, ("min",), False),
-    Measure("motion_error", "motion error", "Å", lambda s: s.motion_error_angstrom, ("max",), False),
-    Measure("ctf_merit", "figure of merit", "", _of_fit("figure_of_merit"), ("min",), False),
-    Measure("ice_ring_density", "ice ring density", "", _of_fit("ice_ring_density"), ("max",), False),
-    Measure("phase_shift", "phase shift", "°", _of_fit("phase_shift_deg"), ("min", "max"), False),
+    Measure("motion", "motion", "Å", "motion_angstrom", ("max",)),
+    Measure("defocus", "defocus", "Å", "ctf.defocus_angstrom", ("min", "max")),
+    Measure("astigmatism", "astigmatism", "Å", "ctf.astigmatism_angstrom", ("max",)),
+    Measure("ctf_resolution", "fit resolution", "Å", "ctf.resolution_angstrom", ("max",)),
+    Measure("counts", "counts", "", "mean_counts", ("min", "max")),
+    Measure("ice_ring", "ice ring", "", "ice_ring", ("max",)),
+    Measure("score", "score", "", "score", ("min",)),
+    Measure("usable_fraction", "usable fraction", "", "usable_fraction", ("min",), is_main=False),
+    Measure("motion_error", "motion error", "Å", "motion_error_angstrom", ("max",), is_main=False),
+    Measure("ctf_merit", "figure of merit", "", "ctf.figure_of_merit", ("min",), is_main=False),
+    Measure("ice_ring_density", "ice ring density", "", "ctf.ice_ring_density", ("max",), is_main=False),
+    Measure("phase_shift", "phase shift", "°", "ctf.phase_shift_deg", ("min", "max"), is_main=False),
 )
 MEASURES = {measure.key: measure for measure in _ALL}
 

@@ -9,6 +9,7 @@ from relion_mc.cli.main import main
 from relion_mc.formats.relion.star import read_tables
 from tests.job import project
 from tests.job.project import JOINT, OUT, column, correct, listed, wait_until, write_list, write_movie
+from tests.support import REAL
 
 
 def run(*words, expect=0):
@@ -87,3 +88,28 @@ def test_report_draws_a_job_that_was_moved_and_has_no_previews(job, monkeypatch)
     run("report", ".")
     assert rows_on_page(".") == 10 and len(list(Path().glob("report_files/movies/*.jpg"))) == 9
     assert Path("logfile.pdf").read_bytes().count(b"relion_mc preview") == 9
+
+
+@pytest.mark.real
+def test_a_folder_of_relions_is_reported_and_selected_in_angstroms():
+    shutil.copytree(REAL / "relion5_spa/MotionCorr", "MotionCorr")
+    run("report", OUT)
+    run("select", "--i", OUT, "--o", "Select", "--max_motion", 20 * 0.885)
+    assert rows_on_page(OUT) == 24
+    motions_px = read_tables(JOINT)["micrographs"].numbers("rlnAccumMotionTotal")
+    assert listed("Select/micrographs.star") == [
+        n for n, px in zip(listed(), motions_px, strict=True) if px <= 20
+    ]
+
+
+@pytest.mark.real
+def test_the_failed_tilt_of_a_real_series_is_rejected():
+    shutil.copytree(REAL / "relion5_tomo/MotionCorr", "MotionCorr")
+    table = Path(OUT, "corrected_tilt_series.star")
+    lines = table.read_text().splitlines(keepends=True)
+    table.write_text("".join(line for line in lines if "TS_43" not in line and "TS_45" not in line))
+    run("select", "--i", OUT, "--o", "Select", "--auto")
+    series = column("Select/selected_tilt_series.star", "rlnTomoTiltSeriesStarFile")
+    assert series == [f"Select/tilt_series/TS_{number}.star" for number in ("01", "03", "54")]
+    motions_px = [float(value) for path in series for value in column(path, "rlnAccumMotionTotal")]
+    assert len(motions_px) >= 113 and max(motions_px) < 90

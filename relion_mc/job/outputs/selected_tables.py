@@ -78,11 +78,11 @@ class SelectedTables:
         return self._selection.reasons(movie, self._limits.get(peer_group(movie), ()))
 
     def _rejected_columns(self, rows: Sequence[Row]) -> Columns:
-        """A CTF job's inputs, which have no frames, are micrographs themselves."""
+        """A CTF job's entries name their micrographs; a motion job writes them."""
         return rejected_columns(
             [
-                (one.root + ".mrc" if one.frames else one.movie, one.movie, self._reasons(one))
-                for _, one in rows
+                (entry.micrograph or one.root + ".mrc", one.movie, self._reasons(one))
+                for entry, one in rows
             ]
         )
 
@@ -98,8 +98,10 @@ class SelectedTables:
 
 
 def with_selection(job: JobSettings, job_tables: list[JobTable]) -> list[JobTable]:
-    """A job's tables, and its selection if it has one: of the table with the CTF, else of the first."""
+    """A job's tables, and its selection if it has one: of the table with the CTF, if it fits one."""
     if job.selection is None or not job_tables:
         return job_tables
-    source = next((table for table in job_tables if table.path.endswith("_ctf.star")), job_tables[0])
+    source = job_tables[0]
+    if job.ctf:
+        source = next(table for table in job_tables if table.path.endswith("_ctf.star"))
     return [*job_tables, SelectedTables(job.selection, job.output_dir, source)]

@@ -42,7 +42,8 @@ def draw_summary(
         ("failed", len(failures), RED),
         ("not done", collection.waiting, BLACK),
     ]
-    kind = "CTF estimation" if movies and not any(movie.frames for movie in movies) else "Motion correction"
+    is_ctf_job = bool(movies) and all(movie.ctf and not movie.frames for movie in movies)
+    kind = "CTF estimation" if is_ctf_job else "Motion correction"
     sheet.text(LEFT, flow.take(14), f"{kind}: {job_name}", 15, bold=True, max_width=WIDTH)
     _draw_counts(flow, counts)
     for warning in collection.warnings[:MAX_LISTED]:

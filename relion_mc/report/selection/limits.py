@@ -78,13 +78,19 @@ class Selection:
             reasons += [limit.breach(summary) for limit in outlier_limits]
         return [reason for reason in dict.fromkeys(reasons) if reason]
 
+    def check_without_ctf(self) -> None:
+        """Refuse a limit that a job which fits no CTF could never apply."""
+        for limit in self.limits:
+            if MEASURES[limit.key].needs_ctf:
+                raise InputError(f"{limit.flag} needs --ctf")
+
     def check_measured(self, summaries: Sequence[MovieSummary]) -> None:
         """Refuse a limit on a figure that no movie has, which would reject them all."""
         for limit in self.limits:
             measure = MEASURES[limit.key]
             if summaries and not any(math.isfinite(measure.read(summary)) for summary in summaries):
                 known = [m.key for m in MEASURES.values() if math.isfinite(m.read(summaries[0]))]
-                advice = "" if summaries[0].ctf else ". For a CTF fit, run motioncorr with --ctf"
+                advice = ". For a CTF fit, run motioncorr with --ctf" if measure.needs_ctf else ""
                 raise InputError(
                     f"{limit.flag}: expected a job that measured the {measure.label}, "
                     f"found one with only {', '.join(known) or 'names'}{advice}"
