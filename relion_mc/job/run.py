@@ -37,7 +37,7 @@ def run_work(work: Work, *, quiet: bool = False, listeners: Sequence[Listener] =
     with StopRequests(work.job.pipeline_control) as stop, contextlib.closing(communicator):
         if communicator.rank:
             return Follower(work.job, communicator, stop).run()
-        console = Console(Collection(work.job.watch), is_launched=bool(detect_launch().launcher))
+        console = Console(Collection(work.job.watch), bool(detect_launch().launcher), work.noun)
         return _lead(work, communicator, stop, listeners if quiet else [console, *listeners])
 
 

@@ -45,10 +45,10 @@ class _Log(io.TextIOBase):
 class Console:
     """Prints to the standard streams. `collection` is its own: it passes the events on to it."""
 
-    def __init__(self, collection: Collection, is_launched: bool = False) -> None:
+    def __init__(self, collection: Collection, is_launched: bool = False, noun: str = "movie") -> None:
         self._collection = collection
         self._errors = cast(TextIO, _Log(sys.stderr, is_launched))
-        self._progress = Progress(0, cast(TextIO, _Log(sys.stdout, is_launched)))
+        self._progress = Progress(0, cast(TextIO, _Log(sys.stdout, is_launched)), noun=noun)
         self._to_do = 0
         self._alerts: set[str] = set()
 

@@ -24,9 +24,11 @@ class Progress:
         remark: What the line says after the count, such as "2 failed".
     """
 
-    def __init__(self, total: int, stream: TextIO, now_s: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, total: int, stream: TextIO, now_s: Callable[[], float] = time.monotonic, noun: str = "movie"
+    ) -> None:
         self._total, self._done, self.remark = total, 0, ""
-        self._stream, self._now_s = stream, now_s
+        self._stream, self._now_s, self._noun = stream, now_s, noun
         self._is_terminal = stream.isatty()
         self._lock = threading.Lock()
         self._start_s = self._shown_s = now_s()
@@ -87,7 +89,7 @@ class Progress:
     def _line(self) -> str:
         bar = ("#" * self._share(BAR_CHARACTERS)).ljust(BAR_CHARACTERS, ".")
         count = f"{self._done:{len(str(self._total))}}/{self._total}"
-        parts = [f"[{bar}] {count} movies in {_clock_time(self._shown_s - self._start_s)}"]
+        parts = [f"[{bar}] {count} {self._noun}s in {_clock_time(self._shown_s - self._start_s)}"]
         if self.remark:
             parts.append(self.remark)
         # The pace counts from the first finished movie, so that start-up does not inflate it.

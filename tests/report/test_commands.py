@@ -7,6 +7,7 @@ import pytest
 
 from relion_mc.cli.main import main
 from relion_mc.formats.relion.star import read_tables
+from relion_mc.job.outputs.index import INDEX_NAME
 from tests.job import project
 from tests.job.project import JOINT, OUT, column, correct, listed, wait_until, write_list, write_movie
 from tests.support import REAL
@@ -113,3 +114,23 @@ def test_the_failed_tilt_of_a_real_series_is_rejected():
     assert series == [f"Select/tilt_series/TS_{number}.star" for number in ("01", "03", "54")]
     motions_px = [float(value) for path in series for value in column(path, "rlnAccumMotionTotal")]
     assert len(motions_px) >= 113 and max(motions_px) < 90
+
+
+@pytest.mark.real
+def test_a_ctf_job_of_relions_is_reported_with_its_fits_and_selected_by_them():
+    shutil.copytree(REAL.parent / "samples/ctf/spa/CtfFind", "CtfFind")
+    run("report", "CtfFind/job003")
+    run("select", "--i", "CtfFind/job003", "--o", "Select", "--max_ctf_resolution", 4, "--min_defocus", 9000)
+    assert [name.split("_")[1] for name in listed("Select/rejected.star")] == ["00021", "00026"]
+    assert len(column("Select/micrographs.star", "rlnDefocusU")) == 6
+    assert list(Path("CtfFind/job003/report_files/movies").glob("*.fit.jpg"))
+
+
+def test_a_job_that_fits_the_ctf_selects_rows_with_their_fits_and_knows_its_flags_without_the_index():
+    write_list([write_movie(f"Movies/m{number}.tif", number, shape=(4, 256, 256)) for number in range(2)])
+    assert "--max_defocus needs --ctf" in correct("--max_defocus", 90000, expect=1).err
+    correct("--ctf", "--max_defocus", 200000, "--keep_flagged")
+    assert len(column(OUT + "selection/micrographs.star", "rlnDefocusU")) == 2
+    Path(OUT, INDEX_NAME).unlink()
+    run("select", "--i", OUT, "--o", "Select")
+    assert [reason[:8] for reason in column("Select/rejected.star", "mcReason")] == ["CTF fit:"] * 2

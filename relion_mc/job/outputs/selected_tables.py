@@ -80,10 +80,7 @@ class SelectedTables:
     def _rejected_columns(self, rows: Sequence[Row]) -> Columns:
         """A CTF job's entries name their micrographs; a motion job writes them."""
         return rejected_columns(
-            [
-                (entry.micrograph or one.root + ".mrc", one.movie, self._reasons(one))
-                for entry, one in rows
-            ]
+            [(entry.micrograph or one.root + ".mrc", one.movie, self._reasons(one)) for entry, one in rows]
         )
 
     def _renew_limits(self, state: TableState) -> bool:

@@ -1,4 +1,4 @@
-"""The summary of one row of a stored job's table: from the index, else from its records, else the row alone."""
+"""The summary of a row of a stored job's table: from the index, else its records, else the row alone."""
 
 import math
 import os
@@ -110,10 +110,14 @@ def _corrected_movie(row: TableRow, root: str, indexed: MovieSummary | None, fin
     return replace(summary, motion_px=(total, early, late))
 
 
-def _fitted_micrograph(row: TableRow, root: str, indexed: MovieSummary | None, finder: Finder) -> MovieSummary:
+def _fitted_micrograph(
+    row: TableRow, root: str, indexed: MovieSummary | None, finder: Finder
+) -> MovieSummary:
     finder.locate(root + ctf_record.IMAGE_SUFFIX)
     pixel_size_angstrom = row.number(labels.SERIES_PIXEL_SIZE, labels.BINNED_PIXEL_SIZE, labels.PIXEL_SIZE)
-    unknown = MovieSummary(movie=row.text(labels.MICROGRAPH), root=root, pixel_size_angstrom=pixel_size_angstrom)
+    unknown = MovieSummary(
+        movie=row.text(labels.MICROGRAPH), root=root, pixel_size_angstrom=pixel_size_angstrom
+    )
     return indexed or unknown
 
 

@@ -273,7 +273,7 @@ class Plots {
 
   draw() {
     const { view } = this;
-    const measures = view.measures();
+    const [measures, scrolled] = [view.measures(), scrollY];
     const layout = [view.axis, ...measures.map(({ key }) => key)].join();
     if (layout !== this.layout) {
       this.layout = layout;
@@ -285,6 +285,7 @@ class Plots {
     const height = Math.floor(Math.min(Math.max(room / measures.length, PLOT_HEIGHT_PX.least), PLOT_HEIGHT_PX.most));
     const xRange = view.zoom ?? this.wholeRange();
     for (const strip of this.strips) strip.draw(xRange, height);
+    if (scrollY !== scrolled) queueMicrotask(() => scrollTo(scrollX, scrolled)); // New strips were empty for a moment.
   }
 
   wholeRange() {
