@@ -4,6 +4,7 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
+from relion_mc.formats.atomic import write_text
 from relion_mc.motion.model import Motion
 from relion_mc.motioncor2.names import Names
 from relion_mc.motioncor2.options import Options
@@ -20,18 +21,19 @@ def shift_lines(motion: Motion) -> str:
     return "\n".join(["Full-frame alignment shift", *lines, ""])
 
 
-def log_files(names: Names, options: Options, motion: Motion, reference: int) -> dict[str, str]:
-    """The text of each log by its path. Their shifts count from the `reference` frame."""
-    prefixes = {}
+def write_logs(names: Names, options: Options, motion: Motion, reference: int) -> None:
+    """Write the logs that were asked for. Their shifts count from the `reference` frame."""
     if options.log_dir:
-        prefixes[str(Path(options.log_dir, PurePath(names.movie).stem))] = False
+        prefix = str(Path(options.log_dir, PurePath(names.movie).stem))
+        _write(prefix, _logs(options, motion, reference, with_fit=False))
     if options.log_prefix:
-        prefixes[f"{options.log_prefix}{names.serial}0"] = True
-    files = {}
-    for prefix, with_fit in prefixes.items():
-        for suffix, lines in _logs(options, motion, reference, with_fit).items():
-            files[prefix + suffix] = "\n".join([*lines, ""])
-    return files
+        _write(f"{options.log_prefix}{names.serial}0", _logs(options, motion, reference, with_fit=True))
+
+
+def _write(prefix: str, lines_by_suffix: dict[str, list[str]]) -> None:
+    for suffix, lines in lines_by_suffix.items():
+        Path(prefix + suffix).parent.mkdir(parents=True, exist_ok=True)
+        write_text(prefix + suffix, "\n".join([*lines, ""]))
 
 
 def _logs(options: Options, motion: Motion, reference: int, with_fit: bool) -> dict[str, list[str]]:

@@ -12,13 +12,12 @@ from relion_mc.acquisition.readers.integration import read_integration
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
-from relion_mc.formats.atomic import write_text
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.source import for_each, open_source
 from relion_mc.motion.result import Correction, Image
 from relion_mc.motioncor2.ctf_files import fit_sum, write_fit
-from relion_mc.motioncor2.logs import log_files, shift_lines
+from relion_mc.motioncor2.logs import shift_lines, write_logs
 from relion_mc.motioncor2.names import Names
 from relion_mc.motioncor2.options import Options
 from relion_mc.motioncor2.references import References
@@ -78,45 +77,33 @@ class MovieWork:
 
     def _check_targets(self, names: Names, sum_suffixes: tuple[str, ...]) -> None:
         """No output may replace an input, and no sum a stack of frames."""
-        options = self._options
-        inputs = [
-            path
-            for path in (names.movie, options.gain_path, options.dark_path, *options.defect_paths)
-            if path
-        ]
-        for suffix in (*sum_suffixes, "_Stk"):
-            target = Path(names.image(suffix))
-            if not target.exists():
-                continue
-            if any(target.samefile(path) for path in inputs):
+        inputs = (names.movie, *self._options.reference_paths)
+        for target in map(Path, names.images):
+            if target.exists() and any(target.samefile(path) for path in inputs):
                 raise InputError(f"{target}: expected a new name for an output, found that of an input")
-            if suffix != "_Stk" and _holds_frames(target):
-                raise InputError(f"{target}: expected a new name for a sum, found a stack of frames there")
+        for path in map(names.image, sum_suffixes):
+            if _holds_frames(path):
+                raise InputError(f"{path}: expected a new name for a sum, found a stack of frames there")
 
     def finish(self, names: Names, task: MovieTask, correction: Correction) -> Written:
         """Write the logs and the images. The unweighted sum, which scripts look for, comes last."""
         assert isinstance(task, MotionCorTask)
-        options, lines = self._options, [f"Movie {names.movie}: {len(task.frames)} frames"]
-        if options.align:
-            lines.append(shift_lines(correction.motion))
-            for path, text in log_files(
-                names, options, correction.motion, task.settings.reference_frame
-            ).items():
-                Path(path).parent.mkdir(parents=True, exist_ok=True)
-                write_text(path, text)
+        lines, doubts, paths = [_describe(task)], list(task.movie.warnings), []
         Path(names.image("")).parent.mkdir(parents=True, exist_ok=True)
-        doubts, paths = [correction.quality.reason if options.align else ""], []
-        if options.fits_ctf:
+        if self._options.align:
+            lines.append(shift_lines(correction.motion))
+            doubts.append(correction.quality.reason)
+            write_logs(names, self._options, correction.motion, task.settings.reference_frame)
+        if self._options.fits_ctf:
             try:
-                fit = fit_sum(correction.unweighted or correction.micrograph, options)
+                fit = fit_sum(correction.unweighted or correction.micrograph, self._options)
             except InputError as error:
                 doubts.append(f"there is no CTF fit: {error}")
             else:
                 doubts.append(fit.reason and f"the CTF fit is doubtful: {fit.reason}")
                 paths = write_fit(names, fit)
         lines += [f"Written: {path}" for path in (*self._write_images(names, task, correction), *paths)]
-        warnings = [f"{names.movie}: {doubt}" for doubt in (*task.movie.warnings, *doubts) if doubt]
-        return Written((*lines, ""), tuple(warnings))
+        return Written((*lines, ""), tuple(f"{names.movie}: {doubt}" for doubt in doubts if doubt))
 
     def _write_images(self, names: Names, task: MotionCorTask, correction: Correction) -> list[str]:
         sums = (correction.micrograph, correction.unweighted, *correction.partial_sums)
@@ -147,6 +134,12 @@ class MovieWork:
             mrc.write_image(path, image.data, pixel_size, statistics)
 
 
+def _describe(task: MovieTask) -> str:
+    (_, height, width), doses = task.movie.shape, task.settings.frame_doses_e_per_a2
+    dose = f", {sum(doses):.4g} e/A^2 in all" if doses else ""
+    return f"Movie {task.movie.path}: {len(task.frames)} frames of {width} x {height}{dose}"
+
+
 def _with_unweighted_mean(image: Image, frames: int) -> Image:
     """MotionCor weights every frequency but zero, where our weight is one over the root of the frames."""
     offset = image.mean * (math.sqrt(frames) - 1)
@@ -159,7 +152,7 @@ def _with_unweighted_mean(image: Image, frames: int) -> Image:
     )
 
 
-def _holds_frames(path: Path) -> bool:
+def _holds_frames(path: str) -> bool:
     try:
         with open_source(path) as source:
             return mrc.read_header(source).shape[0] > 1

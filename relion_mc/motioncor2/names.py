@@ -29,6 +29,11 @@ class Names:
     def image(self, suffix: str) -> str:
         return f"{self.root}{suffix}.mrc"
 
+    @property
+    def images(self) -> list[str]:
+        """Every image that any command line could write for it."""
+        return [self.image(suffix) for suffix in IMAGE_SUFFIXES]
+
 
 def single_movie(options: Options) -> Names:
     if not os.path.basename(options.output_path):  # noqa: PTH119 (pathlib drops a trailing slash)
@@ -41,17 +46,20 @@ def single_movie(options: Options) -> Names:
 def serial_movies(options: Options) -> list[Names]:
     """The movies now in the folder whose names start with the prefix, but for references and our outputs."""
     folder, prefix = os.path.split(options.input_path)
-    references = (options.gain_path, options.dark_path, options.integration_path, *options.defect_paths)
-    left_out = {Path(path).resolve() for path in references if path}
-    found = []
+    root, found = OUTPUT_EXTENSION.sub("", options.output_path), {}
     for path in sorted(Path(folder).iterdir()):
         serial = _serial(path.name, prefix, options)
         if serial is not None and path.is_file():
-            found.append(Names(str(path), OUTPUT_EXTENSION.sub("", options.output_path) + serial, serial))
-    for names in found:
-        outputs = {Path(names.image(suffix)).resolve() for suffix in IMAGE_SUFFIXES}
-        left_out |= outputs - {Path(names.movie).resolve()}
-    return [names for names in found if Path(names.movie).resolve() not in left_out]
+            found[path.name] = Names(str(path), root + serial, serial)
+    left_out = {Path(path).name for path in options.reference_paths if _lies_in(path, folder)}
+    if _lies_in(f"{root}.mrc", folder):
+        for name, names in found.items():
+            left_out |= {Path(path).name for path in names.images} - {name}
+    return [names for name, names in found.items() if name not in left_out]
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    return Path(path).parent.resolve() == Path(folder).resolve()
 
 
 def _serial(name: str, prefix: str, options: Options) -> str | None:

@@ -57,6 +57,10 @@ class Options:
     phase_shift_deg: float = 0.0
 
     @property
+    def reference_paths(self) -> list[str]:
+        return [path for path in (self.gain_path, self.dark_path, *self.defect_paths) if path]
+
+    @property
     def has_patches(self) -> bool:
         return self.align and min(self.patches) > 1
 

@@ -34,12 +34,13 @@ def run(options: Options, devices: Devices, warn: Warn) -> None:
 
 def _run_serial(options: Options, pipeline: Pipeline, warn: Warn) -> None:
     """Bad movies are skipped, and raise InputError at the end."""
-    movie_of_root: dict[str, str] = {}
+    movie_of_image: dict[str, str] = {}
     failed: set[Names] = set()
     for batch in [serial_movies(options)] if options.serial == 1 else _arrivals(options):
         for names in batch:
-            if (other := movie_of_root.setdefault(names.root, names.movie)) != names.movie:
-                raise InputError(f"{other} and {names.movie} would both give {names.image('')}")
+            for image in names.images:
+                if (other := movie_of_image.setdefault(image, names.movie)) != names.movie:
+                    raise InputError(f"{other} and {names.movie} would both give {image}")
         for names, future in _corrected(pipeline, batch):
             try:
                 _show(future.result(), warn)
@@ -48,8 +49,8 @@ def _run_serial(options: Options, pipeline: Pipeline, warn: Warn) -> None:
                 failed.add(names)
                 warn(f"skipped {names.movie}: {str(error).removeprefix(names.movie + ': ')}")
     if failed:
-        raise InputError(f"{len(failed)} of {len(movie_of_root)} movies failed")
-    if not movie_of_root:
+        raise InputError(f"{len(failed)} of {len(set(movie_of_image.values()))} movies failed")
+    if not movie_of_image:
         kinds = " or ".join(options.input_suffixes)
         raise InputError(
             f"expected {kinds} movies named {options.input_path}*{options.name_ending}, found none"

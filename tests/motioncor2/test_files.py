@@ -150,11 +150,13 @@ def test_serial_waits_for_movies_that_are_still_being_written(motioncor2, monkey
         ("-InMrc ./ -OutMrc ./ -Serial 1", "found that of an input"),
         ("-InTiff a.tif -OutMrc m.mrc", "found a stack of frames"),
         ("-InTiff ./ -OutMrc out/ -Serial 1", "would both give out/a.mrc"),
+        ("-InTiff ./ -InSkips tiff -OutMrc out/ -Serial 1", "would both give out/a_DW.mrc"),
     ],
 )
 def test_no_movie_is_overwritten(motioncor2, line, message):
     write_mrc_movie("m.mrc", FRAMES.astype(np.int16))
-    write_tiff_movie("a.tiff", FRAMES)
+    for name in ("a.tiff", "a_DW.tif"):
+        write_tiff_movie(name, FRAMES)
     assert message in motioncor2(line, expect=1).err
     np.testing.assert_array_equal(mrcfile.read("m.mrc"), FRAMES)
 
