@@ -9,38 +9,54 @@ from relion_mc.acquisition.readers.mdoc import Mdoc
 from relion_mc.acquisition.tilts.importer import SERIES_LIST, TiltImport, TiltImportSettings
 from relion_mc.acquisition.tilts.series import join_movie_mdocs, why_not_tilt_series
 from relion_mc.cli.importer import eer_upsampling
-from relion_mc.cli.parser import Flag, parse, warn
+from relion_mc.cli.parser import parse, warn
 from relion_mc.errors import InputError
+from relion_mc.flags import Flag, under
 
 SUMMARY = (
     "Write RELION 5's tilt-series tables from SerialEM's or Tomo5's mdocs. Run it in the project folder."
 )
 MOVIE_PATTERN = "--tilt-image-movie-pattern"
-FLAGS = [
-    Flag("SOURCE", str, "SerialEM", choices=("SerialEM",)),
-    Flag(MOVIE_PATTERN, list, help="the movies, such as 'frames/*.mrc'", required=True),
-    Flag("--mdoc-file-pattern", list, help="the mdocs, such as 'mdoc/*.mdoc'", required=True),
-    Flag("--output-directory", str, help="such as Import/job001/; it is created", required=True),
-    Flag("--nominal-tilt-axis-angle", float, None, "degrees, counter-clockwise from y (default: SerialEM's)"),
-    Flag("--nominal-pixel-size", float, None, "movie pixel size in A (default: the mdoc's)"),
-    Flag("--voltage", float, None, "in kV (default: the mdoc's)"),
-    Flag("--spherical-aberration", float, 2.7, "in mm"),
-    Flag("--amplitude-contrast", float, 0.1, "as a fraction"),
-    Flag("--dose-per-tilt-image", float, None, "in electrons per square A (default: the mdoc's)"),
-    Flag("--dose-per-movie-frame", float, None, "in place of the dose of a tilt"),
-    Flag("--prefix", str, "", "put before the name of each series"),
-    Flag("--optics-group-name", str, "", "recorded for each series"),
-    Flag("--mtf-file", str, "", "STAR file with the detector's MTF"),
-    Flag("--invert-defocus-handedness", bool, help="set rlnTomoHand to -1, as RELION's GUI does by default"),
-    Flag("--images-are-motion-corrected", bool, help="the files are micrographs, and not movies"),
-    Flag(
-        "--eer_upsampling", eer_upsampling, 1, "the grid that EER will be rendered on, for the mdoc's pixel"
+EXAMPLE = (
+    f"{MOVIE_PATTERN} 'frames/*.tif' --mdoc-file-pattern 'mdoc/*.mdoc' --dose-per-tilt-image 3 "
+    "--output-directory Import/job001/"
+)
+# fmt: off
+TILT_FLAGS = under(
+    "Tilt series",
+    Flag("--nominal-tilt-axis-angle", float, None, "counter-clockwise from y (default: SerialEM's)",
+         value="DEGREES"),
+    Flag("--dose-per-tilt-image", float, None, "dose of a tilt (default: the mdoc's)", value="E/A^2"),
+    Flag("--dose-per-movie-frame", float, None, "in place of the dose of a tilt", value="E/A^2"),
+    Flag("--prefix", str, "", "put before the name of each series", value="WORD"),
+)
+FLAGS = (
+    *under(
+        "Files",
+        Flag("SerialEM", str, help="RELION's name for it, which may be left out", choices=("SerialEM",)),
+        Flag(MOVIE_PATTERN, list, help="the movies, or their wildcard", required=True),
+        Flag("--mdoc-file-pattern", list, help="the mdocs, or their wildcard", required=True),
+        Flag("--output-directory", str, help="the output folder; it is created", required=True, value="DIR"),
+        Flag("--images-are-motion-corrected", bool, help="the files are micrographs, and not movies"),
     ),
-]
+    *TILT_FLAGS,
+    *under(
+        "Optics",
+        Flag("--nominal-pixel-size", float, None, "movie pixel size (default: the mdoc's)", value="A"),
+        Flag("--eer_upsampling", eer_upsampling, 1, "the grid to render EER on", value="-1|1|2|3"),
+        Flag("--voltage", float, None, "default: the mdoc's, else 300", value="KV"),
+        Flag("--spherical-aberration", float, 2.7, "Cs", value="MM"),
+        Flag("--amplitude-contrast", float, 0.1, "amplitude contrast", value="FRACTION"),
+        Flag("--invert-defocus-handedness", bool, help="set rlnTomoHand to -1, as RELION's GUI does"),
+        Flag("--optics-group-name", str, "", "recorded for each series", value="NAME"),
+        Flag("--mtf-file", str, "", "STAR file with the detector's MTF", value="FILE"),
+    ),
+)
+# fmt: on
 
 
 def main(words: list[str]) -> int:
-    args = vars(parse("import-tilts", SUMMARY, FLAGS, _without_repeated_pattern(words)))
+    args = vars(parse("import-tilts", SUMMARY, FLAGS, _without_repeated_pattern(words), EXAMPLE))
     settings = TiltImportSettings(
         pixel_size_angstrom=args["nominal-pixel-size"],
         voltage_kv=args["voltage"],

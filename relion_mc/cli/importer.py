@@ -3,12 +3,20 @@
 from pathlib import Path
 from types import SimpleNamespace
 
-from relion_mc.acquisition.importer import DEFAULT_GROUP_NAME, OpticsGroup, check_inside_project, import_files
-from relion_mc.cli.parser import Flag, parse, warn
+from relion_mc.acquisition.importer import (
+    DEFAULT_GROUP_NAME,
+    Kind,
+    OpticsGroup,
+    check_inside_project,
+    import_files,
+)
+from relion_mc.cli.parser import parse, warn
 from relion_mc.cli.shims import OTHER_IMPORTS
 from relion_mc.errors import InputError
+from relion_mc.flags import Flag, under
 
 SUMMARY = "List movies or micrographs, with their optics, in a STAR file. Run it in the project folder."
+EXAMPLE = "--from_metadata --i Movies --odir Import/job001/ --ofile movies.star"
 DEFAULT_PIXEL_SIZE_ANGSTROM = 1.0
 DEFAULT_VOLTAGE_KV = 300.0
 
@@ -19,47 +27,54 @@ def eer_upsampling(word: str) -> int:
     return int(word)
 
 
-OPTICS_FLAGS = [
-    Flag("--optics_group_name", str, DEFAULT_GROUP_NAME, "letters, digits and - only"),
-    Flag("--optics_group_mtf", str, "", "STAR file with the detector's MTF"),
-    Flag("--Cs", float, 2.7, "spherical aberration in mm"),
-    Flag("--Q0", float, 0.1, "amplitude contrast, as a fraction"),
-    Flag("--beamtilt_x", float, 0.0, "beam tilt in mrad"),
-    Flag("--beamtilt_y", float, 0.0, "beam tilt in mrad"),
-]
-METADATA_FLAGS = [
-    Flag("--metadata_dir", list, [], "other folders that hold EPU's XML files or the mdocs"),
-    Flag(
-        "--beam_shift_radius", float, None, "group by distance alone: at most this far from a group's centre"
+# fmt: off
+OPTICS_FLAGS = (
+    Flag("--Cs", float, 2.7, "spherical aberration", value="MM"),
+    Flag("--Q0", float, 0.1, "amplitude contrast", value="FRACTION"),
+    Flag("--optics_group_name", str, DEFAULT_GROUP_NAME, "letters, digits and - only", value="NAME"),
+    Flag("--optics_group_mtf", str, "", "STAR file with the detector's MTF", value="FILE"),
+    Flag("--beamtilt_x", float, 0.0, "beam tilt along x", value="MRAD"),
+    Flag("--beamtilt_y", float, 0.0, "beam tilt along y", value="MRAD"),
+)
+METADATA_FLAGS = (
+    Flag("--beam_shift_radius", float, None, "group by distance alone, within this of a group's centre",
+         value="SHIFT"),
+    Flag("--metadata_dir", list, [], "other folders that hold EPU's XML files or the mdocs", value="DIRS"),
+)
+FLAGS = (
+    *under(
+        "Files",
+        Flag("--i", list, help="the files, or a wildcard such as 'Movies/*.tiff'", required=True),
+        Flag("--odir", str, help="the output folder; it is created", required=True, value="DIR"),
+        Flag("--ofile", str, help="the name of the list, such as movies.star", required=True, value="NAME"),
+        Flag("--do_movies", bool, help="the files are movies"),
+        Flag("--do_micrographs", bool, help="the files are single images"),
+        Flag("--continue", bool, help="add new files to the list instead of replacing it"),
     ),
-]
-FLAGS = [
-    Flag("--i", list, help="the files, or a wildcard such as 'Movies/*.tiff'", required=True),
-    Flag("--odir", str, help="the output folder, such as Import/job001/; it is created", required=True),
-    Flag("--ofile", str, help="the name of the list, such as movies.star", required=True),
-    Flag("--do_movies", bool, help="the files are movies"),
-    Flag("--do_micrographs", bool, help="the files are single images"),
-    Flag("--continue", bool, help="add new files to the list instead of replacing it"),
-    Flag("--angpix", float, None, "pixel size in A; for EER, that of the rendered grid (default: 1.0)"),
-    Flag("--kV", float, None, "voltage in kV (default: 300)"),
-    *OPTICS_FLAGS,
-    Flag(
-        "--from_metadata",
-        bool,
-        help="read pixel size, voltage, dose and time; --i may be a folder, or use **",
+    *under(
+        "Optics",
+        Flag("--angpix", float, None, "pixel size; for EER, on the rendered grid (default: 1.0)", value="A"),
+        Flag("--kV", float, None, "voltage (default: 300)", value="KV"),
+        *OPTICS_FLAGS,
     ),
-    Flag("--group_by_beam_shift", bool, help="with --from_metadata, an optics group for each beam shift"),
-    *METADATA_FLAGS,
-    Flag(
-        "--eer_upsampling", eer_upsampling, 1, "with --from_metadata, the grid that EER will be rendered on"
+    *under(
+        "The microscope's metadata",
+        Flag("--from_metadata", bool, help="read pixel size, voltage, dose and time; --i may be a folder"),
+        Flag("--group_by_beam_shift", bool, help="make an optics group for each beam shift, as of AFIS"),
+        *METADATA_FLAGS,
+        Flag("--eer_upsampling", eer_upsampling, 1, "the grid to render EER on", value="-1|1|2|3"),
     ),
-    Flag("--particles_optics_group_name", str, ""),
-    *(Flag(switch, bool) for switch in OTHER_IMPORTS),
-]
+    *under(
+        "Only for RELION's own import",
+        Flag("--particles_optics_group_name", str, "", "no effect", value="NAME"),
+        *(Flag(switch, bool, help="refused") for switch in OTHER_IMPORTS),
+    ),
+)
+# fmt: on
 
 
 def main(words: list[str]) -> int:
-    args = parse("import", SUMMARY, FLAGS, words)
+    args = parse("import", SUMMARY, FLAGS, words, EXAMPLE)
     reads_metadata = args.from_metadata or args.group_by_beam_shift or args.beam_shift_radius is not None
     _check_kind(args, reads_metadata)
     group = optics_group(args, args.angpix, args.kV)
@@ -69,8 +84,8 @@ def main(words: list[str]) -> int:
     if reads_metadata:
         total, new = _import_with_metadata(args, group, output)
     else:
-        kind = "movies" if args.do_movies else "micrographs"
-        total, new = import_files(args.i, output, kind, group, extend=getattr(args, "continue"), warn=warn)  # type: ignore[arg-type]
+        kind: Kind = "movies" if args.do_movies else "micrographs"
+        total, new = import_files(args.i, output, kind, group, extend=getattr(args, "continue"), warn=warn)
         if args.angpix is None and new == total:
             warn("no --angpix is given, so the list says 1.0 A; give it, or read it with --from_metadata")
     print(f"Written {output} with {total} items ({new} new items)")

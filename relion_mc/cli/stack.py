@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from relion_mc.acquisition.tilts.stack import read_corrected_series, write_stacks
-from relion_mc.cli.parser import Flag, parse, warn
+from relion_mc.cli.parser import parse, warn
 from relion_mc.errors import InputError
+from relion_mc.flags import Flag
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import read_tables
 from relion_mc.job.outputs.naming import QUALITY_TABLE
@@ -12,15 +13,18 @@ from relion_mc.job.outputs.naming import QUALITY_TABLE
 SUMMARY = """\
 Write each corrected tilt series as a stack by ascending angle, with its halves and its angle and dose
 files, for IMOD and AreTomo. Run it in the project folder."""
+EXAMPLE = "--i MotionCorr/job002/corrected_tilt_series.star --o Stacks --skip_flagged"
 FLAGS = [
-    Flag("--i", str, help="the corrected_tilt_series.star of a motion correction", required=True),
-    Flag("--o", str, help="the output folder; it is created", required=True),
+    Flag(
+        "--i", str, help="the corrected_tilt_series.star of a motion correction", required=True, value="FILE"
+    ),
+    Flag("--o", str, help="the output folder; it is created", required=True, value="DIR"),
     Flag("--skip_flagged", bool, help="leave out the tilts that the motion correction flagged"),
 ]
 
 
 def main(words: list[str]) -> int:
-    args = parse("stack", SUMMARY, FLAGS, words)
+    args = parse("stack", SUMMARY, FLAGS, words, EXAMPLE)
     listed = read_corrected_series(args.i)
     left_out = _flagged_micrographs(Path(args.i).with_name(QUALITY_TABLE)) if args.skip_flagged else set()
     folder = Path(args.o)

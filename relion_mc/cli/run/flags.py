@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from types import SimpleNamespace
 
-from relion_mc.cli import importer
+from relion_mc.cli import import_tilts, importer
 from relion_mc.cli.parser import PIPELINE_CONTROL, parse
 from relion_mc.flags import Flag, under
 from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS
@@ -37,12 +37,8 @@ OWN_FLAGS = under(
 )
 TILT_FLAGS = under(
     "Tilt series",
-    Flag("--nominal-tilt-axis-angle", float, None, "counter-clockwise from y (default: SerialEM's)",
-         value="DEGREES"),
-    Flag("--dose-per-tilt-image", float, None, "default: the mdoc's", value="E/A^2"),
-    Flag("--dose-per-movie-frame", float, None, "in place of the dose of a tilt", value="E/A^2"),
+    *import_tilts.TILT_FLAGS,
     Flag("--invert-defocus-handedness", bool, True, "on by default, as in RELION's GUI; false turns it off"),
-    Flag("--prefix", str, "", "put before the name of each series"),
 )
 # fmt: on
 _OWN_NAMES = {flag.name for flag in (*OWN_FLAGS, *TILT_FLAGS)}
@@ -55,7 +51,7 @@ CORRECTION_FLAGS = tuple(
 FLAGS = (*OWN_FLAGS, *TILT_FLAGS, *CORRECTION_FLAGS)
 # These say how to run, and not what to make.
 PASSING = {flag.name for flag in (*CONTINUING_FLAGS, *MACHINE_FLAGS, PIPELINE_CONTROL)} | {"--o"}
-PATH_FLAGS = {flag.name for flag in FLAGS if flag.value == "FILE"} | {"--optics_group_mtf", "--metadata_dir"}
+PATH_FLAGS = {flag.name for flag in FLAGS if flag.value == "FILE"} | {"--metadata_dir"}
 
 
 def parse_words(words: list[str]) -> SimpleNamespace:

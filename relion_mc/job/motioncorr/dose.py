@@ -66,7 +66,8 @@ def dose_remarks(job: JobSettings, entries: list[Entry], entry: Entry, task: Mov
     # A tilt's recorded dose may be no more than the step between pre-exposures that were typed.
     if recorded and not (is_recorded or entry.series or is_same(used, recorded, SAME_DOSE_TOLERANCE)):
         yield JobWarning(
-            f"{used:.4g} e/A^2 is used for {entry.movie}, as given; its recorded dose is {recorded:.4g}"
+            f"{used:.4g} e/A^2 is used for {entry.movie}, as given; its recorded dose is {recorded:.4g}, "
+            "which is too low if it was measured behind the specimen"
         )
     if job.dose_from_input and job.correction.dose_weighting and not plan.has_dose:
         yield Note(f"No dose is given, so {each:g} e/A^2 a frame is assumed; --total_dose sets another")
