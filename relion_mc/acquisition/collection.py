@@ -60,9 +60,11 @@ class Collection:
         self._movie_sizes: dict[tuple[object, ...], tuple[int, int]] = {}
 
     def scan(self) -> None:
-        chosen = self.files = self._list_input()
+        chosen = self.files = {
+            path for pattern in self._inputs for path in matching_files(pattern, self._warn)
+        }
         self.described_by = chosen | {
-            path for folder in self._metadata_folders for path in files_under(folder)
+            path for folder in self._metadata_folders for path in files_under(folder, self._warn)
         }
         seen = self.described_by | neighbours(chosen)
         self._by_name = defaultdict(list)
@@ -124,15 +126,6 @@ class Collection:
                 fault = fault or str(error)
         return found, fault
 
-    def _list_input(self) -> set[str]:
-        chosen: set[str] = set()
-        for pattern in self._inputs:
-            files = matching_files(pattern)
-            if not files:
-                self._warn(f"no file matches {pattern} in {Path.cwd()}")
-            chosen |= files
-        return chosen
-
     def _read_mdocs(self, paths: list[str]) -> None:
         """Read those that are new or have grown."""
         for path in paths:
@@ -187,11 +180,18 @@ class Collection:
         stem = movie_stem(name)
         for mdoc_name in (name, stem, f"{stem}.mrc", f"{stem}.tif"):
             path = self.find(mdoc_name + ".mdoc", movie)
+            if path and self._lies_by_namesake(path, movie):
+                continue
             if path in self.faults:
                 raise InputError(self.faults[path])
             if path and not self.mdocs[path].is_series:
                 return self.mdocs[path].exposures[0].metadata
         return None
+
+    def _lies_by_namesake(self, mdoc: str, movie: str) -> bool:
+        """The movies of several grids may have the same names."""
+        beside = mdoc.removesuffix(base_name(mdoc)) + base_name(movie)
+        return beside != movie and beside in self.find_all(base_name(movie))
 
     def _read_series(self, movie: str) -> MovieMetadata | None:
         exposures = self._exposures.get(movie_stem(base_name(movie)), [])

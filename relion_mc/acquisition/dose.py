@@ -23,7 +23,7 @@ MISSING_TILT_FACTOR = 1.5
 
 @dataclass(frozen=True, kw_only=True)
 class DosePlan:
-    """What is known of one movie's dose, in e/A2. A total wins over an integration file's doses.
+    """What is known of one movie's dose, in e/A^2. A total wins over an integration file's doses.
 
     Attributes:
         per_frame: Mean dose of a frame or EER fraction, for when nothing else tells.

@@ -5,7 +5,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 MOVIE_NAME = re.compile(r"(.*)\.(tiff?|eer|mrcs?(\.(bz2|xz|zst))?)$", re.IGNORECASE | re.DOTALL)
 GAIN_NAME = re.compile(r"gain|countref|superref", re.IGNORECASE)
@@ -38,14 +39,16 @@ def nearest_path(paths: list[str], near: str) -> str | None:
     return max(paths, key=lambda path: len(os.path.commonpath([f"/{path}", f"/{near}"])))
 
 
-def matching_files(pattern: str) -> set[str]:
+def matching_files(pattern: str, warn: Callable[[str], None]) -> set[str]:
     """The files that a name or wildcard matches, and those under the folders that it does."""
     matches = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)
+    if not matches:
+        warn(f"no file matches {pattern} in {Path.cwd()}")
     folders = {path for path in matches if os.path.isdir(path)}
     files = set(matches) - folders
     if "**" in pattern and files:  # It has looked inside the folders itself.
         return files
-    return files.union(*map(files_under, folders))
+    return files.union(*(files_under(folder, warn) for folder in folders))
 
 
 def neighbours(files: set[str]) -> set[str]:
@@ -59,10 +62,14 @@ def neighbours(files: set[str]) -> set[str]:
     return found
 
 
-def files_under(top: str) -> Iterator[str]:
+def files_under(top: str, warn: Callable[[str], None]) -> Iterator[str]:
     """All files under a folder, through links, but for hidden ones and the results of RELION's jobs."""
+
+    def report(error: OSError) -> None:
+        warn(f"{error.filename}: cannot look into the folder: {error.strerror}")
+
     visited = set()
-    for folder, folders, names in os.walk(top, followlinks=True):
+    for folder, folders, names in os.walk(top, onerror=report, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:
             folders.clear()
             continue

@@ -21,6 +21,7 @@ class Findings:
 
     report_warning: Callable[[str], None]
     lines: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     _said: set[str] = field(default_factory=set)
     _counts: Counter[str] = field(default_factory=Counter)
 
@@ -31,6 +32,7 @@ class Findings:
         self._said.add(text)
         self._counts[kind] += 1
         if not kind or self._counts[kind] <= MAX_WARNINGS_OF_A_KIND:
+            self.warnings.append(text)
             self.report_warning(text)
         elif self._counts[kind] == MAX_WARNINGS_OF_A_KIND + 1:
             self.report_warning(f"there are more {kind}, which are not listed")

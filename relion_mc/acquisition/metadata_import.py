@@ -1,7 +1,6 @@
 """Lists the movies of a collection with the optics, dose and time that the microscope recorded."""
 
 import re
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +8,9 @@ from datetime import datetime
 from pathlib import Path
 
 from relion_mc.acquisition.beam_shift import EPU_RADIUS, MDOC_RADIUS, BeamShiftGroups
+from relion_mc.acquisition.camera_dose import with_doses
 from relion_mc.acquisition.collection import Collection
-from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, fill_gaps, is_same, value_range
+from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, is_same, value_range
 from relion_mc.acquisition.importer import DEFAULT_GROUP_NAME, FileList, OpticsGroup
 from relion_mc.acquisition.metadata import EER_SCALES, MovieMetadata, is_eer
 from relion_mc.acquisition.table import AcquisitionRow, read_acquisition_table, write_acquisition_table
@@ -19,7 +19,6 @@ from relion_mc.formats.relion import labels
 
 PIXEL_SIZE = Quantity("pixel size", "A", "--angpix")
 VOLTAGE = Quantity("voltage", "kV", "--kV", 300.0)
-SAME_EXPOSURE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +129,8 @@ class MetadataImport:
             )
         )
         self._last_optics = optics[-1]
-        rows = self._with_doses([self._row(*pair) for pair in zip(movies, metadata, strict=True)])
+        rows = [self._row(*pair) for pair in zip(movies, metadata, strict=True)]
+        rows = with_doses(rows, self.rows.values(), self._findings.warn)
         numbers = [0] * len(movies)
         # Groups are numbered in the order of acquisition, which later movies cannot change.
         for index in sorted(range(len(movies)), key=lambda index: rows[index].acquired_s or float("inf")):
@@ -161,38 +161,6 @@ class MetadataImport:
             eer_upsampling=upsampling,
             frame_shares=() if is_eer(movie) else found.frame_shares,
         )
-
-    def _with_doses(self, rows: list[AcquisitionRow]) -> list[AcquisitionRow]:
-        """Give each new row a dose.
-
-        The dose on the camera falls where the ice is thick, while the specimen's does not. So exposures of
-        one length all get the median of the first ones that were imported.
-        """
-        settled = {
-            row.exposure_s or 0: row.dose_e_per_a2 for row in self.rows.values() if row.camera_dose_e_per_a2
-        }
-        measured: dict[float, list[float]] = defaultdict(list)
-        lengths = []
-        for row in rows:
-            length = row.exposure_s or 0
-            like = (
-                known for known in (*settled, *measured) if is_same(known, length, SAME_EXPOSURE_TOLERANCE)
-            )
-            lengths.append(next(like, length))
-            if row.camera_dose_e_per_a2:
-                measured[lengths[-1]].append(row.camera_dose_e_per_a2)
-        settled = {length: statistics.median(doses) for length, doses in measured.items()} | settled
-        doses = [
-            settled[length] if row.camera_dose_e_per_a2 else row.dose_e_per_a2
-            for row, length in zip(rows, lengths, strict=True)
-        ]
-        earlier = [row.dose_e_per_a2 for row in self.rows.values()]
-        first = next(filter(None, [*reversed(earlier), *doses]), None)
-        if first is None:
-            return rows
-        return [
-            replace(row, dose_e_per_a2=dose) for row, dose in zip(rows, fill_gaps(doses, first), strict=True)
-        ]
 
     def _with_group(self, movie: str, row: AcquisitionRow, found: MovieMetadata | None) -> AcquisitionRow:
         usual_radius = MDOC_RADIUS if found and found.origin == "mdoc" else EPU_RADIUS
@@ -226,9 +194,9 @@ class MetadataImport:
                 )
         doses = [row.dose_e_per_a2 for row in rows if row.dose_e_per_a2]
         measured = [row.camera_dose_e_per_a2 for row in rows if row.camera_dose_e_per_a2]
-        lines["dose"] = f"{value_range(doses)} e/A2 a movie" if doses else "not recorded"
+        lines["dose"] = f"{value_range(doses)} e/A^2 a movie" if doses else "not recorded"
         if measured:
-            lines["dose"] += f", the median of {value_range(measured)} measured behind the specimen"
+            lines["dose"] += f", from {value_range(measured)} measured behind the specimen"
             if not self._settings.has_dose:
                 self._findings.warn(DOSE_ON_CAMERA.format(flag="--total_dose"))
         if any(row.frame_shares for row in rows):

@@ -206,3 +206,18 @@ def test_refusals(flags, message, capsys):
     write_movie("Movies/a.tif")
     command(f"{IMPORT} {flags}", expect=1)
     assert message in capsys.readouterr().err and not Path(LIST).exists()
+
+
+def test_the_dose_of_a_first_movie_on_a_grid_bar_is_not_kept_for_the_rest(capsys):
+    for index, dose in enumerate([2, 40, 41]):
+        write_exposure(index, dose=dose)
+        if index != 1:
+            command(f"{IMPORT} --i Movies --continue")
+    assert doses() == [2, 40, 40] and "later ones show 40" in capsys.readouterr().err
+
+
+def test_a_movie_does_not_take_the_mdoc_of_its_namesake(capsys):
+    write_serialem_movie("Movies/a/1.tif")
+    write_movie("Movies/b/1.tif")
+    command(f"{IMPORT} --i Movies")
+    assert "Movies/b/1.tif: no sidecar" in capsys.readouterr().err

@@ -104,7 +104,7 @@ def test_missing_and_retaken_tilts_still_count_towards_the_dose(capsys):
     assert column("rlnMicrographMovieName") == [movies[0], movies[2], movies[4]]
     assert column("rlnMicrographPreExposure") == [0, 6, 12]
     warnings = capsys.readouterr().err
-    assert f"{movies[1]} is left out" in warnings and "1 of its 5 movies are missing" in warnings
+    assert f"{movies[1]} is left out" in warnings and "1 of its 5 movies are left out" in warnings
 
 
 def test_the_pixel_of_a_binned_stack_is_divided_by_the_ratio_of_sizes():
@@ -170,3 +170,13 @@ def test_stacks_are_sorted_unweighted_and_in_32_bits():
     command("stack --i MC/corrected_tilt_series.star --o Movies", expect=1)
     command(f"stack --i {LIST} --o Stacks", expect=1)
     assert Path("Movies/TS_1.mrc").read_bytes() == raw_stack
+
+
+def test_series_of_two_grids_with_one_name_keep_their_own_movies():
+    first, second = (write_tilt_series(folder=f"Movies/{grid}") for grid in ("a", "b"))
+    shutil.copy("Movies/a/TS_1.mrc.mdoc", "Movies/a/TS_1_unsorted.mrc.mdoc")
+    Path(second.pop()).unlink()
+    command(IMPORT.replace("Movies/", "Movies/*/"))
+    assert [row["rlnTomoName"] for row in rows(LIST, "global")] == ["TS_1", "Movies_b_TS_1"]
+    assert column("rlnMicrographMovieName") == first
+    assert column("rlnMicrographMovieName", "Movies_b_TS_1") == second

@@ -1,13 +1,11 @@
 """Writes the tables of RELION 5's tilt-series import."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from relion_mc.acquisition.collection import Collection
-from relion_mc.acquisition.files import movie_stem, nearest_path
 from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, is_same, value_range
 from relion_mc.acquisition.metadata import EER_SCALES, is_eer
 from relion_mc.acquisition.readers.mdoc import Mdoc
@@ -87,19 +85,22 @@ class TiltImport:
 
     def __init__(self, output_dir: Path, settings: TiltImportSettings, findings: Findings) -> None:
         self._output_dir, self._settings, self._findings = output_dir, settings, findings
+        self._known_mdocs: set[str] = set()
         self._written: dict[Path, str] = {}
         self.series: dict[str, list[Tilt]] = {}
 
     def write(self, collection: Collection, mdocs: Sequence[Mdoc], files: Sequence[str]) -> None:
         """Write a table for each mdoc that has movies among the `files`, and then the list of them."""
-        by_stem = defaultdict(list)
-        for file in files:
-            by_stem[movie_stem(PurePath(file).name)].append(file)
-        found, faults = {}, []
-        for name, mdoc in self._named(mdocs).items():
+        movies = tilt_series.share_out_movies(mdocs, files)
+        found: dict[str, tuple[float, list[Tilt]]] = {}
+        faults = []
+        # Series keep their names in a watch, so the known ones choose first.
+        for mdoc in sorted(mdocs, key=lambda mdoc: (mdoc.path not in self._known_mdocs, mdoc.path)):
             try:
-                if tilts := self._tilts(mdoc, by_stem):
+                if tilts := self._tilts(mdoc, movies[mdoc.path]):
+                    name = tilt_series.series_name(mdoc, self._settings.prefix, taken=found)
                     found[name] = (self._tilt_axis(mdoc), tilts)
+                    self._known_mdocs.add(mdoc.path)
             except InputError as error:
                 faults.append(error)
         if faults and not found:
@@ -124,16 +125,7 @@ class TiltImport:
         self._write_if_changed(list_path, "global", Table.from_rows(rows))
         self._describe(every_tilt, axes)
 
-    def _named(self, mdocs: Sequence[Mdoc]) -> dict[str, Mdoc]:
-        named: dict[str, Mdoc] = {}
-        for mdoc in sorted(mdocs, key=lambda mdoc: mdoc.path):
-            # The name becomes that of a STAR block, which cannot hold a blank.
-            name = "_".join(f"{self._settings.prefix} {tilt_series.series_name(mdoc)}".split())
-            if (first := named.setdefault(name, mdoc)) is not mdoc:
-                raise InputError(f"{first.path} and {mdoc.path} would both be the series {name}; rename one")
-        return named
-
-    def _tilts(self, mdoc: Mdoc, by_stem: dict[str, list[str]]) -> list[Tilt]:
+    def _tilts(self, mdoc: Mdoc, movies: dict[str, str]) -> list[Tilt]:
         """A tilt without a movie is left out, but its dose counts."""
         settings = self._settings
         if mdoc.is_cut:
@@ -142,16 +134,14 @@ class TiltImport:
         doses = tilt_series.doses(mdoc, exposures, settings.tilt_dose_e_per_a2, settings.frame_dose_e_per_a2)
         tilts, missing = [], []
         for exposure, before, dose in zip(exposures, *doses, strict=True):
-            paths = by_stem.get(movie_stem(exposure.movie_name), [])
-            exact = [path for path in paths if PurePath(path).name == exposure.movie_name]
-            if movie := nearest_path(exact or paths, mdoc.path):
+            if movie := movies.get(exposure.movie_name):
                 tilts.append(Tilt(movie, exposure, before, dose))
             else:
                 missing.append(exposure.movie_name or f"that of {exposure.tilt_deg:g} degrees")
         if missing:
             self._findings.warn(
-                f"{mdoc.path}: {len(missing)} of its {len(exposures)} movies are missing and left out, "
-                f"such as {missing[0]}",
+                f"{mdoc.path}: {len(missing)} of its {len(exposures)} movies are left out as missing, or as "
+                f"another mdoc's, such as {missing[0]}",
                 "series with missing movies",
             )
         return tilt_series.without_retaken(tilts, self._findings)
@@ -256,14 +246,14 @@ class TiltImport:
         if has_dose and not is_same(max(used), max(recorded), SAME_DOSE_TOLERANCE):
             where = ", measured behind the specimen" if is_on_camera else ""
             findings.warn(
-                f"{value_range(used)} e/A2 a tilt is used; the mdoc says {value_range(recorded)}{where}"
+                f"{value_range(used)} e/A^2 a tilt is used; the mdoc says {value_range(recorded)}{where}"
             )
         if is_on_camera and not has_dose:
             findings.warn(DOSE_ON_CAMERA.format(flag="--dose-per-tilt-image"))
         angles = [tilt.exposure.tilt_deg or 0 for tilt in tilts]
         axis_source = "the mdoc" if settings.tilt_axis_deg is None else "--nominal-tilt-axis-angle"
         findings.lines |= {
-            "dose": f"{value_range(used)} e/A2 a tilt, from {'the flag' if has_dose else 'the mdoc'}",
+            "dose": f"{value_range(used)} e/A^2 a tilt, from {'the flag' if has_dose else 'the mdoc'}",
             "tilt series": f"{len(self.series)}, from {min(angles):.0f} to {max(angles):.0f} degrees",
             "tilt axis": f"{value_range(axes)} degrees, from {axis_source}",
         }

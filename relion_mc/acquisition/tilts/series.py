@@ -3,10 +3,11 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
+from relion_mc.acquisition.files import base_name, movie_stem, nearest_path
 from relion_mc.acquisition.findings import Findings
 from relion_mc.acquisition.readers.mdoc import Exposure, Mdoc
 from relion_mc.errors import InputError
@@ -29,9 +30,39 @@ class Tilt:
     dose_e_per_a2: float
 
 
-def series_name(mdoc: Mdoc) -> str:
-    """As in RELION, the file's name up to its first dot."""
-    return PurePath(mdoc.path).name.partition(".")[0]
+def series_name(mdoc: Mdoc, prefix: str, taken: Container[str]) -> str:
+    """As in RELION, the file's name up to its first dot; if that is taken, its whole path.
+
+    It becomes the name of a STAR block and of a file, so it holds no blank or slash.
+    """
+    path = PurePath(mdoc.path)
+    for words in ([path.name.partition(".")[0]], re.split(r"[/.]", movie_stem(str(path.with_suffix(""))))):
+        name = "_".join(" ".join([prefix, *words]).split())
+        if name not in taken:
+            return name
+    raise InputError(f"{mdoc.path}: another mdoc is already the series {name}; rename one of them")
+
+
+def share_out_movies(mdocs: Sequence[Mdoc], files: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For each mdoc's path, the file of each movie that it names. The extensions may differ.
+
+    Series of several grids may use the same names, and a series may have a second mdoc. A file then goes
+    to the mdoc that lies nearest to it.
+    """
+    wanted: dict[str, dict[str, str]] = defaultdict(dict)
+    for mdoc in sorted(mdocs, key=lambda mdoc: mdoc.path):
+        for exposure in mdoc.exposures:
+            wanted[movie_stem(exposure.movie_name)][mdoc.path] = exposure.movie_name
+    candidates: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for file in files:
+        names = wanted.get(movie_stem(base_name(file)), {})
+        if owner := nearest_path(list(names), file):
+            candidates[owner, names[owner]].append(file)
+    movies: dict[str, dict[str, str]] = {mdoc.path: {} for mdoc in mdocs}
+    for (owner, name), paths in candidates.items():
+        exact = [path for path in paths if base_name(path) == name]
+        movies[owner][name] = nearest_path(exact or paths, owner) or paths[0]
+    return movies
 
 
 def join_movie_mdocs(mdocs: Iterable[Mdoc]) -> list[Mdoc]:
@@ -74,7 +105,7 @@ def in_acquisition_order(exposures: Sequence[Exposure]) -> list[Exposure]:
 def doses(
     mdoc: Mdoc, exposures: Sequence[Exposure], tilt_dose: float | None, frame_dose: float | None
 ) -> tuple[list[float], list[float]]:
-    """The pre-exposure and the dose of each tilt, in e/A2. Either flag wins over the mdoc."""
+    """The pre-exposure and the dose of each tilt, in e/A^2. Either flag wins over the mdoc."""
     if tilt_dose is not None:
         own = [tilt_dose] * len(exposures)
     elif frame_dose is not None:

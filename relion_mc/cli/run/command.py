@@ -17,6 +17,7 @@ from relion_mc.cli.parser import warn
 from relion_mc.cli.run import choices, flags
 from relion_mc.cli.run.flags import Given
 from relion_mc.errors import InputError
+from relion_mc.formats.atomic import write_text
 from relion_mc.formats.relion.pipeline import JobState, JobType, NodeType, PipelineJob, enter_jobs
 from relion_mc.job import project
 from relion_mc.job.control.launcher import detect_launch
@@ -124,6 +125,9 @@ def _announce(run: Run, args: SimpleNamespace, findings: Findings, line: list[st
         findings.lines["flags"] = shlex.join(flags.as_words(run.flags))
     print(f"{args.folder} is {run.movies} in the RELION project {Path.cwd()}")
     print(findings.format())
+    # RELION's GUI shows these two files.
+    write_text(run.import_dir + "run.out", findings.format() + "\n")
+    write_text(run.import_dir + "run.err", "".join(f"WARNING: {text}\n" for text in findings.warnings))
     print(f"\n$ relion_mc motioncorr {shlex.join(line)}", flush=True)
 
 
