@@ -32,6 +32,7 @@ class MovieMetadata:
         frame_shares: Numbers in proportion to each frame's dose; empty where frames are equal.
         beam_shift: Beam-image shift, in the units of the origin.
         acquired_s: When it was recorded, in seconds since 1970.
+        has_phase_plate: A phase plate was in the beam.
         gain_name: File name of the gain reference that the movie needs.
         defect_name: File name of its defect list.
     """
@@ -49,6 +50,7 @@ class MovieMetadata:
     frame_shares: tuple[float, ...] = ()
     beam_shift: tuple[float, float] | None = None
     acquired_s: float | None = None
+    has_phase_plate: bool = False
     gain_name: str = ""
     defect_name: str = ""
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from relion_mc.errors import InputError
@@ -22,11 +22,13 @@ class Run:
         movies: The raw data's folder, as the project names it.
         flags: The words that follow each flag which was given and shapes the results.
         first_job: The number of its import. The motion correction has the next.
+        adjustable_flags: Those that may change while it stays the same run.
     """
 
     movies: str
     flags: dict[str, list[str]]
     first_job: int
+    adjustable_flags: dict[str, list[str]] = field(default_factory=dict, compare=False)
 
     @property
     def import_dir(self) -> str:
@@ -71,14 +73,14 @@ def last_run(movies: str) -> Run | None:
     return next((run for run in reversed(_read_runs()) if run.movies == movies), None)
 
 
-def choose_run(movies: str, flags: dict[str, list[str]]) -> Run:
-    """The earlier run with these flags, else a new one. That takes the folders of one with no results."""
+def first_job_for(movies: str, flags: dict[str, list[str]]) -> int:
+    """That of the earlier run with these flags, or of the last one if it made nothing, or else a new one."""
     earlier = [run for run in _read_runs() if run.movies == movies]
     if same := [run for run in earlier if run.flags == flags]:
-        return same[-1]
+        return same[-1].first_job
     if earlier and not earlier[-1].has_results:
-        return Run(movies, flags, earlier[-1].first_job)
-    return Run(movies, flags, next_job_number())
+        return earlier[-1].first_job
+    return next_job_number()
 
 
 def is_known(run: Run) -> bool:

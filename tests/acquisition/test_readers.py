@@ -41,6 +41,7 @@ def test_real_sidecars_of_each_camera(name, pixel, dose, exposure, frames, shift
     assert (found.dose_e_per_a2, found.exposure_s) == pytest.approx((dose, exposure), abs=1e-3)
     assert (found.voltage_kv, found.frames, found.dose_is_on_camera) == (300, frames, True)
     assert int(found.acquired_s) == datetime.fromisoformat(time).timestamp()
+    assert found.has_phase_plate == (name == "*_232538.xml")
     assert set(found.frame_shares) == ({68, 82} if name == "*_090200.xml" else set())
     assert found.gain_name == ("20240830_103455_EER_GainReference.gain" if frames is None else "")
 

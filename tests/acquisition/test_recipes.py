@@ -68,7 +68,9 @@ def test_epu_with_a_k3_ends_in_particles_extracted_by_relion():
     subprocess.run(["chmod", "-R", "u+w", RAW], check=True)
     movies = []
     for seed, sidecar in enumerate(sorted(RAW.rglob("*.xml")), 1):
-        movies.append(simulate_movie(replace(SMALL, pixel_size_angstrom=0.528), seed))
+        movies.append(
+            simulate_movie(replace(SMALL, pixel_size_angstrom=0.528, voltage_kv=300, defocus_um=0.5), seed)
+        )
         files.write_movie(sidecar.with_name(f"{sidecar.stem}_fractions.tiff"), movies[-1])
         mrcfile.write(sidecar.with_suffix(".mrc"), movies[-1].frames.sum(axis=0, dtype=np.uint16))
     mrcfile.write(RAW / "K3-gain.mrc", np.flipud(movies[0].gain))
@@ -90,13 +92,15 @@ def test_epu_with_a_k3_ends_in_particles_extracted_by_relion():
     Path("Pick/coords_suffix_pick.star").write_text(TABLE + "\n")
     Path("extract.star").write_text(
         "data_job\n\n_rlnJobType 5\n_rlnJobIsContinue 0\n\ndata_joboptions_values\n\nloop_\n"
-        f"_rlnJobOptionVariable #1\n_rlnJobOptionValue #2\nstar_mics {TABLE}\nextract_size 48\n"
+        "_rlnJobOptionVariable #1\n_rlnJobOptionValue #2\nextract_size 48\n"
+        f"star_mics {JOB}micrographs_ctf.star\n"
         "coords_suffix Pick/coords_suffix_pick.star\n"
     )
     relion("relion_pipeliner --addJobFromStar extract.star")
     relion("relion_pipeliner --RunJobs Extract/job003/ --sec_wait_after 0")
     particles, optics = (rows("Extract/job003/particles.star", block) for block in ("particles", "optics"))
     assert [row["rlnOpticsGroup"] for row in particles] == list("11112222")
+    assert float(particles[0]["rlnDefocusU"]) == pytest.approx(1e4 * movies[0].workload.defocus_um, rel=0.1)
     assert [float(row["rlnImagePixelSize"]) for row in optics] == pytest.approx([1.05588] * 2, abs=1e-5)
     assert mrcfile.read(particles[0]["rlnImageName"].partition("@")[2]).shape == (2, 48, 48)
 

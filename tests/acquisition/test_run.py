@@ -25,7 +25,7 @@ from tests.support import COMMAND, environment
 
 RAW = "../raw"
 DATA = f"{RAW}/Images-Disc1/GridSquare_1/Data"
-RUN = f"run {RAW} --device cpu --max_iter 0"
+RUN = f"run {RAW} --device cpu --max_iter 0 --ctf false --inline"
 PLAIN = "--angpix 1.5 --total_dose 8"
 JOB = "MotionCorr/job002/"
 
@@ -67,6 +67,13 @@ def test_changed_flags_make_new_jobs_and_the_old_ones_can_be_continued():
     assert [record.dose_per_frame_e_per_a2 for record in records()] == [2, 2]
     assert [record.dose_per_frame_e_per_a2 for record in records("MotionCorr/job004/")] == [3]
     assert len(rows("default_pipeline.star", "pipeline_processes")) == 4
+
+
+def test_a_selection_can_be_added_without_new_jobs(capsys):
+    write_exposure(0, folder=DATA)
+    command(RUN)
+    command(f"{RUN} --keep_flagged --max_motion 50")
+    assert f"go on from {JOB}selection/" in capsys.readouterr().out and not Path("Import/job003").exists()
 
 
 def test_what_it_cannot_know_it_asks_for_one_flag_at_a_time(capsys):
@@ -160,7 +167,7 @@ def test_in_a_project_that_has_jobs_and_other_movies(pipeline, first_job):
 def watch(until, *steps):
     """Start a watch on an empty folder, take each step once the one before has had its effect, and stop."""
     Path(RAW).mkdir()
-    words = [*COMMAND, *RUN.split(), "--watch", "--watch_settle", "0.3"]
+    words = [*COMMAND, *RUN.removesuffix("--inline").split(), "--watch", "--watch_settle", "0.3"]
     with subprocess.Popen(
         words, env=environment(), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as job:

@@ -96,6 +96,7 @@ def read_sidecar(path: str) -> MovieMetadata:
         frame_shares=unequal_shares(raw_frames),
         beam_shift=None if shift_x is None or shift_y is None else (shift_x, shift_y),
         acquired_s=_time(_child(scope, "acquisition", "acquisitionDateTime"), path),
+        has_phase_plate=_text(custom.get("PhasePlateUsed")) == "true",
         gain_name=file_name(gains[0]) if gains else "",
     )
 

@@ -80,7 +80,7 @@ def correction_flags(
 ) -> Given:
     """The flags of `motioncorr`: ours, then the user's. What they assume is added to the findings."""
     is_tomography = imported.is_tomography
-    chosen: dict[str, list[object]] = {"--only_do_unfinished": [], "--j": [cores()]}
+    chosen: dict[str, list[object]] = {"--only_do_unfinished": [], "--j": [cores()], "--ctf": []}
     # Tilts are weighted by their dose in the reconstruction, and their halves serve for denoising.
     chosen["--even_odd_split" if is_tomography else "--dose_weighting"] = []
     if is_eer(imported.movies[0]) and not {*RIVALS[1], "--dose_per_frame"} & given.keys():
@@ -97,6 +97,10 @@ def correction_flags(
     settings = replace(job.correction, pixel_size_angstrom=entry.pixel_size_angstrom)
     if frame_dose and spectrum_grid(shape, settings).kept >= settings.spectrum_size:
         chosen["--grouping_for_ps"] = [max(round(SPECTRUM_DOSE_E_PER_A2 / frame_dose), 1)]
+    metadata = collection.metadata(entry.movie)[0]
+    if job.ctf and metadata and metadata.has_phase_plate:
+        chosen["--do_phaseshift"] = []
+        findings.lines["phase plate"] = f"used, from the {metadata.origin}"
     if "--gainref" not in given and (gain := find_gain(collection, imported.movies, movie, findings)):
         chosen["--gainref"] = [gain]
     if (args.gainref or "--gainref" in chosen) and "--gain_flip" not in given:

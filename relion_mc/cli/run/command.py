@@ -23,8 +23,11 @@ from relion_mc.job import project
 from relion_mc.job.control.launcher import detect_launch
 from relion_mc.job.control.lock import claim_folder
 from relion_mc.job.control.markers import Status, clear_markers, write_marker
+from relion_mc.job.ctf import tables as ctf_tables
 from relion_mc.job.outputs import naming
+from relion_mc.job.outputs.selected_tables import SELECTION_FOLDER
 from relion_mc.job.project import Run
+from relion_mc.report.selection import tables as selection_tables
 
 # In a watch, a movie waits this many times --watch_settle for its sidecar.
 SIDECAR_PATIENCE = 12
@@ -47,8 +50,9 @@ def main(words: list[str]) -> int:
         project.link_into_project(raw, movies)
         given = _with_project_paths(flags.given_flags(words, args.folder), start, raw, movies)
         if earlier := project.last_run(movies):
-            given = flags.with_remembered(given, earlier.flags)
-        run = project.choose_run(movies, {name: given[name] for name in given if name not in flags.PASSING})
+            given = flags.with_remembered(given, earlier.flags | earlier.adjustable_flags)
+        shaping, adjustable = flags.to_remember(given)
+        run = Run(movies, shaping, project.first_job_for(movies, shaping), adjustable)
         if earlier and earlier.has_results and not project.is_known(run):
             print(f"The flags differ from those of {earlier.correction_dir}, so new jobs are made.")
         return _process(run, flags.parse_words([args.folder, *flags.as_words(given)]), given)
@@ -121,8 +125,8 @@ def _clear_import(run: Run) -> None:
 
 
 def _announce(run: Run, args: SimpleNamespace, findings: Findings, line: list[str]) -> None:
-    if run.flags:
-        findings.lines["flags"] = shlex.join(flags.as_words(run.flags))
+    if remembered := run.flags | run.adjustable_flags:
+        findings.lines["flags"] = shlex.join(flags.as_words(remembered))
     print(f"{args.folder} is {run.movies} in the RELION project {Path.cwd()}")
     print(findings.format())
     # RELION's GUI shows these two files.
@@ -133,9 +137,9 @@ def _announce(run: Run, args: SimpleNamespace, findings: Findings, line: list[st
 
 def _correct(run: Run, imported: FolderImport, line: list[str]) -> Status:
     """Run the motion correction as RELION's GUI would: entered in the pipeline, and ending in a marker."""
-    jobs = _pipeline_jobs(run, imported, line)
 
     def enter(state: JobState) -> bool:
+        jobs = _pipeline_jobs(run, imported, line)
         return enter_jobs(jobs, [JobState.FINISHED, state], run.first_job + 2)
 
     write_marker(run.import_dir, Status.SUCCESS)
@@ -160,6 +164,8 @@ def _pipeline_jobs(run: Run, imported: FolderImport, line: list[str]) -> list[Pi
         return []
     movie_list, out = str(imported.list_path), run.correction_dir
     outputs = {out + naming.JOINT_TABLE: NodeType.MICROGRAPHS, out + naming.PDF_REPORT: NodeType.PDF}
+    if Path(out + ctf_tables.JOINT_TABLE).exists():
+        outputs[out + ctf_tables.JOINT_TABLE] = NodeType.MICROGRAPHS
     options = {"input_star_mics": movie_list, "do_own_motioncor": "Yes", "other_args": shlex.join(line[4:-2])}
     return [
         PipelineJob(
@@ -170,7 +176,12 @@ def _pipeline_jobs(run: Run, imported: FolderImport, line: list[str]) -> list[Pi
 
 
 def _name_next_step(run: Run, is_tomography: bool) -> None:
-    table = run.correction_dir + (naming.TILT_SERIES_TABLE if is_tomography else naming.JOINT_TABLE)
-    print(f"\nStart RELION in {Path.cwd()} and go on from {table}")
-    if is_tomography:
-        print(f"For IMOD or AreTomo, run there: relion_mc stack --i {table} --o Stacks")
+    corrected = naming.TILT_SERIES_TABLE if is_tomography else naming.JOINT_TABLE
+    fitted = ctf_tables.TILT_SERIES_TABLE if is_tomography else ctf_tables.JOINT_TABLE
+    folder = run.correction_dir
+    kept = selection_tables.KEPT_SERIES_TABLE if is_tomography else selection_tables.KEPT_TABLE
+    tables = [folder + SELECTION_FOLDER + kept, folder + fitted, folder + corrected]
+    if table := next((table for table in tables if Path(table).exists()), None):
+        print(f"\nStart RELION in {Path.cwd()} and go on from {table}")
+        if is_tomography:
+            print(f"For IMOD or AreTomo, run there: relion_mc stack --i {folder}{corrected} --o Stacks")

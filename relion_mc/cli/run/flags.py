@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from relion_mc.cli import import_tilts, importer
 from relion_mc.cli.parser import PIPELINE_CONTROL, parse
 from relion_mc.flags import Flag, under
-from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS
+from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS, SELECTION_FLAGS
 from relion_mc.job.motioncorr import flags as motioncorr
 
 # The words after each flag that was given.
@@ -51,6 +51,12 @@ CORRECTION_FLAGS = tuple(
 FLAGS = (*OWN_FLAGS, *TILT_FLAGS, *CORRECTION_FLAGS)
 # These say how to run, and not what to make.
 PASSING = {flag.name for flag in (*CONTINUING_FLAGS, *MACHINE_FLAGS, PIPELINE_CONTROL)} | {"--o"}
+# These are remembered, but can change without the movies being corrected again.
+ADJUSTABLE = {flag.name for flag in SELECTION_FLAGS} | {
+    "--ctf",
+    "--skip_logfile",
+    "--dose_motionstats_cutoff",
+}
 PATH_FLAGS = {flag.name for flag in FLAGS if flag.value == "FILE"} | {"--metadata_dir"}
 
 
@@ -77,6 +83,12 @@ def given_flags(words: list[str], folder: str) -> Given:
 def with_remembered(given: Given, remembered: Given) -> Given:
     replaced = {name for rivals in RIVALS if rivals & given.keys() for name in rivals}
     return {name: words for name, words in remembered.items() if name not in replaced} | given
+
+
+def to_remember(given: Given) -> tuple[Given, Given]:
+    """The flags that shape the micrographs, and the adjustable ones."""
+    shaping = {name: words for name, words in given.items() if name not in PASSING | ADJUSTABLE}
+    return shaping, {name: words for name, words in given.items() if name in ADJUSTABLE}
 
 
 def as_words(flags: Mapping[str, Iterable[object]]) -> list[str]:
