@@ -273,7 +273,7 @@ class Plots {
 
   draw() {
     const { view } = this;
-    const [measures, scrolled] = [view.measures(), scrollY];
+    const [measures, scrolled, focused] = [view.measures(), scrollY, document.activeElement];
     const layout = [view.axis, ...measures.map(({ key }) => key)].join();
     if (layout !== this.layout) {
       this.layout = layout;
@@ -285,7 +285,9 @@ class Plots {
     const height = Math.floor(Math.min(Math.max(room / measures.length, PLOT_HEIGHT_PX.least), PLOT_HEIGHT_PX.most));
     const xRange = view.zoom ?? this.wholeRange();
     for (const strip of this.strips) strip.draw(xRange, height);
-    if (scrollY !== scrolled) queueMicrotask(() => scrollTo(scrollX, scrolled)); // New strips were empty for a moment.
+    // New strips were empty for a moment, and their boxes are new.
+    if (scrollY !== scrolled) queueMicrotask(() => scrollTo(scrollX, scrolled));
+    if (!focused.isConnected) byId(focused.id)?.focus({ preventScroll: true });
   }
 
   wholeRange() {
