@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from relion_mc.ctf.model import DEFOCUS, SHIFT, largest_difference
 from relion_mc.ctf.refine import Optimum
 from relion_mc.ctf.settings import CtfSearch
+from relion_mc.formats.summary import IMPRECISE_FIT
 
 # Noise alone reaches about half of the first. The second, divided by the number of rings, is added to it,
 # because the specimen's own structure can mimic a few broad rings.
@@ -95,7 +96,7 @@ class Choice:
                 f"the phase shift is beyond the edge of the search range, {least:.0f} to {most:.0f} degrees"
             )
         if STANDARD_ERRORS * best.defocus_error > tolerance(best):
-            return f"the rings are weak or one-sided: the standard error is {best.defocus_error:.0f} A"
+            return f"{IMPRECISE_FIT}: the standard error is {best.defocus_error:.0f} A"
         return ""
 
 

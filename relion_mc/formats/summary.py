@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+# How the reason starts of a CTF fit that is the right one, but less precise than fits usually are.
+IMPRECISE_FIT = "the rings are weak or one-sided"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CtfSummary:

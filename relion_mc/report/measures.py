@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from relion_mc.formats.summary import MovieSummary
+from relion_mc.formats.summary import IMPRECISE_FIT, MovieSummary
 
 Side = Literal["min", "max"]
 
@@ -68,13 +68,28 @@ MEASURES = {measure.key: measure for measure in _ALL}
 
 
 def flag_reason(summary: MovieSummary) -> str:
-    """Why the micrograph or its CTF fit is doubtful. A simpler motion model alone is no such reason."""
-    reasons = []
-    if summary.flagged:
-        reasons.append(summary.reason or "flagged")
-    if summary.ctf and summary.ctf.reason and summary.ctf.reason not in "".join(reasons):
-        reasons.append(f"CTF fit: {summary.ctf.reason}")
-    return "; ".join(reasons)
+    """Why the micrograph or its CTF fit is not to be trusted; empty if they are."""
+    motion, fit = _reasons(summary)
+    reasons = [motion if summary.flagged else "", "" if fit.startswith(IMPRECISE_FIT) else fit]
+    return _joined(*reasons)
+
+
+def remark(summary: MovieSummary) -> str:
+    """What is worth knowing but is no fault: a simpler motion model, or a CTF fit that is only imprecise."""
+    motion, fit = _reasons(summary)
+    return _joined("" if summary.flagged else motion, fit if fit.startswith(IMPRECISE_FIT) else "")
+
+
+def _reasons(summary: MovieSummary) -> tuple[str, str]:
+    """Those of the motion and of the fit. A CTF job gives its fit's reason as the movie's own too."""
+    fit = summary.ctf.reason if summary.ctf else ""
+    if fit and summary.reason == fit:
+        return "", fit
+    return summary.reason or ("flagged" if summary.flagged else ""), fit
+
+
+def _joined(motion: str, fit: str) -> str:
+    return "; ".join(filter(None, [motion, fit and f"CTF fit: {fit}"]))
 
 
 def format_figure(value: float) -> str:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from relion_mc.errors import InputError
+from relion_mc.formats.summary import IMPRECISE_FIT
 from relion_mc.report import events
 from relion_mc.report.collection import Collection
 from relion_mc.report.selection.limits import AUTO, Limit, Selection
@@ -72,6 +73,7 @@ def test_limits_keep_their_own_value_and_reject_what_is_flagged_or_not_known():
         good_movie(2, total_px=math.nan),
         good_movie(3, total_px=1, ctf_reason="no rings"),
         good_movie(4, total_px=1, model="global", reason="the local model did not help"),
+        good_movie(5, total_px=1, ctf_reason=f"{IMPRECISE_FIT}: the standard error is 80 A"),
     ]
     assert rejected(movies, Selection((Limit("motion", "max", 20),))) == {
         "Movies/m001.tif": ["motion 20.01 Å is above 20"],

@@ -18,7 +18,7 @@ from relion_mc.formats.summary import MovieSummary
 from relion_mc.report import events
 from relion_mc.report.collection import Collection
 from relion_mc.report.details import TRACKS_PER_AXIS, detail_key
-from relion_mc.report.measures import MEASURES, flag_reason
+from relion_mc.report.measures import MEASURES, flag_reason, remark
 from relion_mc.report.selection.limits import Selection
 from relion_mc.report.selection.outliers import peer_group
 from relion_mc.report.settings import FILES_FOLDER, PAGE
@@ -142,7 +142,7 @@ def _movie_row(summary: MovieSummary) -> str:
         "dose": round(summary.dose_e_per_a2, 3),
         "model": summary.model,
         "flag": flag_reason(summary),
-        "remark": "" if summary.flagged else summary.reason,
+        "remark": remark(summary),
     }
     row |= {key: measure.of(summary) for key, measure in MEASURES.items()}
     return _to_json({name: value for name, value in row.items() if _is_known(value)})

@@ -12,7 +12,7 @@ import numpy as np
 
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.report.details import TRACKS_PER_AXIS, MovieDetail, Picture
-from relion_mc.report.measures import MEASURES, flag_reason, format_figure
+from relion_mc.report.measures import MEASURES, flag_reason, format_figure, remark
 from relion_mc.report.pdf.axes import Axes, round_up
 from relion_mc.report.pdf.sheet import (
     BLACK,
@@ -67,9 +67,9 @@ def draw_movies(
 def _draw_caption(
     sheet: Sheet, top: float, number: int, summary: MovieSummary, reasons: str, problems: Sequence[str]
 ) -> None:
-    """A simpler model than was asked for is stated in black: on a good movie it is no fault."""
+    """A remark, such as a simpler model than was asked for, is in black: it is no fault."""
     sheet.bookmark(f"{number}: {summary.movie}", top)
-    colour, verdict = BLACK, [MODELS.get(summary.model, ""), summary.reason]
+    colour, verdict = BLACK, [MODELS.get(summary.model, ""), remark(summary)]
     if flag_reason(summary):
         colour, verdict = RED, ["FLAGGED", MODELS.get(summary.model, ""), reasons]
     elif reasons:
