@@ -52,7 +52,7 @@ GROUPS = {
     "mild": scenes.MILD_SCENES,
     "bad": scenes.BAD_SCENES,
 }
-RELION_SETTINGS = ("--bfactor 150", "--bfactor 500", "--bfactor 2000", "--bfactor 500 --group_frames 2")
+RELION_SETTINGS = ("--bfactor 150", "--bfactor 50", "--bfactor 500")
 FIRST_OTHER_SEED = 1001
 
 Figures = dict[str, Any]

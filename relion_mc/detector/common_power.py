@@ -5,9 +5,11 @@ the mean and no pattern. Noise is all that differs between movies, their specime
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
+
+from relion_mc.detector.blocks import block_means
 
 # A tile's edges are tapered over this part of its side, and tiles overlap by as much.
 TAPER_FRACTION = 0.25
@@ -43,16 +45,18 @@ class TileGrid:
     def spectra(self, tiles: np.ndarray) -> np.ndarray:
         """(tile, coefficient) of (tile, y, x) tiles without their means, scaled to a pixel's variance."""
         tapered = (tiles - tiles.mean(axis=(1, 2), keepdims=True)) * self.taper
-        return np.fft.rfft2(tapered).reshape(len(tiles), -1).take(self.order, axis=1) / self._scale
+        # With any other norm NumPy transforms in double precision, which takes four times as long.
+        spectra = np.fft.rfft2(tapered, norm="ortho").reshape(len(tiles), -1)
+        return spectra.take(self.order, axis=1) * (1 / self._scale)
 
     def tiles(self, spectra: np.ndarray) -> np.ndarray:
         """The tapered tiles that have these spectra."""
         unsorted = (spectra * self._scale).take(np.argsort(self.order), axis=1)
-        return np.fft.irfft2(unsorted.reshape(len(spectra), len(self.taper), -1))
+        return np.fft.irfft2(unsorted.reshape(len(spectra), len(self.taper), -1), norm="ortho")
 
     @property
     def _scale(self) -> np.float32:
-        return np.float32(np.sqrt(np.square(self.taper).sum()))
+        return np.float32(np.sqrt(np.square(self.taper).mean()))
 
     def sizes(self, starts: np.ndarray) -> np.ndarray:
         """The number of coefficients in each cell or ring."""
@@ -108,6 +112,11 @@ class Halves:
     sums: tuple[np.ndarray, np.ndarray]
     levels: tuple[float, float]
 
+    @cached_property
+    def brightness(self) -> np.ndarray:
+        """The block means of the whole frames' sum, relative to the level."""
+        return (block_means(self.sums[0]) + block_means(self.sums[1])) / np.float32(sum(self.levels))
+
     def mean_and_noise(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the same part of each sum: their mean, relative to the level, and an image of its noise."""
         total, ratio = sum(self.levels), (self.levels[1] / self.levels[0]) ** 0.5
@@ -144,8 +153,15 @@ class CommonPower:
         # The first and the last column of a half spectrum stand for themselves, the others for two.
         weights = np.where(grid.frequency[:, 0] % (len(grid.taper) // 2) == 0, 1, 2) / grid.taper.size
         weights[: grid.ring_starts[1]] = 0
-        self.rms = float(np.sqrt(max(np.median(((power - noise) * weights).sum(axis=1)), 0)))
+        self.rms = _certain_root(((power - noise) * weights).sum(axis=1))
         self.share = _usual_share(grid, power[is_usual].sum(axis=0), noise[is_usual].sum(axis=0), count)
+
+
+def _certain_root(variances: np.ndarray) -> float:
+    """The root of the median, or 0 if the values scatter too much to tell that from 0."""
+    median = float(np.median(variances))
+    standard_error = 1.86 * np.median(np.abs(variances - median)) / np.sqrt(len(variances))
+    return median**0.5 if median > RING_SIGMAS * standard_error else 0.0
 
 
 def _usual_share(grid: TileGrid, power: np.ndarray, noise: np.ndarray, windows: int) -> np.ndarray:

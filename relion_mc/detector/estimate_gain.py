@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from relion_mc.detector.blocks import between_blocks, block_means
 from relion_mc.detector.common_power import CommonPower, Halves
-from relion_mc.detector.flat_field import between_blocks, block_means
 from relion_mc.detector.response import filtered_response
 from relion_mc.detector.sums import cut_windows
 from relion_mc.errors import InputError
@@ -101,7 +101,7 @@ def refined_gain(
     ratio[np.abs(ratio - 1) < LEAST_AGREEMENT * np.abs(np.mean(ratios, axis=0) - 1)] = 1
 
     common = CommonPower(Halves((cut_windows(first), cut_windows(second)), levels), movies)
-    response = filtered_response(Halves((first, second), levels), common.share, threads, with_shading=False)
+    response = filtered_response(Halves((first, second), levels), common.share, threads)
     change = float(response.std(dtype=float))
     response[outliers] *= ratio
     multiplier = gain / np.clip(response, 1 / DEFECT_RATIO, DEFECT_RATIO)
@@ -117,7 +117,7 @@ def _outliers(total: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndar
     for _ in range(2):  # The second round leaves the outliers out of their neighbours' surroundings.
         sound = (~outliers).astype(np.float32)
         blocks = block_means(total * sound) / np.maximum(block_means(sound), np.float32(1e-6))
-        surroundings = between_blocks(blocks, total.shape)
+        surroundings = between_blocks(blocks, *map(np.arange, total.shape))
         deviation = np.abs(total - surroundings)
         spread = 1.48 * np.median(deviation.ravel()[::stride])
         outliers = known | (deviation > OUTLIER_SIGMAS * spread)

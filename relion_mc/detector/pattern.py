@@ -87,7 +87,11 @@ class Sample:
         common = CommonPower(windows, len(self))
         whole = Halves((self._whole_sums[0], self._whole_sums[1]), windows.levels)
         response = filtered_response(whole, common.share, self._threads, own=for_own_movies)
-        return Pattern(flat_field_of(response), len(self), common.rms if common.harms_everywhere else 0.0)
+        return Pattern(
+            flat_field_of(response, whole.brightness),
+            len(self),
+            common.rms if common.harms_everywhere else 0.0,
+        )
 
     def _windows(self) -> Halves:
         first, second = self._window_sums[0], self._window_sums[1]

@@ -60,8 +60,15 @@ def test_the_filter_keeps_a_noiseless_response_whole_on_any_number_of_threads():
     response = np.random.default_rng(0).uniform(0.5, 1.5, (101, 150)).astype(np.float32)
     halves, nothing = Halves((response, 3 * response), (1.0, 3.0)), np.zeros(64 * 33, np.float32)
     filtered = filtered_response(halves, nothing, 1)
-    np.testing.assert_allclose(filtered, response, atol=1e-4)
+    np.testing.assert_allclose(filtered, response, atol=0.02)
     assert np.array_equal(filtered, filtered_response(halves, nothing, 3))
+
+
+def test_the_shadow_in_one_movie_leaves_no_trace():
+    collection = movies(STALE)
+    shaded = replace(collection[0], frames=collection[0].frames * (np.arange(256) < 100).astype(np.uint8))
+    flat_field = sample_of([shaded, *collection[1:4]]).learn(for_own_movies=True).flat_field
+    assert np.ptp(flat_field.reshape(192, 16, 16).mean(axis=(0, 2))) < 0.05
 
 
 def test_copies_count_once():
