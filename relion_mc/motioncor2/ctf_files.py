@@ -1,16 +1,11 @@
 """MotionCor3's CTF estimate of the unweighted sum: `_Ctf.mrc` and `_Ctf.txt`."""
 
-from contextlib import closing
-from typing import Any, cast
-
-from relion_mc.ctf.fit import fit_spectra
 from relion_mc.ctf.result import CtfFit
-from relion_mc.ctf.tiles import measure_tiles
-from relion_mc.device.cpu.ctf_operations import CpuCtfOperations
-from relion_mc.device.resources import cores
+from relion_mc.ctf.tiles import Spectra, measure_tiles
+from relion_mc.device.backend import Backend
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import write_text
-from relion_mc.motion.result import Image
+from relion_mc.motion.result import Correction
 from relion_mc.motioncor2.names import Names
 from relion_mc.motioncor2.options import Options
 
@@ -18,12 +13,10 @@ from relion_mc.motioncor2.options import Options
 HEADING = "# Columns: defocus 1 [A]; defocus 2 [A]; azimuth [deg]; phase shift [deg]; score; resolution [A]"
 
 
-def fit_sum(image: Image, options: Options) -> CtfFit:
-    microscope, search = options.ctf_settings()
-    with closing(cast(Any, CpuCtfOperations(cores()))) as backend:
-        pixels = backend.upload(image.data, image.data.dtype)
-        spectra = measure_tiles(backend, pixels, options.output_pixel_angstrom, microscope, search)
-    return fit_spectra(spectra, microscope, search)
+def measure_sum(backend: Backend, correction: Correction, options: Options) -> Spectra:
+    """The spectra of the unweighted sum's tiles. The fit follows on the host, while the device goes on."""
+    image = backend.upload((correction.unweighted or correction.micrograph).data)
+    return measure_tiles(backend, image, options.output_pixel_angstrom, *options.ctf_settings())
 
 
 def write_fit(names: Names, fit: CtfFit) -> list[str]:

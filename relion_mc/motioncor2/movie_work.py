@@ -9,27 +9,53 @@ import numpy as np
 
 from relion_mc.acquisition.dose import open_integrated
 from relion_mc.acquisition.readers.integration import read_integration
+from relion_mc.ctf.fit import fit_spectra
+from relion_mc.ctf.tiles import Spectra
+from relion_mc.device.backend import Backend
+from relion_mc.device.runtime import Array
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.source import for_each, open_source
+from relion_mc.motion.frames import Frames
 from relion_mc.motion.result import Correction, Image
-from relion_mc.motioncor2.ctf_files import fit_sum, write_fit
+from relion_mc.motioncor2.ctf_files import measure_sum, write_fit
 from relion_mc.motioncor2.logs import shift_lines, write_logs
 from relion_mc.motioncor2.names import Names
 from relion_mc.motioncor2.options import Options
 from relion_mc.motioncor2.references import References
+from relion_mc.timing.interface import Timer
 
 WRITING_THREADS = 4
+
+# A correction, with the spectra for its CTF fit or the reason why there are none.
+Computed = tuple[Correction, Spectra | str | None]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MotionCorTask(MovieTask):
-    """A task, with the suffixes of the files of its main, unweighted and partial sums, in that order."""
+    """A correction, followed by the spectra for a CTF fit if the options ask for one.
 
+    Attributes:
+        options: The command line.
+        sum_suffixes: Those of the files of the main, the unweighted and the partial sums, in that order.
+    """
+
+    options: Options
     sum_suffixes: tuple[str, ...]
+
+    def compute(
+        self, backend: Backend, frames: Frames, defects: Array | None, flat_field: Array | None, timer: Timer
+    ) -> Computed:
+        correction = super().compute(backend, frames, defects, flat_field, timer)
+        try:
+            return correction, measure_sum(
+                backend, correction, self.options
+            ) if self.options.fits_ctf else None
+        except InputError as error:
+            return correction, str(error)
 
 
 @dataclass(frozen=True)
@@ -60,7 +86,12 @@ class MovieWork:
         suffixes = (*whole_sums, *options.partial_sums(doses))
         self._check_targets(names, suffixes)
         return MotionCorTask(
-            movie, frames, settings, *self._references.for_movie(movie), sum_suffixes=suffixes
+            movie,
+            frames,
+            settings,
+            *self._references.for_movie(movie),
+            options=options,
+            sum_suffixes=suffixes,
         )
 
     def _open(self, path: str) -> tuple[Movie, list[float]]:
@@ -85,18 +116,21 @@ class MovieWork:
             if _holds_frames(path):
                 raise InputError(f"{path}: expected a new name for a sum, found a stack of frames there")
 
-    def finish(self, names: Names, task: MovieTask, correction: Correction) -> Written:
+    def finish(self, names: Names, task: MovieTask, computed: Computed) -> Written:
         """Write the logs and the images. The unweighted sum, which scripts look for, comes last."""
         assert isinstance(task, MotionCorTask)
+        correction, spectra = computed
         lines, doubts, paths = [_describe(task)], list(task.movie.warnings), []
         Path(names.image("")).parent.mkdir(parents=True, exist_ok=True)
         if self._options.align:
             lines.append(shift_lines(correction.motion))
             doubts.append(correction.quality.reason)
             write_logs(names, self._options, correction.motion, task.settings.reference_frame)
-        if self._options.fits_ctf:
+        if isinstance(spectra, str):
+            doubts.append(f"there is no CTF fit: {spectra}")
+        elif spectra is not None:
             try:
-                fit = fit_sum(correction.unweighted or correction.micrograph, self._options)
+                fit = fit_spectra(spectra, *self._options.ctf_settings())
             except InputError as error:
                 doubts.append(f"there is no CTF fit: {error}")
             else:

@@ -1,14 +1,16 @@
 """`run_job` and `read_results`."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from relion_mc import InputError, JobSettings, Settings, read_results, run_job
+from relion_mc import CtfSearch, InputError, JobSettings, Settings, read_results, run_job
 from relion_mc.formats.relion.record import read_record
 from relion_mc.formats.relion.star import read_star
 from tests.job.project import make_movies
+from tests.support import ROOT
 
 SETTINGS = Settings(pixel_size_angstrom=0.8, voltage_kv=200, pre_exposure_e_per_a2=2)
 
@@ -90,3 +92,13 @@ def test_job_settings_take_what_a_notebook_has():
 def test_bad_job_settings_are_named(fields, name):
     with pytest.raises(InputError, match=f"^{name}: expected"):
         JobSettings(**{"inputs": "movies.star", **fields})
+
+
+def test_results_have_the_ctf_where_it_was_fitted():
+    shutil.copytree(ROOT / "data/sample/Movies", "Sample")
+    job = JobSettings(
+        inputs="Sample/*1.tiff", correction=Settings(pixel_size_angstrom=1.1), ctf=CtfSearch(), device="cpu"
+    )
+    (row,) = read_results(run_job(job, quiet=True)).itertuples()
+    assert row.defocus_angstrom == pytest.approx(11000, rel=0.05)
+    assert row.ctf_resolution_angstrom < 10

@@ -15,7 +15,7 @@ from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_
 from tests.formats.gains import write_falcon_gain
 from tests.motion.scenes import steady
 from tests.motioncor2.conftest import FRAMES
-from tests.support import correlation
+from tests.support import ROOT, correlation
 
 TRACK = -steady(8, 1.5, -1)
 INNER = np.s_[16:-16, 16:-16]
@@ -120,7 +120,7 @@ def test_an_eer_movie_is_grouped_by_the_integration_file_and_multiplied_by_any_g
 def test_serial_takes_a_folder_but_not_its_references_or_earlier_sums(motioncor2):
     Path("in").mkdir()
     for name in ("m_1_raw.mrc", "m_2_raw.mrc", "m_3_skip_raw.mrc", "other_raw.mrc", "m_4.mrc"):
-        write_mrc_movie(f"in/{name}", FRAMES[:2].astype(np.int16))
+        write_mrc_movie(f"in/{name}", FRAMES[:2])
     mrc.write_image("in/m_gain_raw.mrc", np.ones((130, 162), np.float32), 1.0)
     line = "-InMrc in/m_ -InSuffix _raw.mrc -InSkips x,skip -Serial 1 -Gain in/m_gain_raw.mrc -OutMrc out/"
     motioncor2(line + "sum_")
@@ -154,7 +154,7 @@ def test_serial_waits_for_movies_that_are_still_being_written(motioncor2, monkey
     ],
 )
 def test_no_movie_is_overwritten(motioncor2, line, message):
-    write_mrc_movie("m.mrc", FRAMES.astype(np.int16))
+    write_mrc_movie("m.mrc", FRAMES)
     for name in ("a.tiff", "a_DW.tif"):
         write_tiff_movie(name, FRAMES)
     assert message in motioncor2(line, expect=1).err
@@ -169,3 +169,17 @@ def test_the_ctf_of_the_sum_is_fitted_at_the_binned_pixel_size(motioncor2):
     motioncor2("-InTiff rings.tif -OutMrc a.mrc -PixSize 0.9 -FtBin 1.5 -AmpCont 0.1")
     assert np.loadtxt("a_Ctf.txt")[:2].mean() == pytest.approx(1e4 * workload.defocus_um, rel=0.03)
     assert mrcfile.read("a_Ctf.mrc").shape == (512, 512)
+
+
+@pytest.mark.gpu
+def test_a_gpu_writes_what_the_cpu_writes(motioncor2, monkeypatch):
+    movies = ROOT / "data/sample/Movies"
+    line = f"-InTiff {movies}/movie_ -Serial 1 -Gain {movies}/gain.mrc -PixSize 1.1 -FmDose 1.25 -Patch 4 4 "
+    line += "-Mag 1.01 0.99 30 -SplitSum 1 -OutStack 1 4 -Gpu 0 -OutMrc "
+    motioncor2(line + "cpu/")
+    monkeypatch.setenv("RELION_MC_DEVICE", "gpu")
+    assert "on GPU 0" in motioncor2(line + "gpu/").out
+    assert files("gpu") == files("cpu")
+    for name in ("002", "002_DW", "002_DWS", "002_ODD", "002_EVN", "002_Stk"):
+        assert correlation(mrcfile.read(f"gpu/{name}.mrc"), mrcfile.read(f"cpu/{name}.mrc")) > 0.9999
+    assert np.loadtxt("gpu/002_Ctf.txt")[0] == pytest.approx(np.loadtxt("cpu/002_Ctf.txt")[0], rel=0.01)
