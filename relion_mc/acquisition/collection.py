@@ -174,8 +174,7 @@ class Collection:
 
     def _read_sidecar(self, movie: str) -> MovieMetadata | None:
         name = base_name(movie)
-        exposure = epu.exposure_name(name)
-        if exposure and (path := self.find(exposure.stem + ".xml", movie)):
+        if path := self.find(epu.sidecar_name(name), movie):
             return epu.read_sidecar(path)
         stem = movie_stem(name)
         for mdoc_name in (name, stem, f"{stem}.mrc", f"{stem}.tif"):

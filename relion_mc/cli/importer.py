@@ -74,6 +74,10 @@ FLAGS = (
 
 
 def main(words: list[str]) -> int:
+    if "--from_metadata" in words[:-1] and "--i" not in words:  # The folder may follow that flag instead.
+        after = words.index("--from_metadata") + 1
+        if not words[after].startswith("--"):
+            words = [*words[:after], "--i", *words[after:]]
     args = parse("import", SUMMARY, FLAGS, words, EXAMPLE)
     reads_metadata = args.from_metadata or args.group_by_beam_shift or args.beam_shift_radius is not None
     _check_kind(args, reads_metadata)

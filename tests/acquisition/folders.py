@@ -4,6 +4,7 @@ import shlex
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import mrcfile
 import numpy as np
 
 from relion_mc.cli.main import main
@@ -117,3 +118,9 @@ def write_tilt_series(name="TS_1", angles=(0, 3, -3, 6), shape=(4, 32, 48), fold
     write_movie(f"{folder}/{name}.mrc", 0, (len(angles), *shape[1:]))
     Path(f"{folder}/{name}.mrc.mdoc").write_text(text)
     return movies
+
+
+def write_blank_movie(path, width, height):
+    """A movie of a real camera's size that takes no room on the disk."""
+    with mrcfile.new_mmap(path, (2, height, width), mrc_mode=0, overwrite=True):
+        pass

@@ -51,6 +51,7 @@ def test_a_total_dose_is_shared_by_all_of_each_movies_frames(capsys):
     write_movie("Movies/b.tif", shape=(8, 32, 48))
     command(f"{NAMED} --total_dose 40 --last_frame_sum 3")
     assert [dose_per_frame(f"Movies/{name}.tif") for name in "ab"] == [10, 5]
+    assert "the movies have 5 to 10 e/A^2 a frame" in capsys.readouterr().err
     command(f"{NAMED} --total_dose 40 --last_frame_sum 3 --only_do_unfinished")
     assert "other settings" not in capsys.readouterr().err
     command(f"{NAMED} --total_dose 50 --last_frame_sum 3 --only_do_unfinished")
@@ -148,3 +149,22 @@ def test_refusals(line, message, capsys):
     command(IMPORT)
     command(line, expect=1)
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("a.eer", "--total_dose 30 --eer_fraction_dose 7"),
+        ("a.eer", "--frame_integration f.txt"),
+        ("a.tif", "--frame_integration f.txt"),
+    ],
+)
+def test_the_gpu_makes_the_same_fractions(name, flags):
+    write_movie(f"Movies/{name}", shape=(30, 128, 128))
+    Path("f.txt").write_text("6 2 1\n24 8 1")
+    sums = []
+    for device in ("cpu", "gpu"):
+        command(f"{NAMED.replace('cpu', device)} {flags} --strict")
+        sums.append(mrcfile.read("MC/Movies/a.mrc"))
+    np.testing.assert_allclose(*sums, atol=1e-3 * sums[0].max())

@@ -14,6 +14,7 @@ from tests.acquisition.folders import (
     command,
     epu_stem,
     rows,
+    write_blank_movie,
     write_exposure,
     write_movie,
     write_serialem_movie,
@@ -221,3 +222,19 @@ def test_a_movie_does_not_take_the_mdoc_of_its_namesake(capsys):
     write_movie("Movies/b/1.tif")
     command(f"{IMPORT} --i Movies")
     assert "Movies/b/1.tif: no sidecar" in capsys.readouterr().err
+
+
+def test_a_movie_that_was_renamed_with_its_sidecar():
+    movie = write_exposure(0, stem="grid1_0001")
+    command(f"{IMPORT} Movies")
+    assert listed() == {movie: (1.2, 200, 1)}
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("size", "pixel"), [((5760, 4092), 0.527941), ((11520, 8184), 0.26397)])
+def test_the_pixel_of_a_real_k3_sidecar(size, pixel):
+    add_real_exposures(["FoilHole_9015883_Data_9017347_6_20250108_154915.xml"])
+    (movie,) = Path(DATA).glob("*.mrc")
+    write_blank_movie(movie, *size)
+    command(f"{IMPORT} --i Movies")
+    assert listed()[str(movie)][0] == pixel

@@ -10,7 +10,7 @@ import pytest
 from relion_mc.acquisition.dose import tilt_doses
 from relion_mc.acquisition.table import read_acquisition_table
 from relion_mc.formats.relion.star import Table, read_star, write_star
-from tests.acquisition.folders import SAMPLES, command, rows, write_tilt_series
+from tests.acquisition.folders import SAMPLES, command, rows, write_blank_movie, write_tilt_series
 from tests.support import REAL
 
 LIST = "Import/job001/tilt_series.star"
@@ -180,3 +180,12 @@ def test_series_of_two_grids_with_one_name_keep_their_own_movies():
     assert [row["rlnTomoName"] for row in rows(LIST, "global")] == ["TS_1", "Movies_b_TS_1"]
     assert column("rlnMicrographMovieName") == first
     assert column("rlnMicrographMovieName", "Movies_b_TS_1") == second
+
+
+@pytest.mark.real
+def test_the_real_series_gives_its_pixel_size_and_axis_without_flags():
+    add_real_series(REAL / "mdoc/TS_01.mrc.mdoc")
+    write_blank_movie("Movies/frames/TS_01_000_0.0.mrc", 7420, 7676)
+    command(f"{IMPORT} --dose-per-tilt-image 3")
+    assert rows(LIST, "global")[0]["rlnMicrographOriginalPixelSize"] == "0.675000"
+    assert column("rlnTomoNominalTiltAxisAngle", "TS_01") == [85.3] * 41

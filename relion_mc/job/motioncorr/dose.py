@@ -1,13 +1,14 @@
 """Which of a job's sources gives a movie its dose, and what is to be said about that."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from relion_mc.acquisition.dose import DosePlan
 from relion_mc.acquisition.findings import is_same, value_range
 from relion_mc.acquisition.readers.integration import read_integration
 from relion_mc.engine.task import MovieTask
+from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.outcome import Entry
 from relion_mc.job.settings import JobSettings
 from relion_mc.motion.settings import Settings
@@ -58,7 +59,7 @@ def polishing_caution(task: MovieTask) -> dict[str, str]:
     }
 
 
-def dose_remarks(job: JobSettings, entries: list[Entry], entry: Entry, task: MovieTask) -> Iterator[Event]:
+def dose_remarks(job: JobSettings, entry: Entry, task: MovieTask) -> Iterator[Event]:
     """`task` is that of `entry`, the first movie which opens."""
     each, recorded = task.settings.dose_per_frame_e_per_a2, entry.recorded_dose_e_per_a2
     used, plan = each * task.movie.shape[0], dose_plan(job, entry)
@@ -71,11 +72,15 @@ def dose_remarks(job: JobSettings, entries: list[Entry], entry: Entry, task: Mov
         )
     if job.dose_from_input and job.correction.dose_weighting and not plan.has_dose:
         yield Note(f"No dose is given, so {each:g} e/A^2 a frame is assumed; --total_dose sets another")
-    doses = [other.recorded_dose_e_per_a2 for other in entries if other.recorded_dose_e_per_a2]
-    if is_recorded and not entry.series and not is_same(min(doses), max(doses), SAME_DOSE_TOLERANCE):
+
+
+def mixed_doses_warning(finished: Iterable[MovieSummary]) -> Iterator[JobWarning]:
+    """Tilt series are not polished from their frames."""
+    doses = [movie.dose_e_per_a2 / movie.frames for movie in finished if movie.frames and not movie.series]
+    if doses and max(doses) > (1 + SAME_DOSE_TOLERANCE) * min(doses):
         yield JobWarning(
-            f"the movies have doses of {value_range(doses)} e/A^2. Each is weighted by its own, but RELION's "
-            "polishing will take that of the first for all; polish them apart"
+            f"the movies have {value_range(doses)} e/A^2 a frame. Each is weighted by its own dose, but "
+            "RELION's polishing will take that of the first for all; polish them apart"
         )
 
 

@@ -10,7 +10,7 @@ from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.inputs.listing import Listing
 from relion_mc.job.inputs.optics import ASSUMED_OPTICS
 from relion_mc.job.motioncorr import cautions, ctf, tables
-from relion_mc.job.motioncorr.dose import dose_remarks
+from relion_mc.job.motioncorr.dose import dose_remarks, mixed_doses_warning
 from relion_mc.job.motioncorr.facts import describe_job
 from relion_mc.job.motioncorr.patterns import Patterns
 from relion_mc.job.motioncorr.processor import MovieProcessor, open_calibration, open_entry
@@ -110,7 +110,7 @@ class MotionCorrection(Work):
             yield from (Note(text) for text in (choice, listing.assumes_optics and ASSUMED_OPTICS) if text)
             for text in (*cautions.unusual_optics(listing.optics), *cautions.unusual_dose(task)):
                 yield JobWarning(text, of_input=True)
-            yield from dose_remarks(self.job, listing.entries, entry, task)
+            yield from dose_remarks(self.job, entry, task)
             for topic, text in cautions.movie_cautions(task).items():
                 yield JobWarning(text, topic=topic)
             return task
@@ -152,7 +152,7 @@ class MotionCorrection(Work):
         assert results.listing
         if self.job.declare_outputs:
             write_output_nodes(self.job.output_dir, tables.output_nodes(self.job, results.listing))
-        yield from ()
+        yield from mixed_doses_warning(results.finished.values())
 
     def _samples(self, entries: list[Entry]) -> Iterator[Entry]:
         """The first few movies that open at either end of the list, which are the same for every run."""
