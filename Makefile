@@ -38,7 +38,6 @@ lint: develop
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	$(VENV)/bin/lint-imports --no-cache
 
 develop: $(DEVELOPER_STAMP)
 

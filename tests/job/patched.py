@@ -18,6 +18,7 @@ from pathlib import Path
 
 from relion_mc.cli.main import console
 from relion_mc.job.control.launcher import detect_launch
+from relion_mc.job.outcome import Entry
 
 
 def wait_for(condition):
@@ -49,8 +50,9 @@ def patch():
     finish = MovieProcessor.finish
 
     def disturbed(self, entry, order, correction):
-        disturb(Path(entry.movie).stem)
-        time.sleep(float(os.environ.get("DELAY_S", 0)))
+        if isinstance(entry, Entry):  # Not the queries from which the detector's pattern is learned.
+            disturb(Path(entry.movie).stem)
+            time.sleep(float(os.environ.get("DELAY_S", 0)))
         return finish(self, entry, order, correction)
 
     MovieProcessor.finish = disturbed

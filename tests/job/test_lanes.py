@@ -107,7 +107,7 @@ def test_each_gpu_gets_the_lanes_that_its_memory_and_the_cores_allow(
 ):
     monkeypatch.setattr(resources, "cores", lambda: cores)
     monkeypatch.setattr(driver, "free_bytes", lambda _: free_gb * 1e9)
-    lanes = place_lanes(JobSettings(inputs=("a.star",)), Devices("", 1, gpu_ids, ranks), int(2e9))
+    lanes = place_lanes(JobSettings(inputs=("a.star",)), Devices("", 1, gpu_ids, ranks), int(2e9), 24)
     assert [(*lane.gpu_ids, lane.ranks_per_gpu) for lane in lanes] == expected
 
 

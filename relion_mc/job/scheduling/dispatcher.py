@@ -44,6 +44,7 @@ class Dispatcher:
         self._allowance = math.inf if at_most is None else at_most
         self._entries: OrderedDict[str, Entry] = OrderedDict()
         self._queries: OrderedDict[str, Query] = OrderedDict()
+        self._queries_for_one_lane: dict[str, Query] = {}
         self._answers: dict[str, Future[Answer | Failed]] = {}
         self._in_work: dict[str, tuple[Item, Place]] = {}
         self._place_of: dict[str, Place] = {}  # Of the items that still take room in their lane.
@@ -81,13 +82,13 @@ class Dispatcher:
     def ask(self, query: Query, answer: Future[Answer | Failed]) -> None:
         """A movie may be the subject of one query at a time."""
         self._answers[query.movie] = answer
-        if query.lane is None:
-            self._queries[query.movie] = query
-        else:
-            self._give(Place(*query.lane), query)
+        (self._queries if query.lane is None else self._queries_for_one_lane)[query.movie] = query
 
     def hand_out(self) -> None:
         """Fill the lanes, the least loaded first. None gets more than its share of a short queue."""
+        for movie, query in list(self._queries_for_one_lane.items()):
+            if query.lane is not None and movie not in self._in_work:
+                self._give(Place(*query.lane), self._queries_for_one_lane.pop(movie))
         while waiting := len(self._queries) + int(min(len(self._entries), self._allowance)):
             share = 1 + waiting // max(self._communicator.size, len(self._capacity))
             free = [place for place, most in self._capacity.items() if self._load[place] < min(most, share)]

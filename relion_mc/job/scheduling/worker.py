@@ -7,7 +7,6 @@ from concurrent.futures import Future
 from relion_mc.device.select import Devices
 from relion_mc.engine.pipeline import InlinePipeline, Pipeline
 from relion_mc.errors import InputError
-from relion_mc.job.motioncorr.flags import with_flag_names
 from relion_mc.job.outcome import Failed, Item, Staged
 from relion_mc.job.scheduling.committer import Committer, commit
 from relion_mc.job.scheduling.messages import Post, Written
@@ -24,7 +23,7 @@ COMMIT_TIMEOUT_S = 20.0
 def _failure(movie: str, error: BaseException) -> Failed | BaseException:
     """The failure of this movie alone, or else the fault of the job."""
     if isinstance(error, InputError):
-        return Failed(movie, str(with_flag_names(error)).removeprefix(f"{movie}: "))
+        return Failed(movie, str(error).removeprefix(f"{movie}: "))
     if isinstance(error, OSError) and error.errno in BAD_NAME_ERRORS:
         return Failed(movie, f"cannot write {error.filename}: {error.strerror}")
     return error
