@@ -1,5 +1,6 @@
 """The sizes with which kernels/cutting.cu is compiled and launched."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -31,7 +32,8 @@ class Cutting:
     def batch(self, cuts: int) -> int:
         """Cuts in each of the fewest equal batches whose strips fit the scratch."""
         most = max(SCRATCH_BYTES // (8 * self.strips_shape[0] * self.strips_shape[1]), 1)
-        return -(-cuts // -(-cuts // most))
+        batches = math.ceil(cuts / most)
+        return math.ceil(cuts / batches)
 
 
 def _lines(length: int) -> int:
@@ -45,4 +47,4 @@ def plan_cutting(band: Band, binning: int) -> Cutting:
     pairs, strips = _lines(columns), _lines(rows)
     sizes = dict(ROWS=rows, COLUMNS=columns, BINNING=binning, REACH_X=reach_x, ROW_PAIRS=pairs, STRIPS=strips)
     defines = tuple(f"{name}={size}" for name, size in sizes.items())
-    return Cutting(defines, -(-rows // (2 * pairs)), -(-reach_x // strips), (reach_x, rows))
+    return Cutting(defines, math.ceil(rows / (2 * pairs)), math.ceil(reach_x / strips), (reach_x, rows))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from relion_mc.device.resources import cores
 from relion_mc.simulate.project import Project
 from tests.support import run_command
 
@@ -21,4 +22,6 @@ def test_the_job_that_compiles_writes_the_bytes_of_later_ones(tmp_path):
         files.append({path.name: path.read_bytes() for path in written if path.suffix in (".mrc", ".star")})
     assert any(Path(cache).rglob("*.nbc")) and len(files[0]) == 3
     assert "Compiling" in logs[0] and "Compiling" not in logs[1]
+    if cores() > 1:
+        assert "this kind of movie" not in logs[0], "device/cpu/precompile.py lacks a kernel"
     assert [name for name in files[0] if files[0][name] != files[1][name]] == []

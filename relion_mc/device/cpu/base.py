@@ -1,5 +1,6 @@
 """Memory and threads, on which the CPU's operations are built."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -38,7 +39,7 @@ class CpuBase:
         if self._pool is None or count == 1:
             work(0, count, *arguments)
             return
-        step = max(1, -(-count // (self.threads * SLICES_PER_THREAD)))
+        step = max(1, math.ceil(count / (self.threads * SLICES_PER_THREAD)))
         starts = iter(range(0, count, step))
 
         def drain() -> None:
@@ -61,7 +62,7 @@ class CpuBase:
         flat = array.reshape(-1)
         self._share(
             lambda start, stop: flat[start * BATCH_PIXELS : stop * BATCH_PIXELS].fill(0),
-            -(-flat.size // BATCH_PIXELS),
+            math.ceil(flat.size / BATCH_PIXELS),
         )
         return array
 

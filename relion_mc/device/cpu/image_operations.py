@@ -1,5 +1,6 @@
 """`ImageOperations` on the CPU. The protocol documents the methods."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -20,13 +21,13 @@ def _signed_rows(rows: int) -> np.ndarray:
 
 class CpuImageOperations(CpuPixelOperations):
     def _transform_columns(self, spectrum: np.ndarray, inverse: bool) -> None:
-        strips, plan = -(-spectrum.shape[1] // LANES), fourier.plan(len(spectrum))
+        strips, plan = math.ceil(spectrum.shape[1] / LANES), fourier.plan(len(spectrum))
         self._share(fourier.transform_columns, strips, spectrum, plan, inverse)
 
     def rfft2(self, image: np.ndarray) -> np.ndarray:
         rows, columns = image.shape
         out = self.empty((rows, columns // 2 + 1), np.complex64)
-        batches = -(-rows // fourier.ROWS_AT_ONCE)
+        batches = math.ceil(rows / fourier.ROWS_AT_ONCE)
         self._share(fourier.forward_rows, batches, np.ascontiguousarray(image), fourier.plan(columns), out)
         self._transform_columns(out, False)
         return out
@@ -37,7 +38,7 @@ class CpuImageOperations(CpuPixelOperations):
             self._share(fourier.inverse_maps, len(out), spectra, *map(fourier.plan, shape), out)
             return out
         self._transform_columns(spectra, True)
-        batches = -(-shape[0] // fourier.ROWS_AT_ONCE)
+        batches = math.ceil(shape[0] / fourier.ROWS_AT_ONCE)
         self._share(fourier.inverse_rows, batches, spectra, fourier.plan(shape[1]), out)
         return out
 
@@ -76,9 +77,8 @@ class CpuImageOperations(CpuPixelOperations):
         self, frames: np.ndarray, gain: np.ndarray, global_px: np.ndarray, field_px: np.ndarray,
         factors: np.ndarray, margin: tuple[int, int], out: np.ndarray, add: bool,
     ) -> None:  # fmt: skip
-        blocks = -(-out.shape[1] // (images.BLOCK_CELLS * CELL_ROWS)) * -(
-            -out.shape[2] // images.BLOCK_COLUMNS
-        )
+        down = math.ceil(out.shape[1] / (images.BLOCK_CELLS * CELL_ROWS))
+        blocks = down * math.ceil(out.shape[2] / images.BLOCK_COLUMNS)
         self._share(
             images.warp, blocks, frames, gain, self.upload(global_px), self.upload(field_px), tap_table(),
             self.upload(factors), margin, add, out,
@@ -101,7 +101,7 @@ class CpuImageOperations(CpuPixelOperations):
                 )
                 images.measure_rows(out[rows].astype(np.float32, copy=False), statistics[rows])
 
-        self._share(work, -(-shape[0] // batch))
+        self._share(work, math.ceil(shape[0] / batch))
         return out, statistics
 
     def shrink(

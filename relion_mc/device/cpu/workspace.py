@@ -41,7 +41,7 @@ class Workspace:
                 start = stop
             if start + nbytes > self.nbytes:
                 return np.empty(shape, dtype)
-            self._taken[start] = start + nbytes + -nbytes % ALIGNMENT_BYTES
+            self._taken[start] = start + math.ceil(nbytes / ALIGNMENT_BYTES) * ALIGNMENT_BYTES
         array = np.frombuffer(self._block, np.uint8, nbytes, start)
         weakref.finalize(array, self._taken.pop, start).atexit = False
         return array.view(dtype).reshape(shape)

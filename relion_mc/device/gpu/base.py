@@ -1,5 +1,6 @@
 """Memory and kernel launches, on which the GPU's operations are built."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -23,7 +24,7 @@ FLOAT_DEFINES = PIXEL_DEFINES[np.dtype(np.float32)]
 
 
 def blocks(count: int, size: int = THREADS) -> int:
-    return -(-count // size)
+    return math.ceil(count / size)
 
 
 class GpuBase:

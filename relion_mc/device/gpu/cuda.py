@@ -20,6 +20,7 @@ Array: TypeAlias = cupy.ndarray
 # stream. Larger ones have buffers of their own.
 STAGED_BYTES = 4 << 20
 MAILBOX_BYTES = 8 << 20
+ALIGNMENT_BYTES = 256
 # Smaller arrays come from a pool of their own, since they would cut the workspace into useless pieces.
 SMALL_BYTES = 1 << 20
 CUDA_ERRORS = (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
@@ -114,11 +115,11 @@ class Cuda:
         if self._mailbox_used + nbytes > MAILBOX_BYTES:
             self._wait()
         place = self._mailbox_used
-        self._mailbox_used += nbytes + -nbytes % 256
+        self._mailbox_used += math.ceil(nbytes / ALIGNMENT_BYTES) * ALIGNMENT_BYTES
         return place
 
     def _wait(self) -> None:
-        if self._complete_marks:  # They are read while the GPU is at work.
+        if self._complete_marks:  # The timers' earlier events are read now, while the GPU is at work.
             self._read_marks_up_to(self._complete_marks)
         self.stream.synchronize()
         self._mailbox_used, self.has_unmarked_work, self._complete_marks = 0, False, self._marks

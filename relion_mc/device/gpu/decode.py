@@ -1,5 +1,6 @@
 """Decodes a movie's stored bytes on the GPU. The kernels' headers say how."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -82,7 +83,7 @@ def suits_gpu(layout: Layout, threads: int = 16) -> bool:
     if isinstance(layout, EventStreams) or layout.codec != "deflate":
         return True
     longest, strips = int(layout.lengths.max()), layout.offsets.size
-    batches = _ceil_divide(strips, _deflate_batch(layout, DEFAULT_TUNING))
+    batches = math.ceil(strips / _deflate_batch(layout, DEFAULT_TUNING))
     gpu_s = batches * longest / _GPU_DEFLATE_STORED_BYTES_PER_S
     threads = min(threads, len(layout.offsets))
     cpu_s = strips * strip_bytes(layout) / (_CPU_DEFLATE_DECODED_BYTES_PER_S * threads)
@@ -118,13 +119,9 @@ def _defines(**values: int) -> tuple[str, ...]:
     return tuple(f"{name}={value}" for name, value in values.items())
 
 
-def _ceil_divide(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def _row_bytes(layout: Strips) -> int:
     width = layout.frame_shape[1]
-    return _ceil_divide(width, 2) if layout.packed_4bit else width * layout.dtype.itemsize
+    return math.ceil(width / 2) if layout.packed_4bit else width * layout.dtype.itemsize
 
 
 def _strip_rows(layout: Strips) -> int:
@@ -154,7 +151,7 @@ def _decode_strips(
     sample_bytes = layout.dtype.itemsize
     swap = layout.big_endian and sample_bytes > 1
     if swap or layout.predictor or layout.packed_4bit or layout.minus_128 or row_bytes != pitch_bytes:
-        grid = _ceil_divide(frames * height, _UNPACK_WARPS)
+        grid = math.ceil(frames * height / _UNPACK_WARPS)
         arguments = (out, geometry, frames * height, sample_bytes, swap, layout.predictor, layout.minus_128)
         runtime.launch("unpack", "unpack_rows", grid, 32 * _UNPACK_WARPS, *arguments)
 
@@ -171,13 +168,14 @@ def _decode_lzw(
 
 def _token_capacity(layout: Strips, tuning: Tuning) -> int:
     by_stored_bytes = int(tuning.deflate_tokens_per_byte * layout.lengths.max())
-    return 4 * _ceil_divide(min(strip_bytes(layout) // 2, by_stored_bytes) + 2, 4)
+    return 4 * math.ceil((min(strip_bytes(layout) // 2, by_stored_bytes) + 2) / 4)
 
 
 def _deflate_batch(layout: Strips, tuning: Tuning) -> int:
     """Strips in each of the fewest equal batches whose tokens fit the scratch."""
     most = max(tuning.deflate_scratch_bytes // (4 * _token_capacity(layout, tuning)), 1)
-    return _ceil_divide(layout.offsets.size, _ceil_divide(layout.offsets.size, most))
+    batches = math.ceil(layout.offsets.size / most)
+    return math.ceil(layout.offsets.size / batches)
 
 
 def _decode_deflate(
@@ -188,21 +186,19 @@ def _decode_deflate(
     threads = tuning.deflate_threads
     defines = _defines(
         DEFLATE_THREADS=threads,
-        DEFLATE_WINDOW_BYTES=min(
-            8192 * _ceil_divide(strip_bytes(layout), 8192), _DEFLATE_SLIDING_WINDOW_BYTES
-        ),
+        DEFLATE_WINDOW_BYTES=min(8192 * math.ceil(strip_bytes(layout) / 8192), _DEFLATE_SLIDING_WINDOW_BYTES),
         DEFLATE_RUNS=tuning.deflate_runs,
     )
     for first in range(0, layout.offsets.size, batch):
         count = min(batch, layout.offsets.size - first)
-        grid = _ceil_divide(count, threads)
+        grid = math.ceil(count / threads)
         arguments = (*stored, *target, first, count, *lists)
         runtime.launch("deflate", "read_tokens", grid, threads, *arguments, defines=defines)
         runtime.launch("deflate", "expand_tokens", count, 32, *target, first, *lists, defines=defines)
 
 
 def _chunk_counts(layout: EventStreams, tuning: Tuning) -> np.ndarray:
-    return -(-layout.lengths.ravel().astype(np.int64) // (4 * tuning.eer_chunk_words))
+    return np.ceil(layout.lengths.ravel() / (4 * tuning.eer_chunk_words)).astype(np.int64)
 
 
 def _decode_events(
