@@ -7,10 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from relion_mc.device import resources
 from relion_mc.device.backend import Backend
 from relion_mc.device.resampling import MAX_IMAGES
 from relion_mc.device.runtime import Array
-from relion_mc.errors import SettingError
+from relion_mc.errors import InputError, SettingError
 from relion_mc.formats.mrc import combine_statistics
 from relion_mc.motion.dose import separated_weights
 from relion_mc.motion.frames import Frames, groups_in_chunks
@@ -25,6 +26,7 @@ from relion_mc.timing.interface import Timer
 MARGIN_PX = 24
 THUMBNAIL_PX = 400
 STREAMED_IMAGES = 2
+LARGEST_STACK_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -158,13 +160,24 @@ def _thumbnail(backend: Backend, image: Array, canvas: Canvas, timer: Timer) -> 
         return backend.download(backend.shrink(image, canvas.binned_margin, shape, factor))
 
 
+def _empty_stack(shape: tuple[int, int, int], dtype: type) -> np.ndarray:
+    """Refuses a stack that the host cannot hold, before the system kills the process over it."""
+    needed_gb, memory_gb = math.prod(shape) * np.dtype(dtype).itemsize / 1e9, resources.memory_bytes() / 1e9
+    if needed_gb > LARGEST_STACK_SHARE * memory_gb:
+        raise InputError(
+            f"the aligned frames need {needed_gb:.1f} GB, too much of the {memory_gb:.1f} GB of memory; "
+            "sum them in groups, or bin them"
+        )
+    return np.empty(shape, dtype)
+
+
 def _aligned_stack(
     backend: Backend, frames: Frames, warp: Warp, canvas: Canvas, settings: Settings, timer: Timer
 ) -> Image:
     """(section, y, x) sums of consecutive aligned frames. The last section holds the frames left over."""
     count = frames.shape[0]
     starts = [*range(0, count, settings.stack_group_frames), count]
-    stack = np.empty((len(starts) - 1, *canvas.result), np.float16 if settings.float16 else np.float32)
+    stack = _empty_stack((len(starts) - 1, *canvas.result), np.float16 if settings.float16 else np.float32)
     room, done, statistics = backend.empty((1, *canvas.shape)), 0, []
     for index, part, opens, closes in groups_in_chunks(frames, starts):
         held, done = slice(done, done + len(part)), done + len(part)

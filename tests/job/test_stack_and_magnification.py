@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import relion_mc
+from relion_mc.device.select import Devices
+from relion_mc.job.scheduling.placement import place_lanes
 from tests.job.project import OUT, correct, frames, make_movies
 
 ROOT = OUT + "Movies/m00"
@@ -45,3 +47,11 @@ def test_magnified_sums_are_never_listed_with_others(words):
 @pytest.mark.parametrize("words", [("1.01", "0.99"), ("1.2", "1", "0"), ("major",)])
 def test_a_bad_magnification_is_refused_by_its_flag(words):
     assert "--magnification: expected" in correct("--magnification", *words, expect=1).err
+
+
+def test_stacks_are_made_on_one_lane(monkeypatch):
+    monkeypatch.setattr("relion_mc.device.resources.cores", lambda: 16)
+    for group, lanes in ((0, 4), (1, 1)):
+        settings = relion_mc.Settings(pixel_size_angstrom=1, stack_group_frames=group)
+        job = relion_mc.JobSettings(inputs="movies.star", correction=settings)
+        assert len(place_lanes(job, Devices("CPU", threads=16), 1000, 100)) == lanes

@@ -5,6 +5,7 @@ import pytest
 
 from relion_mc.device.cpu.backend import CpuBackend
 from relion_mc.device.resampling import CELL_ROWS, TAPS, tap_table
+from relion_mc.errors import InputError
 from relion_mc.motion.dose import fading, separated_weights
 from relion_mc.motion.frames import whole_frames
 from relion_mc.motion.geometry import spectrum_grid
@@ -166,3 +167,11 @@ def test_the_spectrum_is_magnified_with_the_sum():
         peaks.append(np.add(np.unravel_index(right_half.argmax(), right_half.shape), (-128, 12)))
     assert np.abs(peaks[0] - peaks[1]).max() <= 1
     assert np.abs(peaks[0] - (-60, 80)).max() >= 4
+
+
+def test_a_stack_that_would_fill_the_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("relion_mc.device.resources.memory_bytes", lambda: 200_000)
+    frames, motion = np.ones((8, 64, 64)), Motion((64, 64), np.zeros((8, 2)))
+    rendered(frames, motion, stack_group_frames=2)
+    with pytest.raises(InputError, match="sum them in groups"):
+        rendered(frames, motion, stack_group_frames=1)

@@ -53,12 +53,17 @@ def place_rank(
     return own, max(users[gpu] for gpu in own)
 
 
+def _fixed_lanes(job: JobSettings) -> int | None:
+    """Aligned stacks wait for the disk, and those of further lanes would only fill the memory."""
+    return job.lanes or (1 if job.correction.stack_group_frames else None)
+
+
 def _lanes_wanted(job: JobSettings, gpus: int, ranks_per_gpu: int) -> int:
     """For each GPU of a rank."""
     if job.inline:
         return 1
     by_cores = resources.cores() // (CORES_PER_LANE * gpus)
-    return job.lanes or max(1, min(LANES_PER_GPU // ranks_per_gpu, by_cores))
+    return _fixed_lanes(job) or max(1, min(LANES_PER_GPU // ranks_per_gpu, by_cores))
 
 
 def likely_lane_processes(job: JobSettings) -> int:
@@ -80,7 +85,9 @@ def place_lanes(job: JobSettings, devices: Devices, lane_bytes: int, items: int)
     from relion_mc.engine.fitting import lanes_that_fit
 
     if not devices.is_gpu:
-        count = 1 if job.inline else job.lanes or _cpu_lanes_wanted(devices.threads, lane_bytes, items)
+        count = (
+            1 if job.inline else _fixed_lanes(job) or _cpu_lanes_wanted(devices.threads, lane_bytes, items)
+        )
         return [replace(devices, threads=max(1, (devices.threads + i) // count)) for i in range(count)]
     cap_gb, ranks, shares = devices.memory_cap_gb, devices.ranks_per_gpu, []
     for gpu, mentions in Counter(devices.gpu_ids[:1] if job.inline else devices.gpu_ids).items():
