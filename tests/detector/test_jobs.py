@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +19,9 @@ from relion_mc.job.motioncorr.sampling import split_in_halves
 from relion_mc.job.outcome import Entry
 from relion_mc.simulate.scores import motion_error_angstrom
 from tests.detector.detectors import STALE, gain_error, movies, write_project
-from tests.job.project import OUT, correct, ended, results, started, wait_until, write_list
-from tests.support import correlation
+from tests.job.project import OUT, correct, ended, results, run, started, wait_until, write_list
+from tests.job.test_mpi import open_mpi
+from tests.support import COMMAND, correlation, environment
 
 GAIN = ("--gainref", "Movies/gain.mrc", "--skip_logfile")
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
@@ -174,3 +176,18 @@ def test_a_gain_is_not_refined_with_one_specimen(kind, cause, folder, capsys):
     write_project(folder, copies if kind == "copies" else movies(kind))
     assert main(["estimate-gain", "--i", "movies.star", "--o", "new.mrc", *GAIN[:2], "--device", "cpu"]) == 1
     assert cause in capsys.readouterr().err and not Path("new.mrc").exists()
+
+
+@pytest.mark.mpi
+def test_two_ranks_learn_the_same_pattern_and_refine_the_same_gain(folder):
+    write_project(folder, movies(STALE))
+    run(*GAIN, "--do_at_most", 2, launcher=open_mpi(2))
+    shared = results()
+    shutil.rmtree(OUT)
+    correct(*GAIN, "--do_at_most", 2)
+    assert results() == shared and "none" not in patterns()
+
+    words = ["estimate-gain", "--i", "movies.star", *GAIN[:2], "--device", "cpu", "--o"]
+    subprocess.run([*open_mpi(2), *COMMAND, *words, "ranks.mrc"], env=environment(), check=True)
+    assert main([*words, "alone.mrc"]) == 0
+    assert Path("ranks.mrc").read_bytes() == Path("alone.mrc").read_bytes()

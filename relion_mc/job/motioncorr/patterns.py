@@ -10,7 +10,6 @@ from relion_mc.detector.pattern import Pattern
 from relion_mc.detector.sums import MIN_SIDE_PX
 from relion_mc.device.resources import cores
 from relion_mc.errors import InputError
-from relion_mc.formats.movies.readers import open_movie
 from relion_mc.job.inputs.listing import Listing
 from relion_mc.job.motioncorr.pattern_files import (
     FrozenPattern,
@@ -19,6 +18,7 @@ from relion_mc.job.motioncorr.pattern_files import (
     write_catalogue,
     write_flat_field,
 )
+from relion_mc.job.motioncorr.processor import open_entry
 from relion_mc.job.motioncorr.sampling import evenly_spaced, specimens, split_in_halves, take_sample
 from relion_mc.job.outcome import Entry
 from relion_mc.job.outputs import naming
@@ -57,7 +57,6 @@ class Patterns:
         self._calibration = ", ".join([*settings, f"eer_upsampling {job.eer_upsampling}"])
         self._lessons = read_catalogue(job.output_dir) if job.only_unfinished else {}
         self._arrived: dict[str, Entry] | None = None
-        self._frame_shape = functools.cache(self._read_frame_shape)
 
     def assign(self, listing: Listing, pending: list[Entry], ask: Ask) -> Generator[Event, None, list[Entry]]:
         job = self._job
@@ -104,8 +103,9 @@ class Patterns:
 
     def _learn(self, entries: list[Entry], ask: Ask) -> Generator[Event, None, Lesson]:
         job, frozen = self._job, []
-        # A watch follows a pattern that changes, by looking at the latest movies only.
-        candidates = entries[-LONGEST_INTERVAL_MOVIES:] if job.watch else entries
+        candidates = entries
+        if job.watch:  # It follows a pattern that changes, by looking at the latest movies only.
+            candidates = [e for e in entries[-LONGEST_INTERVAL_MOVIES:] if Path(e.movie).exists()]
         for (height, width), members in sorted(self._by_shape(candidates).items()):
             pattern = self._learn_pattern(members, (height, width), ask)
             frames = f"{width} x {height}"
@@ -139,18 +139,18 @@ class Patterns:
     def _by_shape(self, entries: list[Entry]) -> dict[Shape, list[Entry]]:
         """The entries by frame size. Those whose files are gone or unreadable may be left out."""
         entries = sorted(entries, key=lambda entry: entry.movie)
-        tried = {self._frame_shape(entry.movie) for entry in evenly_spaced(entries, HEADERS_TO_TRY)}
+        tried = {self._frame_shape(entry) for entry in evenly_spaced(entries, HEADERS_TO_TRY)}
         if len(tried) == 1 and (shape := tried.pop()):
             return {shape: entries}
         by_shape = defaultdict(list)
         for entry in entries:
-            if shape := self._frame_shape(entry.movie):
+            if shape := self._frame_shape(entry):
                 by_shape[shape].append(entry)
         return by_shape
 
-    def _read_frame_shape(self, movie: str) -> Shape | None:
+    def _frame_shape(self, entry: Entry) -> Shape | None:
         try:
-            return open_movie(movie, self._job.eer_grouping, self._job.eer_upsampling).shape[1:]
+            return open_entry(self._job, entry).shape[1:]
         except InputError:
             return None
 
