@@ -38,7 +38,9 @@ def test_few_counts_are_a_warning(capsys):
     assert "about 5% noise" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("flags", ["--i 'none*'", "--max_movies 0", "--j 0", "--o m1.mrc --max_movies 1"])
+@pytest.mark.parametrize(
+    "flags", ["--i 'none*'", "--max_movies 0", "--j 0", "--o m1.mrc --max_movies 1", "--o m1.mrc/g.mrc"]
+)
 def test_refusals(flags, capsys):
     before = Path("m1.mrc").read_bytes()
     assert run(f"estimate-gain --i 'm*.mrc' --o gain.mrc {flags}") == 1

@@ -1,6 +1,7 @@
 """Making or refining a gain reference: the plan. The job's folder is a scratch one, and gets no results."""
 
 import contextlib
+import tempfile
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from pathlib import Path
@@ -72,6 +73,7 @@ class GainEstimation(Work):
 
     def preflight(self, listing: Listing, entries: list[Entry]) -> Generator[Event, None, MovieTask]:
         """The first readable movie decides which kind of movie the gain is for."""
+        _check_writable(self._output)
         calibration = self._processor.calibration
         readable = self.first_readable(entries) or entries
         try:
@@ -104,7 +106,6 @@ class GainEstimation(Work):
         )
         # RELION divides EER movies by an MRC gain, and multiplies all others.
         multiplier = self.estimate.multiplier
-        Path(self._output).parent.mkdir(parents=True, exist_ok=True)
         mrc.write_image(self._output, reciprocal(multiplier) if self._first.is_eer else multiplier, 1.0)
         return []
 
@@ -153,6 +154,15 @@ class GainEstimation(Work):
         assert calibrated.gain is not None
         gain = calibrated.gain if calibrated.defects is None else calibrated.gain * ~calibrated.defects
         return refined_gain((sums[0], sums[1]), gain, self.movies, cores())
+
+
+def _check_writable(output: str) -> None:
+    folder = Path(output).parent
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"{output}: cannot write to the folder {folder}: {error.strerror}") from None
 
 
 def _without_copies(entries: list[Entry]) -> Generator[Event, None, list[Entry]]:
