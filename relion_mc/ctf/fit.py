@@ -128,12 +128,10 @@ def _at_best_merit(best: Optimum, merit: Merit, search: CtfSearch) -> np.ndarray
     Where the difference is within the noise, CTFFIND's weights are taken, and with them its values.
     """
     reach = MERIT_STANDARD_ERRORS * best.defocus_error
-    fitted_astigmatism = best.covariance[ASTIGMATISM].any()
-    if search.fits_phase or not fitted_astigmatism:
+    if search.fits_phase or best.zeros < ENOUGH_RINGS or reach > tolerance(best):
         return best.parameters
-    if best.zeros < ENOUGH_RINGS or reach > tolerance(best):
-        return best.parameters
-    nearest = merit.nearest_maximum(best.parameters)
+    free = ASTIGMATISM.stop if best.covariance[ASTIGMATISM].any() else 1
+    nearest = merit.nearest_maximum(best.parameters, free)
     is_near = largest_difference(nearest, best.parameters) < min(reach, TOLERANCE_ANGSTROM / 2)
     return nearest if is_near else best.parameters
 

@@ -29,7 +29,7 @@ MAX_HALF_ASTIGMATISM_ANGSTROM = 2000.0
 DEFAULT_BAND, WIDE_FREQUENCY = (1 / DEFAULT_BAND_ANGSTROM[0], 1 / DEFAULT_BAND_ANGSTROM[1]), 1 / 3
 MIN_BAND_RINGS = 12
 # The default band is widened if it has fewer Thon rings, or if so many standard errors exceed the tolerance.
-ENOUGH_RINGS, PRECISE_STANDARD_ERRORS = 6, 6.0
+ENOUGH_RINGS, PRECISE_STANDARD_ERRORS = 6, 5.0
 # Peaks of the search are refined if they reach this share of the best one's score.
 RIVAL_SHARE, MAX_RIVALS = 0.7, 3
 # A phase shift that was not asked for is tried if it raises the search's score by this factor.

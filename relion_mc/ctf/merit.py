@@ -67,9 +67,9 @@ class Merit:
             merit -= (astigmatism / self._expected_astigmatism) ** 2 / (2 * model.size)
         return merit
 
-    def nearest_maximum(self, parameters: np.ndarray) -> np.ndarray:
-        """Newton steps in defocus and astigmatism. The curvature is that of the first harmonics of |sin|."""
-        parameters, derivatives = parameters.copy(), self._derivatives[:, :SHIFT]
+    def nearest_maximum(self, parameters: np.ndarray, free: int) -> np.ndarray:
+        """Newton steps in the `free` leading parameters. The curvature is that of two harmonics of |sin|."""
+        parameters, derivatives = parameters.copy(), self._derivatives[:, :free]
         for _ in range(NEWTON_STEPS):
             phase = self._phase(parameters)
             sine = np.sin(phase)
@@ -81,5 +81,5 @@ class Merit:
             hessian = ((derivatives * curvature[:, None]) @ derivatives.transpose(0, 2, 1)).sum(
                 axis=0, dtype=float
             )
-            parameters[:SHIFT] -= np.linalg.lstsq(hessian, gradient)[0]
+            parameters[:free] -= np.linalg.lstsq(hessian, gradient)[0]
         return parameters

@@ -23,7 +23,8 @@ LONGEST_STEP_RAD = 0.5
 # The curves get a knot for every so many Thon rings, but none closer than these frequencies in 1/A.
 RINGS_PER_KNOT = 2.5
 BACKGROUND_KNOT_SPACING, ENVELOPE_KNOT_SPACING = 0.015, 0.04
-CHANCE_STANDARD_ERRORS = 2.5
+# A search over many CTFs finds about this much evidence in noise.
+CHANCE_EVIDENCE = 12.0
 WATER_RING, WATER_RING_WIDTH = 0.27, 0.025
 # Rows of the array whose products are summed over each ring. The derivatives follow them.
 ONE, POWER, RINGS, FIRST_DERIVATIVE = range(4)
@@ -137,15 +138,13 @@ class _Regression:
         self.background = self.background_basis @ solution[:split]
         self.envelope = self.envelope_basis @ solution[split:]
         self.bases, self.kinds, self.matrix = bases[:, used], kinds[used], matrix[used][:, used]
-        self.solution = solution[used]
         without_rings = right[:split] @ _solve(matrix[:split, :split], right[:split])
         self.evidence = float(right @ solution - without_rings) / 2
 
     def discount_chance(self, repeats: float) -> None:
-        """Lower the envelope by what noise may have added. Faint outer rings would else feign precision."""
-        variances = repeats * np.diag(_solve(self.matrix, np.eye(len(self.matrix))))
-        certain = np.sqrt(np.maximum(self.solution**2 - CHANCE_STANDARD_ERRORS**2 * variances, 0))
-        self.envelope = self.bases @ np.where(self.kinds == RINGS, certain, 0)
+        """Drop the outer rings as far as noise may have made them. They would else feign precision."""
+        evidence = self.envelope**2 / (16 * repeats * self.ring_variance)
+        self.envelope = self.envelope * (np.cumsum(evidence[::-1])[::-1] > CHANCE_EVIDENCE)
 
     def measure_noise(self) -> None:
         within, envelope = self.within, self.envelope

@@ -14,7 +14,7 @@ MIN_EVIDENCE, FEW_RINGS_EVIDENCE = 25.0, 150.0
 MIN_ZEROS = 2
 # A fit is good when its defocus is right to the larger of these.
 TOLERANCE, TOLERANCE_ANGSTROM = 0.02, 200.0
-STANDARD_ERRORS = 4.0
+STANDARD_ERRORS = 2.5
 # A rival is ruled out when the best fit's evidence exceeds its own by both of these.
 CLEAR_LEAD, CLEAR_RATIO = 15.0, 1.3
 EDGE_ANGSTROM = 50.0

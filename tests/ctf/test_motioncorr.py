@@ -1,0 +1,121 @@
+"""`motioncorr --ctf`, and `assign-defocus` on its results."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from relion_mc.formats.relion.star import Table, read_tables, write_star
+from tests.ctf.project import OPTICS, command, defoci, last_table, micrograph, stamps, write_list, write_movie
+from tests.job import project
+from tests.job.project import OUT
+
+FITS = OUT + "micrographs_ctf.star"
+SLOPE = (0.5, -0.2)
+
+
+def correct(*flags, expect=0):
+    return project.correct("--inline", *flags, expect=expect)
+
+
+@pytest.fixture
+def movies():
+    images = (
+        micrograph(0, defocus_angstrom=12000),
+        micrograph(1, (900, 1000), defocus_angstrom=21000, slope=SLOPE),
+    )
+    names = [write_movie(f"Movies/m{index}.mrc", image) for index, image in enumerate(images)]
+    write_list("movies.star", "rlnMicrographMovieName", names)
+    return names
+
+
+def fit_files():
+    return {path: path.read_bytes() for path in Path(OUT).rglob("*ctf*") if path.is_file()}
+
+
+def test_a_fit_added_later_is_that_of_one_pass(movies):
+    flags = ("--dose_weighting", "--float16", "--grouping_for_ps", 3, "--ps_size", 64)
+    correct("--ctf", *flags)
+    np.testing.assert_allclose(defoci(FITS), [12000, 21000], atol=60)
+    one_pass = fit_files()
+    shutil.rmtree(OUT)
+    correct(*flags)
+    sums = stamps(OUT + "Movies/*.mrc", OUT + "Movies/*.star")
+    Path(movies[0]).unlink()
+    correct("--ctf", "--only_do_unfinished", *flags)
+    assert fit_files() == one_pass
+    assert stamps(OUT + "Movies/*.mrc", OUT + "Movies/*.star") == sums
+    fits = stamps(OUT + "Movies/*.ctf")
+    Path(OUT, ".relion_mc.index").unlink()
+    correct("--ctf", "--only_do_unfinished", *flags)
+    assert stamps(OUT + "Movies/*.ctf") == fits and fit_files() == one_pass
+
+
+def test_other_settings_refit_and_other_sums_withdraw_the_fits(movies):
+    correct("--ctf")
+    done = correct("--ctf", "--only_do_unfinished", "--dFMax", 15000)
+    assert "m1.mrc: the defocus is at or beyond the edge" in done.out
+    assert last_table(OUT + "quality.star")["mcCtfFlagged"] == ["0", "1"]
+    assert len(last_table(OUT + "micrographs_ctf_unflagged.star")) == 1
+    correct("--dose_weighting")
+    assert "micrographs" not in read_tables(FITS) and not list(Path(OUT).rglob("*.ctf"))
+
+
+def test_assumed_optics_are_said_aloud(movies):
+    given = ("--i", movies[0], "--angpix", 2, "--voltage", 200, "--ctf")
+    warnings = correct(*given).err
+    assert "a Cs of 2.7 mm; --Cs" in warnings and "amplitude contrast of 0.1; --Q0" in warnings
+    assert "sets another" not in correct(*given, "--Cs", 1.4, "--Q0", 0.1, "--bin_factor", 1.25).err
+    assert read_tables(FITS)["optics"].numbers("rlnSphericalAberration") == [1.4]
+    assert defoci(FITS) == pytest.approx([12000], abs=60)
+
+
+def test_a_micrograph_that_cannot_be_fitted_keeps_its_movie():
+    write_list("movies.star", "rlnMicrographMovieName", [project.write_movie("Movies/tiny.tif")])
+    assert "its CTF cannot be fitted" in correct("--ctf", "--bin_factor", 2).err
+    assert project.listed() == ["tiny"] and project.listed(FITS) == []
+
+
+def test_search_flags_need_ctf_and_optics_are_checked(movies):
+    assert "need --ctf" in correct("--dFMax", 30000, expect=1).err
+    write_list("movies.star", "rlnMicrographMovieName", movies, OPTICS | {"rlnAmplitudeContrast": 10})
+    assert "rlnAmplitudeContrast: expected a fraction" in correct("--ctf", expect=1).err
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("flags", [(), ("--float16", "--grouping_for_ps", 3)])
+def test_the_gpu_fits_in_the_same_pass(movies, flags):
+    correct("--ctf", "--device", "gpu", *flags)
+    np.testing.assert_allclose(defoci(FITS), [12000, 21000], atol=60)
+    one_pass = fit_files()
+    for path in one_pass:
+        path.unlink()
+    correct("--ctf", "--device", "gpu", "--only_do_unfinished", *flags)
+    assert fit_files() == one_pass
+
+
+def test_particles_get_the_defocus_at_their_place(movies):
+    correct("--ctf")
+    places = np.array([[50, 800], [950, 100], [500, 450]])
+    columns = {
+        "rlnCoordinateX": [str(x) for x in places[:, 0]],
+        "rlnCoordinateY": [str(y) for y in places[:, 1]],
+        "rlnMicrographName": [OUT + "Movies/m1.mrc"] * 2 + ["Other/job009/Movies/m1.mrc"],
+        "rlnImageName": ["001@Bob's.mrcs", "002@a#b.mrcs", "003@a b.mrcs"],
+        "rlnDefocusU": ["0"] * 3,
+        "rlnGroupName": ["001", "1e5", "2.5e-07"],
+    }
+    write_star("particles.star", {"optics": Table.from_rows([OPTICS]), "particles": Table(columns)})
+    words = ("assign-defocus", "--i", "particles.star", "--ctf", OUT, "--o", "tilted.star")
+    command(*words)
+    np.testing.assert_allclose(defoci("tilted.star"), 21000 + (places - [500, 450]) * 2 @ SLOPE, atol=70)
+    written = last_table("tilted.star")
+    assert all(written[label] == values for label, values in columns.items() if label != "rlnDefocusU")
+    assert read_tables("tilted.star")["optics"] == read_tables("particles.star")["optics"]
+    for label, value, message in [
+        ("rlnCoordinateX", "1900", "1000 x 900"),
+        ("rlnMicrographName", "x.mrc", "found x.mrc"),
+    ]:
+        write_star("particles.star", {"particles": Table(columns | {label: [value] * 3})})
+        assert message in command(*words, expect=1).err
