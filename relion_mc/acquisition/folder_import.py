@@ -15,6 +15,7 @@ from relion_mc.acquisition.tilts.series import join_movie_mdocs, why_not_tilt_se
 from relion_mc.errors import InputError
 
 MOVIE_LIST = "movies.star"
+MOVIES_BEFORE_MDOC_TELLS = 4
 # A large folder is looked through less often, so that this takes at most a tenth of the time.
 PAUSE_PER_SCAN = 10
 
@@ -25,6 +26,14 @@ def tilt_series_in(collection: Collection) -> list[Mdoc]:
     series = [mdoc for mdoc in mdocs if mdoc.is_series and not why_not_tilt_series(mdoc)]
     series = series or [mdoc for mdoc in join_movie_mdocs(mdocs) if not why_not_tilt_series(mdoc)]
     return series if any(len(mdoc.exposures) > 1 for mdoc in series) else []
+
+
+def shows_its_kind(collection: Collection) -> bool:
+    """Whether a young collection tells if it is of tilt series. An mdoc lags behind its movies."""
+    if tilt_series_in(collection):
+        return bool(collection.movies)
+    may_be_tilted = bool(collection.mdocs or collection.faults)
+    return len(collection.movies) >= (MOVIES_BEFORE_MDOC_TELLS if may_be_tilted else 2)
 
 
 class FolderImport:

@@ -21,7 +21,8 @@ from tests.acquisition.folders import (
 from tests.acquisition.test_tilts import IMPORT as IMPORT_TILTS
 
 IMPORT = "import --from_metadata --i Movies --odir Import --ofile movies.star"
-LISTED = "motioncorr --i Import/movies.star --o MC --device cpu --dose_weighting --max_iter 0 --skip_defect"
+UNALIGNED = "--dose_weighting --max_iter 0 --skip_defect --inline"
+LISTED = f"motioncorr --i Import/movies.star --o MC --device cpu {UNALIGNED}"
 NAMED = LISTED.replace("Import/movies.star", "'Movies/*' --angpix 1.5 --voltage 300")
 
 
@@ -165,6 +166,6 @@ def test_the_gpu_makes_the_same_fractions(name, flags):
     Path("f.txt").write_text("6 2 1\n24 8 1")
     sums = []
     for device in ("cpu", "gpu"):
-        command(f"{NAMED.replace('cpu', device)} {flags} --strict")
+        command(f"{NAMED.replace('cpu', device).removesuffix('--inline')} {flags} --strict")
         sums.append(mrcfile.read("MC/Movies/a.mrc"))
     np.testing.assert_allclose(*sums, atol=1e-3 * sums[0].max())

@@ -81,6 +81,7 @@ def test_what_it_cannot_know_it_asks_for_one_flag_at_a_time(capsys):
     for flags, wanted in (("", "--angpix"), ("--angpix 2", "--total_dose"), ("--total_dose 8 --j 0", "--j")):
         command(f"{RUN} {flags}", expect=1)
         assert wanted in capsys.readouterr().err
+        assert read_star("default_pipeline.star")["pipeline_general"]["rlnPipeLineJobCounter"] == "3"
     command(f"{RUN} --angpix 1.5 --kV 200")
     (record,) = records()
     assert (record.pixel_size_angstrom, record.voltage_kv, record.dose_per_frame_e_per_a2) == (1.5, 200, 2)
@@ -167,7 +168,7 @@ def test_in_a_project_that_has_jobs_and_other_movies(pipeline, first_job):
 def watch(until, *steps):
     """Start a watch on an empty folder, take each step once the one before has had its effect, and stop."""
     Path(RAW).mkdir()
-    words = [*COMMAND, *RUN.removesuffix("--inline").split(), "--watch", "--watch_settle", "0.3"]
+    words = [*COMMAND, *RUN.removesuffix("--inline").split(), "--watch", "--watch_settle", "0.5"]
     with subprocess.Popen(
         words, env=environment(), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as job:
@@ -208,7 +209,12 @@ def test_a_watch_follows_tilt_series():
 
         return write
 
-    steps = [(grow(("A", (0, 3))), 2), (grow(("A", (0, 3, -3)), ("B", (0,))), 4)]
+    def lagging_mdoc():
+        grow(("A", (0,)))()
+        write_movie(f"{RAW}/frames/A_001_3.0.tif", 1)
+        time.sleep(0.6)
+
+    steps = [(lagging_mdoc, 0), (grow(("A", (0, 3))), 2), (grow(("A", (0, 3, -3)), ("B", (0,))), 4)]
     watch(f"{JOB}Movies/frames/*.star", *steps)
     assert [len(rows(f"{JOB}tilt_series/{name}.star", name)) for name in "AB"] == [3, 1]
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from relion_mc.acquisition.collection import Collection
 from relion_mc.acquisition.findings import Findings
-from relion_mc.acquisition.folder_import import FolderImport
+from relion_mc.acquisition.folder_import import FolderImport, shows_its_kind
 from relion_mc.cli import motioncorr
 from relion_mc.cli.parser import warn
 from relion_mc.cli.run import choices, flags
@@ -50,7 +50,10 @@ def main(words: list[str]) -> int:
         project.link_into_project(raw, movies)
         given = _with_project_paths(flags.given_flags(words, args.folder), start, raw, movies)
         if earlier := project.last_run(movies):
-            given = flags.with_remembered(given, earlier.flags | earlier.adjustable_flags)
+            remembered = flags.still_holding(earlier.flags | earlier.adjustable_flags, given)
+            if remembered:
+                print(f"Remembered from the last run: {shlex.join(flags.as_words(remembered))}")
+            given = remembered | given
         shaping, adjustable = flags.to_remember(given)
         run = Run(movies, shaping, project.first_job_for(movies, shaping), adjustable)
         if earlier and earlier.has_results and not project.is_known(run):
@@ -89,6 +92,7 @@ def _process(run: Run, args: SimpleNamespace, given: Given) -> int:
         if not project.is_known(run):
             _clear_import(run)
         project.remember(run)
+        enter_jobs([], [], run.first_job + 2)  # Keeps RELION from taking the numbers, if the run stops early.
         findings.lines["movies"] = collection.describe_movies()
         imported = FolderImport(collection, run.import_dir, settings, findings)
         imported.start(args.watch_settle / 2, patience_s)
@@ -105,12 +109,12 @@ def _process(run: Run, args: SimpleNamespace, given: Given) -> int:
 
 
 def _find_movies(collection: Collection, args: SimpleNamespace, is_watch: bool) -> None:
-    """A watch waits for two movies, since only the second tells a tilt series from other exposures."""
+    """A watch waits until it can tell a tilt series from other exposures."""
     collection.scan()
-    if is_watch and len(collection.movies) < 2:
+    if is_watch and not shows_its_kind(collection):
         print(f"Waiting for movies in {args.folder}", flush=True)
         deadline_s = time.monotonic() + (args.watch_timeout or math.inf)
-        while len(collection.movies) < 2 and time.monotonic() < deadline_s:
+        while not shows_its_kind(collection) and time.monotonic() < deadline_s:
             time.sleep(max(args.watch_settle / 2, 0.01))
             collection.scan()
     if not collection.movies:
@@ -125,8 +129,6 @@ def _clear_import(run: Run) -> None:
 
 
 def _announce(run: Run, args: SimpleNamespace, findings: Findings, line: list[str]) -> None:
-    if remembered := run.flags | run.adjustable_flags:
-        findings.lines["flags"] = shlex.join(flags.as_words(remembered))
     print(f"{args.folder} is {run.movies} in the RELION project {Path.cwd()}")
     print(findings.format())
     # RELION's GUI shows these two files.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from relion_mc.cli import import_tilts, importer
-from relion_mc.cli.parser import PIPELINE_CONTROL, parse
+from relion_mc.cli.parser import PIPELINE_CONTROL, SWITCH_WORDS, parse
 from relion_mc.flags import Flag, under
 from relion_mc.job.flags import CONTINUING_FLAGS, MACHINE_FLAGS, SELECTION_FLAGS
 from relion_mc.job.motioncorr import flags as motioncorr
@@ -75,14 +75,15 @@ def given_flags(words: list[str], folder: str) -> Given:
             name, given[word] = word, []
         elif word == folder and not (needs_value or has_folder):
             name, has_folder = "", True
-        elif name:
+        elif needs_value or kinds.get(name) is list or (name and word.lower() in SWITCH_WORDS):
             given[name].append(word)
     return given
 
 
-def with_remembered(given: Given, remembered: Given) -> Given:
-    replaced = {name for rivals in RIVALS if rivals & given.keys() for name in rivals}
-    return {name: words for name, words in remembered.items() if name not in replaced} | given
+def still_holding(remembered: Given, given: Given) -> Given:
+    """The remembered flags that no new one replaces."""
+    replaced = {*given, *(name for rivals in RIVALS if rivals & given.keys() for name in rivals)}
+    return {name: words for name, words in remembered.items() if name not in replaced}
 
 
 def to_remember(given: Given) -> tuple[Given, Given]:
