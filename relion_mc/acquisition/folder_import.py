@@ -10,8 +10,9 @@ from relion_mc.acquisition.collection import Collection
 from relion_mc.acquisition.findings import Findings
 from relion_mc.acquisition.metadata_import import ImportSettings, MetadataImport
 from relion_mc.acquisition.readers.mdoc import Mdoc
-from relion_mc.acquisition.tilts.importer import SERIES_LIST, TiltImport, TiltImportSettings
+from relion_mc.acquisition.tilts.importer import SERIES_LIST, TiltImport
 from relion_mc.acquisition.tilts.series import join_movie_mdocs, why_not_tilt_series
+from relion_mc.acquisition.tilts.settings import TiltImportSettings
 from relion_mc.errors import InputError
 
 MOVIE_LIST = "movies.star"

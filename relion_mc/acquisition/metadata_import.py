@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -110,7 +110,27 @@ class MetadataImport:
                 )
             elif fault and not fault.startswith(movie + ":"):
                 self._findings.warn(fault, "movies without metadata")
-        return [found for found, _ in results]
+        metadata = [found for found, _ in results]
+        if self._settings.pixel_size_angstrom is None:
+            self._warn_of_gaps(movies, metadata, "pixel size", lambda found: found.pixel_size_angstrom)
+        if not self._settings.has_dose:
+            self._warn_of_gaps(movies, metadata, "dose", lambda found: found.dose_e_per_a2)
+        return metadata
+
+    def _warn_of_gaps(
+        self,
+        movies: Sequence[str],
+        metadata: list[MovieMetadata | None],
+        name: str,
+        value: Callable[[MovieMetadata], float | None],
+    ) -> None:
+        """For a value that the metadata of some movies has, and that of others lacks."""
+        lacking = [movie for movie, found in zip(movies, metadata, strict=True) if found and not value(found)]
+        if lacking and any(value(found) for found in metadata if found):
+            self._findings.warn(
+                f"the metadata of {len(lacking)} movies, such as {lacking[0]}, tells no {name}; "
+                "each gets that of the movie before it"
+            )
 
     def _add_rows(self, movies: list[str], metadata: list[MovieMetadata | None]) -> None:
         settings = self._settings

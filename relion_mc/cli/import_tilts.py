@@ -6,8 +6,9 @@ from relion_mc.acquisition.collection import Collection
 from relion_mc.acquisition.findings import Findings
 from relion_mc.acquisition.importer import check_inside_project
 from relion_mc.acquisition.readers.mdoc import Mdoc
-from relion_mc.acquisition.tilts.importer import SERIES_LIST, TiltImport, TiltImportSettings
+from relion_mc.acquisition.tilts.importer import SERIES_LIST, TiltImport
 from relion_mc.acquisition.tilts.series import join_movie_mdocs, why_not_tilt_series
+from relion_mc.acquisition.tilts.settings import TiltImportSettings
 from relion_mc.cli.importer import eer_upsampling
 from relion_mc.cli.parser import parse, warn
 from relion_mc.errors import InputError

@@ -238,3 +238,10 @@ def test_the_pixel_of_a_real_k3_sidecar(size, pixel):
     write_blank_movie(movie, *size)
     command(f"{IMPORT} --i Movies")
     assert listed()[str(movie)][0] == pixel
+
+
+def test_a_dose_that_one_mdoc_lacks_is_borrowed_aloud(capsys):
+    write_serialem_movie("Movies/a.tif", ExposureDose=40)
+    write_serialem_movie("Movies/b.tif", ExposureDose=0)
+    command(f"{IMPORT} --i Movies")
+    assert doses() == [40, 40] and "such as Movies/b.tif, tells no dose" in capsys.readouterr().err

@@ -189,3 +189,13 @@ def test_the_real_series_gives_its_pixel_size_and_axis_without_flags():
     command(f"{IMPORT} --dose-per-tilt-image 3")
     assert rows(LIST, "global")[0]["rlnMicrographOriginalPixelSize"] == "0.675000"
     assert column("rlnTomoNominalTiltAxisAngle", "TS_01") == [85.3] * 41
+
+
+def test_a_series_does_not_take_the_pixel_size_of_another(capsys):
+    write_tilt_series("A")
+    write_tilt_series("B", Binning=4)
+    mdoc = Path("Movies/B.mrc.mdoc")
+    mdoc.write_text(mdoc.read_text().replace("48 32", "924 958"))
+    command(IMPORT)
+    assert [row["rlnTomoName"] for row in rows(LIST, "global")] == ["A"]
+    assert "B.mrc.mdoc: it does not tell its movies' pixel size" in capsys.readouterr().err

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from relion_mc.acquisition.collection import Collection
-from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, is_same, value_range
+from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, is_same, value_range
 from relion_mc.acquisition.metadata import EER_SCALES, is_eer
 from relion_mc.acquisition.readers.mdoc import Mdoc
 from relion_mc.acquisition.table import AcquisitionRow, write_acquisition_table
 from relion_mc.acquisition.tilts import series as tilt_series
 from relion_mc.acquisition.tilts.series import Tilt
-from relion_mc.errors import InputError, require
+from relion_mc.acquisition.tilts.settings import PIXEL_SIZE, VOLTAGE, TiltImportSettings
+from relion_mc.errors import InputError
 from relion_mc.formats.atomic import write_text
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, Value, format_star
@@ -20,60 +21,17 @@ from relion_mc.formats.relion.star import Table, Value, format_star
 SERIES_LIST = "tilt_series.star"
 STAR_VERSION = 50001
 SAME_DOSE_TOLERANCE = 0.1
+MOVIES_TO_TRY = 3
 SAME_AXIS_DEG = 3.0
-PIXEL_SIZE = Quantity("pixel size", "A", "--nominal-pixel-size")
-VOLTAGE = Quantity("voltage", "kV", "--voltage", 300.0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class TiltImportSettings:
-    """The flags of RELION's import. Where one is None, the mdocs must tell.
+class _Series(NamedTuple):
+    """A series that can be listed. The pixel size and voltage are the mdoc's, if it has them."""
 
-    Attributes:
-        pixel_size_angstrom: Size of a movie pixel; for EER, on the rendered grid.
-        voltage_kv: Accelerating voltage.
-        spherical_aberration_mm: Cs.
-        amplitude_contrast: As a fraction.
-        tilt_axis_deg: Direction of the tilt axis, counter-clockwise from y.
-        tilt_dose_e_per_a2: Dose of every tilt.
-        frame_dose_e_per_a2: Dose of every frame.
-        prefix: Put before the name of each series.
-        optics_group_name: Recorded for each series.
-        mtf_path: Recorded for each series.
-        inverts_handedness: The defocus handedness is -1 instead of 1.
-        images_are_corrected: The files are micrographs, and not movies.
-        eer_upsampling: The grid on which EER movies will be rendered.
-    """
-
-    pixel_size_angstrom: float | None = None
-    voltage_kv: float | None = None
-    spherical_aberration_mm: float = 2.7
-    amplitude_contrast: float = 0.1
-    tilt_axis_deg: float | None = None
-    tilt_dose_e_per_a2: float | None = None
-    frame_dose_e_per_a2: float | None = None
-    prefix: str = ""
-    optics_group_name: str = ""
-    mtf_path: str = ""
-    inverts_handedness: bool = False
-    images_are_corrected: bool = False
-    eer_upsampling: int = 1
-
-    def __post_init__(self) -> None:
-        positive = {
-            PIXEL_SIZE.flag: self.pixel_size_angstrom,
-            VOLTAGE.flag: self.voltage_kv,
-            "--dose-per-tilt-image": self.tilt_dose_e_per_a2,
-            "--dose-per-movie-frame": self.frame_dose_e_per_a2,
-        }
-        require((v is None or 0 < v < math.inf, flag, "more than 0", v) for flag, v in positive.items())
-        contrast, doses = self.amplitude_contrast, (self.tilt_dose_e_per_a2, self.frame_dose_e_per_a2)
-        checks = [
-            (0 <= contrast <= 1, "--amplitude-contrast", "a fraction from 0 to 1", contrast),
-            (None in doses, "--dose-per-tilt-image and --dose-per-movie-frame", "one of them", "both"),
-            ("/" not in self.prefix, "--prefix", "a word with no slash", self.prefix),
-        ]
-        require(checks)
+    tilts: list[Tilt]
+    axis_deg: float
+    pixel_size_angstrom: float | None
+    voltage_kv: float | None
 
 
 class TiltImport:
@@ -91,28 +49,14 @@ class TiltImport:
 
     def write(self, collection: Collection, mdocs: Sequence[Mdoc], files: Sequence[str]) -> None:
         """Write a table for each mdoc that has movies among the `files`, and then the list of them."""
-        movies = tilt_series.share_out_movies(mdocs, files)
-        found: dict[str, tuple[float, list[Tilt]]] = {}
-        faults = []
-        # Series keep their names in a watch, so the known ones choose first.
-        for mdoc in sorted(mdocs, key=lambda mdoc: (mdoc.path not in self._known_mdocs, mdoc.path)):
-            try:
-                if tilts := self._tilts(mdoc, movies[mdoc.path]):
-                    name = tilt_series.series_name(mdoc, self._settings.prefix, taken=found)
-                    found[name] = (self._tilt_axis(mdoc), tilts)
-                    self._known_mdocs.add(mdoc.path)
-            except InputError as error:
-                faults.append(error)
-        if faults and not found:
-            raise faults[0]
-        for fault in faults:
-            self._findings.warn(f"{fault}; the series is left out", "series that are left out")
-        if not found:
-            example = f", such as {mdocs[0].exposures[0].movie_name}" if mdocs else ""
-            raise InputError(f"found none of the movies that the mdocs name{example}")
-        self.series = {name: tilts for name, (_, tilts) in found.items()}
-        optics = self._optics(collection)
-        axes = [axis for axis, _ in found.values()]
+        settings, found = self._settings, self._read_series(collection, mdocs, files)
+        self.series = {name: series.tilts for name, series in found.items()}
+        _, axes, pixels, voltages = zip(*found.values(), strict=True)
+        optics = zip(
+            PIXEL_SIZE.settle(settings.pixel_size_angstrom, pixels, "mdoc", self._findings),
+            VOLTAGE.settle(settings.voltage_kv, voltages, "mdoc", self._findings),
+            strict=True,
+        )
         (self._output_dir / "tilt_series").mkdir(parents=True, exist_ok=True)
         list_path = self._output_dir / SERIES_LIST
         every_tilt = [tilt for tilts in self.series.values() for tilt in tilts]
@@ -124,6 +68,31 @@ class TiltImport:
             rows.append(self._series_row(name, path, pixel, voltage))
         self._write_if_changed(list_path, "global", Table.from_rows(rows))
         self._describe(every_tilt, axes)
+
+    def _read_series(
+        self, collection: Collection, mdocs: Sequence[Mdoc], files: Sequence[str]
+    ) -> dict[str, _Series]:
+        """By name. One that lacks a value is left out, unless all do."""
+        movies = tilt_series.share_out_movies(mdocs, files)
+        found: dict[str, _Series] = {}
+        faults = []
+        # Series keep their names in a watch, so the known ones choose first.
+        for mdoc in sorted(mdocs, key=lambda mdoc: (mdoc.path not in self._known_mdocs, mdoc.path)):
+            try:
+                if tilts := self._tilts(mdoc, movies[mdoc.path]):
+                    name = tilt_series.series_name(mdoc, self._settings.prefix, taken=found)
+                    found[name] = _Series(tilts, self._tilt_axis(mdoc), *self._optics(collection, tilts))
+                    self._known_mdocs.add(mdoc.path)
+            except InputError as error:
+                faults.append(error)
+        if faults and not found:
+            raise faults[0]
+        for fault in faults:
+            self._findings.warn(f"{fault}; the series is left out", "series that are left out")
+        if not found:
+            example = f", such as {mdocs[0].exposures[0].movie_name}" if mdocs else ""
+            raise InputError(f"found none of the movies that the mdocs name{example}")
+        return found
 
     def _tilts(self, mdoc: Mdoc, movies: dict[str, str]) -> list[Tilt]:
         """A tilt without a movie is left out, but its dose counts."""
@@ -146,23 +115,20 @@ class TiltImport:
             )
         return tilt_series.without_retaken(tilts, self._findings)
 
-    def _optics(self, collection: Collection) -> list[tuple[float, float]]:
-        """The pixel size and voltage of each series."""
-        settings, pixels, voltages = self._settings, [], []
-        for first, *_ in self.series.values():
-            metadata = collection.fit_to_movie(first.exposure.metadata, first.movie)
+    def _optics(self, collection: Collection, tilts: list[Tilt]) -> tuple[float | None, float | None]:
+        """The recorded pixel size and voltage. The pixel size may be unknown only if a flag gives it."""
+        for tilt in tilts[:MOVIES_TO_TRY]:
+            metadata = collection.fit_to_movie(tilt.exposure.metadata, tilt.movie)
             if metadata.pixel_size_angstrom is None or metadata.voltage_kv is None:
-                metadata = metadata.completed_by(collection.metadata(first.movie)[0] or metadata)
-            scale = EER_SCALES[settings.eer_upsampling] if is_eer(first.movie) else 1
-            pixels.append(metadata.pixel_size_angstrom and metadata.pixel_size_angstrom / scale)
-            voltages.append(metadata.voltage_kv)
-        return list(
-            zip(
-                PIXEL_SIZE.settle(settings.pixel_size_angstrom, pixels, "mdoc", self._findings),
-                VOLTAGE.settle(settings.voltage_kv, voltages, "mdoc", self._findings),
-                strict=True,
+                metadata = metadata.completed_by(collection.metadata(tilt.movie)[0] or metadata)
+            if metadata.pixel_size_angstrom:
+                scale = EER_SCALES[self._settings.eer_upsampling] if is_eer(tilt.movie) else 1
+                return metadata.pixel_size_angstrom / scale, metadata.voltage_kv
+        if self._settings.pixel_size_angstrom is None:
+            raise InputError(
+                f"{metadata.path}: it does not tell its movies' pixel size; give {PIXEL_SIZE.flag}"
             )
-        )
+        return None, metadata.voltage_kv
 
     def _tilt_axis(self, mdoc: Mdoc) -> float:
         given, recorded = self._settings.tilt_axis_deg, mdoc.tilt_axis_deg
@@ -237,7 +203,7 @@ class TiltImport:
             write_text(path, text)
             self._written[path] = text
 
-    def _describe(self, tilts: list[Tilt], axes: list[float]) -> None:
+    def _describe(self, tilts: list[Tilt], axes: Sequence[float]) -> None:
         settings, findings = self._settings, self._findings
         has_dose = settings.tilt_dose_e_per_a2 is not None or settings.frame_dose_e_per_a2 is not None
         used = [tilt.dose_e_per_a2 for tilt in tilts]

@@ -27,6 +27,10 @@ class CorrectedSeries:
     pixel_size_angstrom: float
 
     def tilts(self) -> Table:
+        if not Path(self.table_path).exists():
+            raise InputError(
+                f"{self.table_path} does not exist in {Path.cwd()}; run this in the project folder"
+            )
         tables = read_tables(self.table_path)
         if self.name not in tables:
             found = ", ".join(f"data_{block}" for block in tables) or "none"

@@ -11,7 +11,7 @@ from relion_mc.acquisition.metadata import is_eer
 from relion_mc.acquisition.metadata_import import ImportSettings
 from relion_mc.acquisition.readers.epu import exposure_name
 from relion_mc.acquisition.references import find_defects, find_gain
-from relion_mc.acquisition.tilts.importer import TiltImportSettings
+from relion_mc.acquisition.tilts.settings import TiltImportSettings
 from relion_mc.cli import motioncorr
 from relion_mc.cli.importer import optics_group
 from relion_mc.cli.parser import parse
