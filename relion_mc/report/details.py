@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -127,7 +127,7 @@ class DetailStore:
                 step(summary, detail)
             except Exception as error:
                 detail.problems.append(str(error) or type(error).__name__)
-        text = json.dumps(asdict(detail), separators=(",", ":"))
+        text = json.dumps(detail, default=vars, separators=(",", ":"))
         write_text(self._details / f"{detail.key}.js", SCRIPT_START + text + SCRIPT_END)
         return detail
 
