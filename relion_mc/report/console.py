@@ -10,7 +10,7 @@ from typing import TextIO, cast
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.report import events
 from relion_mc.report.collection import Collection
-from relion_mc.report.measures import MEASURES, flag_reason, format_figure
+from relion_mc.report.measures import MEASURES, flag_reason, format_figure, plain_units
 from relion_mc.report.progress import Progress
 
 # The figures in a movie's line, with the width of each number.
@@ -88,14 +88,14 @@ class Console:
     def _movie_line(self, summary: MovieSummary) -> str:
         acquired_s = summary.acquired_s if math.isfinite(summary.acquired_s) else time.time()
         name = summary.movie if len(summary.movie) <= LONGEST_WHOLE_NAME else summary.movie.rpartition("/")[2]
-        parts = [time.strftime("%H:%M:%S", time.localtime(acquired_s)), name]
+        heading, parts = [time.strftime("%H:%M:%S", time.localtime(acquired_s)), name], []
         for key, width in LINE_FIGURES.items():
             measure = MEASURES[key]
             if math.isfinite(value := measure.of(summary)):
                 parts.append(f"{measure.label} {format_figure(value):>{width}} {measure.unit}".rstrip())
         if reasons := self._collection.reasons(summary):
             parts.append(f"{'FLAGGED' if flag_reason(summary) else 'OUTLIER'}: {'; '.join(reasons)}")
-        return "  ".join(parts)
+        return "  ".join([*heading, *map(plain_units, parts)])
 
     def _report_alerts(self) -> None:
         """Each alert is printed when it begins, and its end when it ends."""
@@ -103,7 +103,7 @@ class Console:
             return
         alerts, now = self._collection.alerts(), time.strftime("%H:%M:%S")
         for topic in sorted(alerts.keys() - self._alerts):
-            self._warn(f"{now}  {alerts[topic]}")
+            self._warn(f"{now}  {plain_units(alerts[topic])}")
         for topic in sorted(self._alerts - alerts.keys()):
             self._progress.message(f"{now}  {ALL_CLEAR[topic]}")
         self._alerts = set(alerts)

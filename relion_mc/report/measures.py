@@ -97,3 +97,8 @@ def format_figure(value: float) -> str:
     if not math.isfinite(value):
         return "-"
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:#.3g}"
+
+
+def plain_units(text: str) -> str:
+    """For terminals and STAR files, whose readers may know only ASCII."""
+    return text.replace(" Å", " A").replace(" °", " degrees")

@@ -90,7 +90,7 @@ def write_fit(summary):
     return replace(summary, ctf=replace(summary.ctf, image=summary.root + ".ctf"))
 
 
-def draw(movies, failures=(), warnings=(), expect_problems=False, **settings):
+def draw(movies, failures=(), warnings=(), expect_problems=False, ending="", **settings):
     """Draw the page and the PDF of a finished job."""
     Path("job").mkdir(exist_ok=True)
     drawing = Drawing(ReportSettings("job/", **settings))
@@ -98,7 +98,7 @@ def draw(movies, failures=(), warnings=(), expect_problems=False, **settings):
         events.ListChanged(len(movies) + len(failures), 0, kept=tuple(movies)),
         *(events.MovieFailed(*failure) for failure in dict(failures).items()),
         *map(events.JobWarning, warnings),
-        events.JobEnded(),
+        events.JobEnded(ending),
     ]
     for event in stream:
         drawing.notify(event)

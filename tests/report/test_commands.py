@@ -1,5 +1,6 @@
 """`relion_mc report` and `relion_mc select`, and the selection that a job keeps."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from relion_mc.cli.main import main
 from relion_mc.formats.relion.star import read_tables
 from relion_mc.job.outputs.index import INDEX_NAME
+from relion_mc.job.outputs.stored_job import read_job
 from tests.job import project
 from tests.job.project import JOINT, OUT, column, correct, listed, wait_until, write_list, write_movie
 from tests.support import REAL
@@ -24,9 +26,7 @@ def write_wild_movie(name):
 
 
 def rows_on_page(folder):
-    return "".join(path.read_text() for path in Path(folder).glob("report_files/rows_*/*.js")).count(
-        '\\"movie\\"'
-    )
+    return int(re.search(r'"rows":(\d+)', Path(folder, "report_files/status.js").read_text())[1])
 
 
 @pytest.fixture
@@ -56,6 +56,7 @@ def test_select_refuses_a_figure_that_was_not_measured_and_the_folder_of_another
         (["--o", "Select", "--max_ctf_resolution", 5], "run motioncorr with --ctf"),
         (["--o", "Import"], "another job's micrographs.star"),
         (["--o", OUT], "a folder of its own"),
+        (["--o", JOINT], "found the file"),
     ]:
         run("select", "--i", OUT, *flags, expect=1)
         assert message in capsys.readouterr().err
@@ -96,7 +97,7 @@ def test_a_folder_of_relions_is_reported_and_selected_in_angstroms():
     shutil.copytree(REAL / "relion5_spa/MotionCorr", "MotionCorr")
     run("report", OUT)
     run("select", "--i", OUT, "--o", "Select", "--max_motion", 20 * 0.885)
-    assert rows_on_page(OUT) == 24
+    assert rows_on_page(OUT) == 24 and read_job(OUT).summaries[0].mean_counts == 22.9369
     motions_px = read_tables(JOINT)["micrographs"].numbers("rlnAccumMotionTotal")
     assert listed("Select/micrographs.star") == [
         n for n, px in zip(listed(), motions_px, strict=True) if px <= 20

@@ -24,10 +24,10 @@ class Watch:
 def test_each_movie_of_a_watch_gets_a_line_with_its_figures_and_any_doubt(capsys):
     watch = Watch(capsys)
     line = watch.finish([0], total_px=10, resolution=3.5, mean_counts=25).out.splitlines()[0]
-    figures = r"motion 8\.85 Å  defocus +\d{4,5} Å  fit resolution 3\.50 Å  counts 25\.0"
+    figures = r"motion 8\.85 A  defocus +\d{4,5} A  fit resolution 3\.50 A  counts 25\.0"
     assert re.fullmatch(rf"\d\d:\d\d:\d\d  Movies/m000\.tif  {figures}", line)
     assert "did not help" not in watch.finish(range(1, 8), model="global", reason="did not help").out
-    assert "OUTLIER: motion 88.5 Å is above" in watch.finish([8], total_px=100).out
+    assert "OUTLIER: motion 88.5 A is above" in watch.finish([8], total_px=100).out
     assert "FLAGGED: no signal" in watch.finish([9], flagged=True, reason="no signal", ctf=None).out
 
 

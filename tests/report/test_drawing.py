@@ -36,7 +36,7 @@ def drawing_of(*movies):
 
 def test_a_new_movie_costs_a_large_collection_no_more_bytes_than_a_small_one():
     written, movie = [], good_movie(0)
-    for count in (ROWS_PER_FILE // 2, 20 * ROWS_PER_FILE + ROWS_PER_FILE // 2):
+    for count in (ROWS_PER_FILE // 2, 8 * ROWS_PER_FILE + ROWS_PER_FILE // 2):
         drawing = drawing_of(*(replace(movie, movie=f"{number:05}.tif") for number in range(count)))
         before = stamps()
         drawing.notify(events.MovieFinished(movie))

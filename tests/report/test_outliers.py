@@ -86,8 +86,8 @@ def test_limits_keep_their_own_value_and_reject_what_is_flagged_or_not_known():
 @pytest.mark.parametrize(
     ("limits", "message"),
     [
-        ([("defocus", "max", 2.5)], "--max_defocus: expected an underfocus in Å"),
-        ([("defocus", "min", -9000)], "--min_defocus: expected an underfocus in Å"),
+        ([("defocus", "max", 2.5)], "--max_defocus: expected an underfocus in A"),
+        ([("defocus", "min", -9000)], "--min_defocus: expected an underfocus in A"),
         ([("counts", "min", 30), ("counts", "max", 20)], "--max_counts: expected at least --min_counts"),
     ],
 )

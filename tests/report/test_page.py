@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import pytest
 
 from relion_mc.cli.main import main
+from relion_mc.report.page.writer import ROWS_PER_FILE
 from relion_mc.report.selection.limits import Limit, Selection
 from tests.job import project
 from tests.report.browser import open_browser
@@ -116,8 +117,11 @@ def test_the_command_for_a_dragged_threshold_writes_the_rows_that_the_page_keeps
 
 def test_the_page_rejects_the_same_movies_as_select_and_for_the_same_reasons(page):
     odd = {3: {"total_px": 90}, 4: {"total_px": math.nan}, 5: {"flagged": True, "reason": "no signal"}}
-    movies = [good_movie(n, **odd.get(n, {"total_px": 14 / 0.885} if n == 6 else {})) for n in range(230)]
-    draw(movies, movie_pages=False)
+    movies = [
+        good_movie(n, **odd.get(n, {"total_px": 14 / 0.885} if n == 6 else {}))
+        for n in range(ROWS_PER_FILE + 30)
+    ]
+    draw(movies, ending="a signal")
     page.open()
     page.find("#max_motion").send_keys("14")
     page.find("#min_defocus_line").send_keys(PAGE_UP)
@@ -127,7 +131,7 @@ def test_the_page_rejects_the_same_movies_as_select_and_for_the_same_reasons(pag
         return view.all.filter((r) => !selection.keeps(r)).map((r) => [r.movie, selection.reasons(r)])"""
     assert dict(page.run(script)) == expected
     page.browser.refresh()
-    project.wait_until(lambda: page.text("#done") == "230")
+    project.wait_until(lambda: page.text("#done") == str(len(movies)))
     assert dict(page.run(script)) == expected and movies[6].movie not in expected
 
 

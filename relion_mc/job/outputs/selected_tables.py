@@ -11,6 +11,7 @@ from relion_mc.job.outputs.table_files import Columns, JobTable, MovieTable, Row
 from relion_mc.job.outputs.tables import prose
 from relion_mc.job.settings import JobSettings
 from relion_mc.report.collection import CHANGE_BEFORE_NEW_LIMITS
+from relion_mc.report.measures import plain_units
 from relion_mc.report.selection import tables
 from relion_mc.report.selection.limits import Limit, Selection
 from relion_mc.report.selection.outliers import outlier_limits, peer_group
@@ -23,7 +24,7 @@ def rejected_columns(rows: Sequence[tuple[str, str, list[str]]]) -> Columns:
     return {
         labels.MICROGRAPH: [micrograph for micrograph, _, _ in rows],
         labels.MOVIE: [movie for _, movie, _ in rows],
-        "mcReason": [prose("; ".join(reasons)) for _, _, reasons in rows],
+        "mcReason": [prose(plain_units("; ".join(reasons))) for _, _, reasons in rows],
     }
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from relion_mc.job.ctf.tables import ATTRIBUTES
 from relion_mc.job.motioncorr.summaries import summarize
 from relion_mc.job.outputs import naming
 from relion_mc.job.outputs.identity import file_stamp
+
+_LOGGED_COUNTS = re.compile(rb"In unaligned sum, Mean = (\d+\.?\d*(?:e[-+]\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ def _corrected_movie(row: TableRow, root: str, indexed: MovieSummary | None, fin
             summary = summarize(read_record(path), root, 0.0, [], file_stamp(path), project=finder.project)
         except (InputError, OSError):
             summary = MovieSummary(movie=row.text(labels.MOVIE) or row.text(labels.MICROGRAPH), root=root)
+        if math.isnan(summary.mean_counts):
+            summary = replace(summary, mean_counts=_logged_counts(finder.locate(root + naming.LOG_SUFFIX)))
         if indexed and indexed.movie == summary.movie and math.isfinite(indexed.acquired_s):
             summary = replace(summary, acquired_s=indexed.acquired_s)  # A copy has lost the files' times.
     if not summary.pixel_size_angstrom > 0:
@@ -108,6 +113,15 @@ def _corrected_movie(row: TableRow, root: str, indexed: MovieSummary | None, fin
         return summary
     total, early, late = map(row.number, (labels.MOTION_TOTAL, labels.MOTION_EARLY, labels.MOTION_LATE))
     return replace(summary, motion_px=(total, early, late))
+
+
+def _logged_counts(log: str) -> float:
+    """RELION and release 0.1 give the mean counts only in a movie's log."""
+    try:
+        found = _LOGGED_COUNTS.search(Path(log).read_bytes())
+    except OSError:
+        return math.nan
+    return float(found[1]) if found else math.nan
 
 
 def _fitted_micrograph(

@@ -1,7 +1,8 @@
 """Writes report.html and the scripts that hold its data.
 
 The movies form a log, in files of ROWS_PER_FILE rows, in which a later row replaces an earlier one of the
-same movie. A new movie rewrites only the last of these files and the status, which the open page polls.
+same movie. A finished movie's row is a list, and that of a failed or dropped one an object.
+A new movie rewrites only the last of these files and the status, which the open page polls.
 """
 
 import json
@@ -26,7 +27,12 @@ from relion_mc.version import __version__
 
 STATUS = "status.js"
 ASSETS = Path(__file__).parent / "assets"
-ROWS_PER_FILE = 200
+FIELDS = (
+    *("movie", "key", "time", "opticsGroup", "square", "series", "tilt", "peers"),
+    *("pixel", "voltage", "dose", "model", "flag", "remark"),
+    *MEASURES,
+)
+ROWS_PER_FILE = 500
 MAX_WARNINGS = 50
 # A running job rewrites the status at least this often, so that the page can tell when the job has died.
 HEARTBEAT_S = 5.0
@@ -95,6 +101,7 @@ class PageWriter:
             "job": self._job_name,
             "log": self._log_name,
             "rows": self._written_rows,
+            "fields": FIELDS,
             "rowsPerFile": ROWS_PER_FILE,
             "tracksPerAxis": TRACKS_PER_AXIS,
             "updated": round(time.time(), 1),
@@ -127,25 +134,26 @@ def is_kept_current(folder: Path) -> bool:
 
 
 def _movie_row(summary: MovieSummary) -> str:
+    """The values of FIELDS, with null for the unknown. Without their names they take half the room."""
     square = _GRID_SQUARE.search(summary.movie)
-    row = {
-        "movie": summary.movie,
-        "key": detail_key(summary),
-        "time": summary.acquired_s,
-        "opticsGroup": summary.optics_group,
-        "square": square[1] if square else "",
-        "series": summary.series,
-        "tilt": summary.stage_tilt_deg,
-        "peers": peer_group(summary),
-        "pixel": summary.pixel_size_angstrom,
-        "voltage": summary.voltage_kv,
-        "dose": round(summary.dose_e_per_a2, 3),
-        "model": summary.model,
-        "flag": flag_reason(summary),
-        "remark": remark(summary),
-    }
-    row |= {key: measure.of(summary) for key, measure in MEASURES.items()}
-    return _to_json({name: value for name, value in row.items() if _is_known(value)})
+    values = [
+        summary.movie,
+        detail_key(summary),
+        round(summary.acquired_s, 3),
+        summary.optics_group,
+        square[1] if square else "",
+        summary.series,
+        summary.stage_tilt_deg,
+        peer_group(summary),
+        summary.pixel_size_angstrom,
+        summary.voltage_kv,
+        round(summary.dose_e_per_a2, 3),
+        summary.model,
+        flag_reason(summary),
+        remark(summary),
+        *(measure.of(summary) for measure in MEASURES.values()),
+    ]
+    return _to_json([value if _is_known(value) else None for value in values])
 
 
 def _is_known(value: object) -> bool:

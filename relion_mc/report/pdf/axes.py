@@ -60,9 +60,10 @@ def from_zero(values: np.ndarray) -> Range:
     return float(values.min(initial=0)), 1.08 * highest if highest >= 1e-6 else 1.0
 
 
-def without_outliers(values: np.ndarray) -> Range:
-    """A range that holds all but the wildest values, with some room on both sides."""
-    least, lower, median, upper, most = np.percentile(values, [0, 25, 50, 75, 100]).tolist()
+def without_outliers(values: np.ndarray, trusted: np.ndarray) -> Range:
+    """A range that holds the values but those far from the trusted ones, with some room on both sides."""
+    least, most = float(values.min()), float(values.max())
+    lower, median, upper = np.percentile(trusted, [25, 50, 75]).tolist()
     reach = max(SHOWN_QUARTILE_RANGES * (upper - lower), abs(median) / 2)
     low, high = max(least, lower - reach), min(most, upper + reach)
     margin = max(0.1 * (high - low), 0.02 * abs(median), 1e-3)

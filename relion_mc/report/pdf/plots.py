@@ -38,7 +38,7 @@ def draw_plots(
             unflagged = values[known & ~is_flagged]
             trusted = unflagged if 4 * len(unflagged) > known.sum() else values[known]
             title = f"{measure.title}: median {format_figure(float(np.median(trusted)))}"
-            axes = Axes(_take_box(flow), _around(x), without_outliers(trusted))
+            axes = Axes(_take_box(flow), _around(x), without_outliers(values[known], trusted))
             axes.draw(flow.sheet, title, whole_x=x_label.startswith("the movie"))
             _draw_movies(flow.sheet, axes, x[known], values[known], is_outlier[known], is_flagged[known])
             _draw_histogram(flow.sheet, axes, values[known])

@@ -32,5 +32,9 @@ def _limit_flag(measure: Measure, side: Side) -> Flag:
     beyond = "above" if side == "max" else "below"
     value = {"Å": "A", "°": "DEGREES"}.get(measure.unit, "X")
     return Flag(
-        f"--{side}_{measure.key}", float, None, f"reject where {measure.label} is {beyond} this", value=value
+        f"--{side}_{measure.key}",
+        float,
+        None,
+        f"reject movies with {measure.label} {beyond} this",
+        value=value,
     )

@@ -58,7 +58,7 @@ class Selection:
         for limit in self.limits:
             if limit.key == "defocus" and (limit.value < 0 or 0 < limit.value < SMALLEST_DEFOCUS_ANGSTROM):
                 raise InputError(
-                    f"{limit.flag}: expected an underfocus in Å, such as 25000 for 2.5 µm, "
+                    f"{limit.flag}: expected an underfocus in A, such as 25000 for 2.5 um, "
                     f"found {limit.value:g}"
                 )
             if limit.side == "max" and limit.value < lowest.get(limit.key, -math.inf):

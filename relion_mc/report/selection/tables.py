@@ -19,6 +19,8 @@ TILT_SERIES_VERSION = 50001
 
 def check_folder(folder: Path, input_table: Path) -> None:
     """Refuse a folder in which the selection would replace its input, or another job's tables."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--o: expected a folder, found the file {folder}")
     if folder.resolve() == input_table.parent.resolve():
         raise InputError(f"--o: expected a folder of its own, found that of the input {input_table}")
     if not (folder / REJECTED_TABLE).exists():

@@ -70,7 +70,17 @@ async function loadRows(status, firstRow) {
   relionMc.rowFiles.clear();
   // A network file system may show the new status before the new rows.
   if (skipped + rows.length < status.rows) throw new Error("the newest rows have not arrived");
-  return rows.slice(firstRow - skipped, status.rows - skipped);
+  return rows.slice(firstRow - skipped, status.rows - skipped).map((row) => named(row, status.fields));
+}
+
+/** A movie's values under their names. What is not known is left out. */
+function named(values, fields) {
+  if (!Array.isArray(values)) return values;
+  const row = {};
+  for (let at = 0; at < fields.length; at++) {
+    if (values[at] !== null) row[fields[at]] = values[at];
+  }
+  return row;
 }
 
 /** A movie's tracks and pictures, or null if they have not been drawn yet. */

@@ -12,7 +12,11 @@ function drawCounts(job, view) {
   setText("failed", formatCount(job.failures.size));
   byId("flagged").classList.toggle("bad", flagged > 0);
   byId("failed").classList.toggle("bad", job.failures.size > 0);
-  const optics = [spanOf(view, "pixel", "Å a pixel"), spanOf(view, "voltage", "kV"), spanOf(view, "dose", "e/Å²")];
+  const optics = [
+    spanOf(view, "pixel", "Å a pixel"),
+    spanOf(view, "voltage", "kV"),
+    spanOf(view, "dose", "e/Å²"),
+  ];
   setText("optics", optics.filter(Boolean).join(" · "));
 }
 
@@ -31,7 +35,8 @@ function drawPulse(job, view) {
   const isSilent = status.isRunning && silence > SILENT_AFTER_S;
   let [state, kind] = [status.isWatch ? "Watching" : "Running", "live"];
   if (isSilent) [state, kind] = ["Silent", "bad"];
-  else if (!status.isRunning) [state, kind] = [`As of ${formatTime(status.updated, "{MMM} {D}, {HH}:{mm}")}`, ""];
+  else if (!status.isRunning)
+    [state, kind] = [`As of ${formatTime(status.updated, "{MMM} {D}, {HH}:{mm}")}`, ""];
   setText("state", state);
   byId("state").className = kind;
   setText("waiting", formatCount(status.waiting));
@@ -40,13 +45,21 @@ function drawPulse(job, view) {
   const isLive = status.isRunning && status.finishTimes.length > 0;
   const times = isLive ? status.finishTimes : view.all.slice(-PACE_MOVIES).flatMap((row) => row.time ?? []);
   const perHour = (3600 * (times.length - 1)) / (times.at(-1) - times[0]);
-  setText("rate", Number.isFinite(perHour) ? formatCount(Number(perHour.toPrecision(perHour < 100 ? 2 : 3))) : "–");
+  setText(
+    "rate",
+    Number.isFinite(perHour) ? formatCount(Number(perHour.toPrecision(perHour < 100 ? 2 : 3))) : "–",
+  );
   setText("rate-label", isLive ? "done an hour" : "recorded an hour");
   setText("since", times.length ? formatDuration(now - times.at(-1)) : "–");
 
-  const alerts = isSilent ? [`No word from the job for ${formatDuration(silence)}: it may have been killed.`] : [];
+  const alerts = isSilent
+    ? [`No word from the job for ${formatDuration(silence)}: it may have been killed.`]
+    : [];
   alerts.push(...status.alerts);
-  const warnings = [...status.warnings, ...(status.stoppedBy ? [`The job was stopped by ${status.stoppedBy}.`] : [])];
+  const warnings = [
+    ...status.warnings,
+    ...(status.stoppedBy ? [`The job was stopped by ${status.stoppedBy}.`] : []),
+  ];
   const items = [...alerts.map((text) => ["alert", text]), ...warnings.map((text) => ["warning", text])];
   if (byId("warnings").textContent !== items.map(([, text]) => text).join("")) {
     byId("warnings").replaceChildren(...items.map(([kind, text]) => element("li", { class: kind }, text)));

@@ -49,26 +49,39 @@ class Lists {
     Object.assign(tabs, { failed: `Failed (${formatCount(job.failures.size)})`, job: "Job" });
     if (!(this.tab in tabs)) this.tab = "movies";
     const tabButton = ([tab, label]) =>
-      element("button", { "aria-pressed": tab === this.tab, "data-focus": `tab ${tab}`, click: () => this.change({ tab }) }, label);
+      element(
+        "button",
+        { "aria-pressed": tab === this.tab, "data-focus": `tab ${tab}`, click: () => this.change({ tab }) },
+        label,
+      );
     byId("tabs").replaceChildren(...Object.entries(tabs).map(tabButton));
     byId("list-controls").hidden = this.tab === "job";
     byId("filter-label").hidden = this.tab !== "movies" && this.tab !== "gallery";
     byId("list").replaceChildren(this.content());
-    const successor = [...document.querySelectorAll("[data-focus]")].find((node) => node.dataset.focus === focused);
+    const successor = [...document.querySelectorAll("[data-focus]")].find(
+      (node) => node.dataset.focus === focused,
+    );
     successor?.focus({ preventScroll: true });
   }
 
   content() {
     if (this.tab === "movies") return this.movieTable();
-    if (this.tab === "gallery") return element("div", { class: "gallery" }, ...this.pageOfMovies().map((row) => this.tile(row)));
+    if (this.tab === "gallery")
+      return element("div", { class: "gallery" }, ...this.pageOfMovies().map((row) => this.tile(row)));
     if (this.tab in GROUPINGS) return this.groupTable(this.tab);
     const { failures, status } = this.view.job;
     const pairs =
       this.tab === "failed"
-        ? this.page([...failures.keys()].reverse()).map((movie) => [movie, failures.get(movie).replace(`${movie}: `, "")])
+        ? this.page([...failures.keys()].reverse()).map((movie) => [
+            movie,
+            failures.get(movie).replace(`${movie}: `, ""),
+          ])
         : [...status.facts, ["Page", `relion_mc ${status.version}`]];
     const wrapped = (text) => cell(text, { class: "prose" });
-    return table([], pairs.map((pair) => element("tr", {}, ...pair.map(wrapped))));
+    return table(
+      [],
+      pairs.map((pair) => element("tr", {}, ...pair.map(wrapped))),
+    );
   }
 
   /** The names on the current page, among those that match the search. */
@@ -101,7 +114,11 @@ class Lists {
     const order = { key, isDescending: !isCurrent || !this.order.isDescending };
     const attributes = { class: key ? "number" : "" };
     if (isCurrent) attributes["aria-sort"] = this.order.isDescending ? "descending" : "ascending";
-    const button = element("button", { "data-focus": `sort ${key}`, click: () => this.change({ order }) }, label);
+    const button = element(
+      "button",
+      { "data-focus": `sort ${key}`, click: () => this.change({ order }) },
+      label,
+    );
     return element("th", attributes, button);
   }
 
@@ -116,16 +133,25 @@ class Lists {
     const tilt = groupNames.series ? [{ key: "tilt", label: "tilt", unit: "°" }] : [];
     const measures = [...tilt, ...this.view.measures()];
     const line = (row) => {
-      const name = element("button", { title: row.movie, "data-focus": `movie ${row.movie}` }, shortName(row.movie));
+      const name = element(
+        "button",
+        { title: row.movie, "data-focus": `movie ${row.movie}` },
+        shortName(row.movie),
+      );
       const reasons = selection.reasons(row).join("; ");
       const figures = element(
         "tr",
         this.movieAttributes(row),
         cell(formatTime(row.time, "{HH}:{mm}:{ss}")),
         cell(name),
-        ...measures.map(({ key }) => numberCell(key === "tilt" ? (row.tilt?.toFixed(1) ?? "") : formatFigure(row[key]))),
+        ...measures.map(({ key }) =>
+          numberCell(key === "tilt" ? (row.tilt?.toFixed(1) ?? "") : formatFigure(row[key])),
+        ),
       );
-      const explanation = [cell("", { class: "reasons" }), cell(reasons, { class: "reasons", colspan: measures.length + 1 })];
+      const explanation = [
+        cell("", { class: "reasons" }),
+        cell(reasons, { class: "reasons", colspan: measures.length + 1 }),
+      ];
       return reasons ? [figures, element("tr", this.movieAttributes(row), ...explanation)] : [figures];
     };
     const headings = measures.map((measure) => this.sortingHeading(measure.key, measureTitle(measure)));
@@ -135,7 +161,8 @@ class Lists {
 
   tile(row) {
     const frame = element("div");
-    const fill = (detail) => detail?.micrograph && frame.append(pictureNode(detail.micrograph, detail.key, "Micrograph"));
+    const fill = (detail) =>
+      detail?.micrograph && frame.append(pictureNode(detail.micrograph, detail.key, "Micrograph"));
     loadDetail(row).then(fill);
     const attributes = { ...this.movieAttributes(row), title: row.movie, "data-focus": `movie ${row.movie}` };
     return element("button", attributes, frame, element("span", {}, this.view.shortName(row.movie)));
@@ -152,17 +179,26 @@ class Lists {
       const kept = rows.filter((row) => selection.keeps(row)).length;
       const isCurrent = group?.field === field && group.name === name;
       const click = () => this.actions.showGroup(isCurrent ? null : { field, name });
-      const meter = element("span", { class: "meter" }, element("span", { style: `width: ${(100 * kept) / rows.length}%` }));
+      const meter = element(
+        "span",
+        { class: "meter" },
+        element("span", { style: `width: ${(100 * kept) / rows.length}%` }),
+      );
       return element(
         "tr",
         { "aria-current": isCurrent },
-        cell(element("button", { "data-focus": `group ${name}`, title: "Show this group alone", click }, name)),
+        cell(
+          element("button", { "data-focus": `group ${name}`, title: "Show this group alone", click }, name),
+        ),
         numberCell(`${formatCount(kept)} of ${formatCount(rows.length)}`),
         cell(field === "series" ? this.tiltStrip(rows, steepest) : meter),
-        ...measures.map(({ key }) => numberCell(formatFigure(quantile(sortedKnown(rows.map((row) => row[key])), 0.5)))),
+        ...measures.map(({ key }) =>
+          numberCell(formatFigure(quantile(sortedKnown(rows.map((row) => row[key])), 0.5))),
+        ),
       );
     };
-    const picture = field === "series" ? `Tilts, from −${Math.round(steepest)}° to ${Math.round(steepest)}°` : "";
+    const picture =
+      field === "series" ? `Tilts, from −${Math.round(steepest)}° to ${Math.round(steepest)}°` : "";
     const heading = (text, kind = "number") => element("th", { class: kind }, text);
     const headings = [heading(`Medians by ${GROUPINGS[field]}`, ""), heading("Kept"), heading(picture, "")];
     headings.push(...measures.map((measure) => heading(measureTitle(measure))));
@@ -173,7 +209,11 @@ class Lists {
   tiltStrip(rows, steepest) {
     const mark = (row) => {
       const title = `${this.view.shortName(row.movie)} at ${row.tilt.toFixed(1)}°`;
-      return element("i", { ...this.movieAttributes(row), title, style: `left: ${50 + (50 * row.tilt) / steepest}%` });
+      return element("i", {
+        ...this.movieAttributes(row),
+        title,
+        style: `left: ${50 + (50 * row.tilt) / steepest}%`,
+      });
     };
     return element("div", { class: "tilts" }, ...rows.filter((row) => "tilt" in row).map(mark));
   }

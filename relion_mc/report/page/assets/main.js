@@ -98,9 +98,12 @@ class Page {
     on("ungroup", "click", () => this.showGroup(null));
     on("previous", "click", () => this.step(-1));
     on("next", "click", () => this.step(1));
-    on("follow", "change", (box) => this.changeView({ movieName: this.view.movie?.movie, follows: box.checked }));
+    on("follow", "change", (box) =>
+      this.changeView({ movieName: this.view.movie?.movie, follows: box.checked }),
+    );
     on("field", "change", (box) => byId("movie").classList.toggle("no-field", !box.checked));
-    for (const id of ["micrograph", "spectrum"]) on(id, "click", () => byId("movie").classList.toggle("large"));
+    for (const id of ["micrograph", "spectrum"])
+      on(id, "click", () => byId("movie").classList.toggle("large"));
     addEventListener("resize", () => this.plots.draw());
     addEventListener("keydown", (event) => this.pressKey(event));
   }

@@ -29,7 +29,10 @@ class MoviePanel {
     const reasons = selection.reasons(row).join("; ");
     const remarks = [MODELS[row.model], row.remark].filter(Boolean).join(": ");
     const flagNote = reasons && state === KEPT ? " though flagged" : "";
-    setText("verdict", capitalised(STATE_NAMES[state]) + flagNote + (reasons ? `: ${reasons}` : remarks && ` (${remarks})`));
+    setText(
+      "verdict",
+      capitalised(STATE_NAMES[state]) + flagNote + (reasons ? `: ${reasons}` : remarks && ` (${remarks})`),
+    );
     byId("verdict").className = STATE_NAMES[state];
     this.drawFigures(row);
     this.drawPictures();
@@ -53,7 +56,9 @@ class MoviePanel {
     const detail = await loadDetail(row);
     if (row !== this.view.movie || row === this.pictured) return;
     this.pictured = detail && row;
-    const absence = job.status.isRunning ? "The pictures are being drawn" : "No pictures: relion_mc report draws them";
+    const absence = job.status.isRunning
+      ? "The pictures are being drawn"
+      : "No pictures: relion_mc report draws them";
     const figures = detail
       ? [
           micrographFigure(detail, job.status.tracksPerAxis),

@@ -15,7 +15,9 @@ const dot = ([cx, cy], r, kind) => svgElement("circle", { class: kind, cx, cy, r
 /** A file name as an address. Python spells a byte that is not UTF-8 as a lone surrogate. */
 function fileAddress(file) {
   const encode = (letter) =>
-    /^[\udc80-\udcff]$/u.test(letter) ? `%${(letter.charCodeAt(0) - 0xdc00).toString(16)}` : encodeURIComponent(letter);
+    /^[\udc80-\udcff]$/u.test(letter)
+      ? `%${(letter.charCodeAt(0) - 0xdc00).toString(16)}`
+      : encodeURIComponent(letter);
   return [...file].map((letter) => (letter === "/" ? letter : encode(letter))).join("");
 }
 
@@ -47,7 +49,13 @@ function scaleBar([width, height], widthAngstrom) {
   const angstrom = roundDown(widthAngstrom / 4);
   const [x, y, unit] = [0.04 * width, height - 0.05 * width, width / 100];
   return [
-    svgElement("rect", { class: "scale", x, y, width: (angstrom / widthAngstrom) * width, height: 1.2 * unit }),
+    svgElement("rect", {
+      class: "scale",
+      x,
+      y,
+      width: (angstrom / widthAngstrom) * width,
+      height: 1.2 * unit,
+    }),
     svgElement("text", { class: "scale", x, y: y - 1.5 * unit, "font-size": 4.6 * unit }, `${angstrom} Å`),
   ];
 }
@@ -77,7 +85,15 @@ function spectrumFigure(detail) {
   if (iceRadius > 0 && iceRadius < radius) {
     const [x, y] = [radius + iceRadius * Math.SQRT1_2, radius + iceRadius * Math.SQRT1_2];
     const text = { class: "scale", x: x + 0.09 * radius, y: y + 0.15 * radius, "font-size": 0.085 * radius };
-    marks.push(polyline([[x, y], [x + 0.08 * radius, y + 0.08 * radius]], "pointer"));
+    marks.push(
+      polyline(
+        [
+          [x, y],
+          [x + 0.08 * radius, y + 0.08 * radius],
+        ],
+        "pointer",
+      ),
+    );
     marks.push(svgElement("text", text, `${ICE_RING_ANGSTROM} Å`));
   }
   const content = detail.is_fitted ? "Spectrum; fit at top left" : "Spectrum; ring average at right";
@@ -98,11 +114,38 @@ function trackFigure(detail) {
   const spacing = step * scale;
   const [originX, originY] = place([0, 0]).map((at) => ((at % spacing) + spacing) % spacing);
   const marks = [];
-  for (let x = originX; x < width; x += spacing) marks.push(polyline([[x, 0], [x, height]], "grid"));
-  for (let y = originY; y < height; y += spacing) marks.push(polyline([[0, y], [width, y]], "grid"));
+  for (let x = originX; x < width; x += spacing)
+    marks.push(
+      polyline(
+        [
+          [x, 0],
+          [x, height],
+        ],
+        "grid",
+      ),
+    );
+  for (let y = originY; y < height; y += spacing)
+    marks.push(
+      polyline(
+        [
+          [0, y],
+          [width, y],
+        ],
+        "grid",
+      ),
+    );
   const points = track.map(place);
-  marks.push(polyline(points, "track"), ...points.map((point) => dot(point, 1.7, "frame")), dot(points[0], 3, "start"));
-  const attributes = { viewBox: `0 0 ${width} ${height}`, class: "blank", role: "img", "aria-label": "Track" };
+  marks.push(
+    polyline(points, "track"),
+    ...points.map((point) => dot(point, 1.7, "frame")),
+    dot(points[0], 3, "start"),
+  );
+  const attributes = {
+    viewBox: `0 0 ${width} ${height}`,
+    class: "blank",
+    role: "img",
+    "aria-label": "Track",
+  };
   return [svgElement("svg", attributes, ...marks), caption(`Whole-frame motion; squares of ${step} Å`)];
 }
 
@@ -113,14 +156,33 @@ function profileFigure(detail, resolutionAngstrom) {
   const [width, height, bottom] = [260, 130, 115];
   const toX = (perAngstrom) => (width * (perAngstrom - frequency[0])) / (frequency.at(-1) - frequency[0]);
   const toY = (value) => bottom * (1 - (Math.min(Math.max(value, -0.3), 1.3) + 0.3) / 1.6);
-  const curve = (values, kind) => polyline(values.map((value, at) => [toX(frequency[at]), toY(value)]), kind);
-  const upright = (angstrom, kind) => polyline([[toX(1 / angstrom), 0], [toX(1 / angstrom), bottom]], kind);
-  const ticks = PROFILE_TICKS_ANGSTROM.filter((angstrom) => toX(1 / angstrom) > 10 && toX(1 / angstrom) < width - 10);
-  const label = (angstrom) => svgElement("text", { class: "tick", x: toX(1 / angstrom), y: height - 4 }, `${angstrom} Å`);
+  const curve = (values, kind) =>
+    polyline(
+      values.map((value, at) => [toX(frequency[at]), toY(value)]),
+      kind,
+    );
+  const upright = (angstrom, kind) =>
+    polyline(
+      [
+        [toX(1 / angstrom), 0],
+        [toX(1 / angstrom), bottom],
+      ],
+      kind,
+    );
+  const ticks = PROFILE_TICKS_ANGSTROM.filter(
+    (angstrom) => toX(1 / angstrom) > 10 && toX(1 / angstrom) < width - 10,
+  );
+  const label = (angstrom) =>
+    svgElement("text", { class: "tick", x: toX(1 / angstrom), y: height - 4 }, `${angstrom} Å`);
   const marks = [...ticks.map((angstrom) => upright(angstrom, "grid")), ...ticks.map(label)];
   const fitted = model.filter((_, at) => !(frequency[at] > 1 / resolutionAngstrom));
   marks.push(curve(fitted, "model"), curve(measured, "track"));
   if (resolutionAngstrom > 0) marks.push(upright(resolutionAngstrom, "pointer"));
-  const attributes = { viewBox: `0 0 ${width} ${height}`, class: "blank", role: "img", "aria-label": "CTF fit" };
+  const attributes = {
+    viewBox: `0 0 ${width} ${height}`,
+    class: "blank",
+    role: "img",
+    "aria-label": "CTF fit",
+  };
   return [svgElement("svg", attributes, ...marks), caption("Rings (blue), and as far as they fit (yellow)")];
 }

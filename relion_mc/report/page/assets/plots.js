@@ -1,5 +1,5 @@
 // One strip for each figure: the movies along the chosen axis, their histogram, and the thresholds.
-// uPlot draws the axes and handles the zoom. The points are drawn here, since each has its own colour.
+// uPlot draws the axes and handles the zoom. painting.js draws what lies between them.
 "use strict";
 
 const PLOT_PADDING_PX = 7;
@@ -7,10 +7,6 @@ const HISTOGRAM_WIDTH_PX = 126;
 const X_AXIS_HEIGHT_PX = 22;
 const PLOT_HEIGHT_PX = { least: 60, most: 150 };
 const PICKING_RADIUS_PX = 14;
-const MOST_DOTS = 2000;
-const CELL_PX = 2;
-const TREND_BINS = 60;
-const TREND_SAMPLE = 6000;
 // A plot reaches this many interquartile ranges from the quartiles. Wilder values lie on its edge.
 const SHOWN_QUARTILE_RANGES = 5;
 
@@ -26,11 +22,16 @@ const axisStyle = (more) => ({
 function xAxisOptions(view) {
   if (view.axis === "time") {
     const template = (step) => (step >= 86400 ? "{MMM} {D}" : step >= 60 ? "{HH}:{mm}" : "{HH}:{mm}:{ss}");
-    const label = (time, step) => formatTime(time, template(step)).replace(/^00:00$/, formatTime(time, "{MMM} {D}"));
-    return { space: 70, values: (_chart, times, _axis, _space, step) => times.map((time) => label(time, step)) };
+    const label = (time, step) =>
+      formatTime(time, template(step)).replace(/^00:00$/, formatTime(time, "{MMM} {D}"));
+    return {
+      space: 70,
+      values: (_chart, times, _axis, _space, step) => times.map((time) => label(time, step)),
+    };
   }
   const wholeSteps = [1, 10, 100, 1000, 1e4, 1e5].flatMap((power) => [power, 2 * power, 5 * power]);
-  if (view.axis === "tilt") return { incrs: wholeSteps, values: (_, angles) => angles.map((angle) => `${angle}°`) };
+  if (view.axis === "tilt")
+    return { incrs: wholeSteps, values: (_, angles) => angles.map((angle) => `${angle}°`) };
   if (view.axis === "number") return { incrs: wholeSteps };
   const label = (number) => view.groupNames[view.axis]?.[number] ?? "";
   return { incrs: wholeSteps, space: 75, values: (_, numbers) => numbers.map(label) };
@@ -44,29 +45,51 @@ class Plot {
     Object.assign(this, { measure, view, isLast, xRange: [0, 1], yRange: [0, 1] });
     this.colours = STATE_NAMES.map(themeColour);
     this.thresholds = measure.sides.map(
-      (side) => new Threshold(this, side, (value, isFinal) => actions.setLimit(measure.key, side, value, isFinal)),
+      (side) =>
+        new Threshold(this, side, (value, isFinal) => actions.setLimit(measure.key, side, value, isFinal)),
     );
     this.median = element("small");
     this.area = element("div", { class: "area" }, ...this.thresholds.map(({ line }) => line));
     const inputs = element("div", {}, ...this.thresholds.map(({ input }) => input));
-    const side = element("div", { class: "side" }, element("h3", {}, measureTitle(measure)), this.median, inputs);
+    const side = element(
+      "div",
+      { class: "side" },
+      element("h3", {}, measureTitle(measure)),
+      this.median,
+      inputs,
+    );
     this.node = element("div", { class: "plot", id: `plot_${measure.key}` }, side, this.area);
-    const xAxis = { ...xAxisOptions(view), ...(isLast ? { size: X_AXIS_HEIGHT_PX } : { size: 0, values: () => [] }) };
+    const xAxis = {
+      ...xAxisOptions(view),
+      ...(isLast ? { size: X_AXIS_HEIGHT_PX } : { size: 0, values: () => [] }),
+    };
     const options = {
       width: 400,
       height: 80,
       padding: [PLOT_PADDING_PX, HISTOGRAM_WIDTH_PX, isLast ? 0 : PLOT_PADDING_PX, 0],
       legend: { show: false },
-      cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 6 }, sync: { key: "movies" } },
-      scales: { x: { time: view.axis === "time", range: () => this.xRange }, y: { range: () => this.yRange } },
+      cursor: {
+        y: false,
+        points: { show: false },
+        drag: { setScale: false, dist: 6 },
+        sync: { key: "movies" },
+      },
+      scales: {
+        x: { time: view.axis === "time", range: () => this.xRange },
+        y: { range: () => this.yRange },
+      },
       axes: [axisStyle(xAxis), axisStyle({ size: 48, space: 16 })],
       series: [{}, { paths: () => null, points: { show: false } }],
-      hooks: { draw: [() => this.paint()], setSelect: [() => this.zoomToMarked(actions)] },
+      hooks: { draw: [() => paintPlot(this)], setSelect: [() => this.zoomToMarked(actions)] },
     };
     this.chart = new uPlot(options, [[], []], this.area);
-    this.chart.over.addEventListener("click", (event) => this.atPoint(event, (row) => row && actions.choose(row)));
+    this.chart.over.addEventListener("click", (event) =>
+      this.atPoint(event, (row) => row && actions.choose(row)),
+    );
     this.chart.over.addEventListener("dblclick", () => actions.zoom(null));
-    this.chart.over.addEventListener("mousemove", (event) => this.atPoint(event, (row) => this.hint(event, row)));
+    this.chart.over.addEventListener("mousemove", (event) =>
+      this.atPoint(event, (row) => this.hint(event, row)),
+    );
     this.chart.over.addEventListener("mouseleave", () => (byId("tooltip").hidden = true));
   }
 
@@ -74,9 +97,12 @@ class Plot {
     const { sorted } = this.view.column(this.measure.key);
     this.xRange = xRange;
     this.outlierLimits = this.sharedOutlierLimits();
-    if (!this.isHeld) this.yRange = this.shownRange(sorted);
+    if (!this.isHeld) this.yRange = this.shownRange();
     this.innerHeight = height - 2 * PLOT_PADDING_PX;
-    const size = { width: this.area.clientWidth, height: height + (this.isLast ? X_AXIS_HEIGHT_PX - PLOT_PADDING_PX : 0) };
+    const size = {
+      width: this.area.clientWidth,
+      height: height + (this.isLast ? X_AXIS_HEIGHT_PX - PLOT_PADDING_PX : 0),
+    };
     if (size.width !== this.chart.width || size.height !== this.chart.height) this.chart.setSize(size);
     this.chart.setData([this.xRange, this.yRange]);
     this.median.textContent = `median ${formatFigure(quantile(sorted, 0.5))}`;
@@ -90,10 +116,13 @@ class Plot {
     return selection.outlierLimits(rows[0]).filter(({ key }) => key === this.measure.key);
   }
 
-  shownRange(sorted) {
-    const limits = this.view.selection.limits.filter(({ key }) => key === this.measure.key).map(({ value }) => value);
+  shownRange() {
+    const { sorted, least, most } = this.view.column(this.measure.key);
+    const limits = this.view.selection.limits
+      .filter(({ key }) => key === this.measure.key)
+      .map(({ value }) => value);
     if (!sorted.length) return [0, 1];
-    const [least, lower, median, upper, most] = [0, 0.25, 0.5, 0.75, 1].map((share) => quantile(sorted, share));
+    const [lower, median, upper] = [0.25, 0.5, 0.75].map((share) => quantile(sorted, share));
     const reach = Math.max(SHOWN_QUARTILE_RANGES * (upper - lower), Math.abs(median) / 2);
     const low = Math.min(Math.max(least, lower - reach), ...limits);
     const high = Math.max(Math.min(most, upper + reach), ...limits);
@@ -111,132 +140,15 @@ class Plot {
     };
   }
 
-  paint() {
-    const context = this.chart.ctx;
-    const { values } = this.view.column(this.measure.key);
-    context.save();
-    this.paintPoints(context, values);
-    this.paintTrend(context, values);
-    this.paintHistogram(context, values);
-    this.paintMarks(context);
-    context.restore();
-  }
-
-  paintPoints(context, values) {
-    const { x, states } = this.view;
-    const { toX, toY } = this.mapping();
-    const [first, last] = this.xRange;
-    const shown = [];
-    for (let index = 0; index < x.length; index++) {
-      if (x[index] >= first && x[index] <= last && !Number.isNaN(values[index])) shown.push(index);
-    }
-    if (shown.length > MOST_DOTS) return this.paintCells(context, values, shown);
-    const radius = uPlot.pxRatio * (shown.length > 600 ? 1.3 : shown.length > 150 ? 1.9 : 2.6);
-    for (const index of shown) {
-      const [across, down] = [toX(x[index]), toY(values[index])];
-      context.fillStyle = this.colours[states[index]];
-      context.beginPath();
-      if (states[index] === FLAGGED) context.rect(across - radius, down - radius, 2 * radius, 2 * radius);
-      else context.arc(across, down, radius, 0, 2 * Math.PI);
-      context.fill();
-    }
-  }
-
-  /** Many points are set as the pixels of a coarse image, which is many times faster than drawing each. */
-  paintCells(context, values, shown) {
-    const { x, states } = this.view;
-    const { toX, toY } = this.mapping();
-    const cell = Math.round(CELL_PX * uPlot.pxRatio);
-    const [width, height] = [context.canvas.width, context.canvas.height].map((side) => Math.ceil(side / cell));
-    const image = new ImageData(width, height);
-    const pixels = new Uint32Array(image.data.buffer);
-    const opaque = (hex) => Uint8Array.from(`${hex}ff`.match(/\w\w/g), (pair) => parseInt(pair, 16));
-    const colours = this.colours.map((hex) => new Uint32Array(opaque(hex).buffer)[0]);
-    for (const index of shown) {
-      pixels[Math.floor(toY(values[index]) / cell) * width + Math.floor(toX(x[index]) / cell)] = colours[states[index]];
-    }
-    const canvas = element("canvas", { width, height });
-    canvas.getContext("2d").putImageData(image, 0, 0);
-    context.imageSmoothingEnabled = false;
-    context.drawImage(canvas, 0, 0, width * cell, height * cell);
-  }
-
-  /** The running median, which shows a slow change that the scatter hides. It is broken at pauses. */
-  paintTrend(context, values) {
-    const { x, axis } = this.view;
-    if (axis in GROUPINGS) return;
-    const { toX, toY } = this.mapping();
-    const [first, last] = this.xRange;
-    const binCount = Math.min(axis === "tilt" ? 20 : TREND_BINS, Math.floor(x.length / 25));
-    const bins = Array.from({ length: binCount }, () => []);
-    const stride = this.view.zoom ? 1 : Math.ceil(x.length / TREND_SAMPLE);
-    for (let index = 0; index < x.length; index += stride) {
-      bins[Math.floor(((x[index] - first) / (last - first)) * binCount)]?.push(values[index]);
-    }
-    context.beginPath();
-    let isBroken = true;
-    bins.map(sortedKnown).forEach((sorted, bin) => {
-      const point = [toX(first + ((bin + 0.5) / binCount) * (last - first)), toY(quantile(sorted, 0.5))];
-      if (sorted.length >= 5) context[isBroken ? "moveTo" : "lineTo"](...point);
-      isBroken = sorted.length < 5;
-    });
-    Object.assign(context, { strokeStyle: themeColour("text"), lineWidth: 1.25 * uPlot.pxRatio });
-    context.stroke();
-  }
-
-  paintHistogram(context, values) {
-    const { x, states } = this.view;
-    const { left, top, width, height } = this.chart.bbox;
-    const [[first, last], [low, high]] = [this.xRange, this.yRange];
-    const binCount = Math.round(Math.min(this.innerHeight / 3, Math.max(2 * Math.sqrt(x.length), 10)));
-    const counts = Array.from({ length: binCount }, () => [0, 0, 0]);
-    for (let index = 0; index < x.length; index++) {
-      if (x[index] < first || x[index] > last || Number.isNaN(values[index])) continue;
-      const bin = Math.floor(((high - values[index]) / (high - low)) * binCount);
-      counts[Math.min(Math.max(bin, 0), binCount - 1)][states[index]]++;
-    }
-    const longest = Math.max(...counts.map(([kept, rejected, flagged]) => kept + rejected + flagged), 1);
-    const scale = ((HISTOGRAM_WIDTH_PX - 62) * uPlot.pxRatio) / longest;
-    counts.forEach((byState, bin) => {
-      let start = left + width + 8 * uPlot.pxRatio;
-      byState.forEach((count, state) => {
-        context.fillStyle = this.colours[state];
-        context.fillRect(start, top + (bin * height) / binCount, count * scale, height / binCount - 0.5);
-        start += count * scale;
-      });
-    });
-  }
-
-  /** The outlier limits, dashed, and a ring about the movie that is shown. */
-  paintMarks(context) {
-    const { left, width } = this.chart.bbox;
-    const { toX, toY } = this.mapping();
-    const { movie, rows, x } = this.view;
-    Object.assign(context, { strokeStyle: this.colours[REJECTED], lineWidth: uPlot.pxRatio });
-    context.setLineDash([3 * uPlot.pxRatio, 5 * uPlot.pxRatio]);
-    context.beginPath();
-    for (const { value } of this.outlierLimits ?? []) {
-      if (value < this.yRange[0] || value > this.yRange[1]) continue;
-      context.moveTo(left, toY(value));
-      context.lineTo(left + width, toY(value));
-    }
-    context.stroke();
-    const place = x[rows.indexOf(movie)];
-    if (!(place >= this.xRange[0] && place <= this.xRange[1])) return;
-    Object.assign(context, { strokeStyle: themeColour("text"), lineWidth: 1.5 * uPlot.pxRatio });
-    context.setLineDash([]);
-    context.beginPath();
-    context.arc(toX(place), toY(movie[this.measure.key]), 5.5 * uPlot.pxRatio, 0, 2 * Math.PI);
-    context.stroke();
-  }
-
   /** Calls `use` with the movie nearest to the pointer, or with undefined if none is near. */
   atPoint(event, use) {
     const { x, rows } = this.view;
     const { values } = this.view.column(this.measure.key);
     const { toX, toY } = this.mapping();
     const canvas = this.chart.ctx.canvas.getBoundingClientRect();
-    const [across, down] = [event.clientX - canvas.left, event.clientY - canvas.top].map((px) => px * uPlot.pxRatio);
+    const [across, down] = [event.clientX - canvas.left, event.clientY - canvas.top].map(
+      (px) => px * uPlot.pxRatio,
+    );
     let [nearest, least] = [-1, (PICKING_RADIUS_PX * uPlot.pxRatio) ** 2];
     for (let index = 0; index < x.length; index++) {
       const squared = (toX(x[index]) - across) ** 2 + (toY(values[index]) - down) ** 2;
@@ -278,11 +190,19 @@ class Plots {
     if (layout !== this.layout) {
       this.layout = layout;
       for (const strip of this.strips) strip.chart.destroy();
-      this.strips = measures.map((measure) => new Plot(measure, view, this.actions, measure === measures.at(-1)));
+      this.strips = measures.map(
+        (measure) => new Plot(measure, view, this.actions, measure === measures.at(-1)),
+      );
       byId("plots").replaceChildren(...this.strips.map(({ node }) => node));
     }
-    const room = innerHeight - (byId("plots").getBoundingClientRect().top + scrollY) - X_AXIS_HEIGHT_PX - measures.length;
-    const height = Math.floor(Math.min(Math.max(room / measures.length, PLOT_HEIGHT_PX.least), PLOT_HEIGHT_PX.most));
+    const room =
+      innerHeight -
+      (byId("plots").getBoundingClientRect().top + scrollY) -
+      X_AXIS_HEIGHT_PX -
+      measures.length;
+    const height = Math.floor(
+      Math.min(Math.max(room / measures.length, PLOT_HEIGHT_PX.least), PLOT_HEIGHT_PX.most),
+    );
     const xRange = view.zoom ?? this.wholeRange();
     for (const strip of this.strips) strip.draw(xRange, height);
     // New strips were empty for a moment, and their boxes are new.

@@ -66,7 +66,9 @@ class MovieSelection {
   reasons(row) {
     const measure = (limit) => this.job.status.measures.find(({ key }) => key === limit.key);
     const unknown = this.limits.filter((limit) => !(limit.key in row));
-    const broken = [...this.limits, ...this.outlierLimits(row)].filter((limit) => breaks(limit, row[limit.key]));
+    const broken = [...this.limits, ...this.outlierLimits(row)].filter((limit) =>
+      breaks(limit, row[limit.key]),
+    );
     const breach = (limit) => {
       const { label, unit } = measure(limit);
       const digits = formatFigure(row[limit.key]);

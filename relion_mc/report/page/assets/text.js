@@ -82,5 +82,7 @@ function sortedKnown(values) {
 /** The greatest number of the series ..., 0.5, 1, 2, 5, 10, ... that is at most `value`. */
 function roundDown(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return [5, 2, 1].map((step) => Number((step * power).toPrecision(1))).find((round) => round <= value) ?? power;
+  return (
+    [5, 2, 1].map((step) => Number((step * power).toPrecision(1))).find((round) => round <= value) ?? power
+  );
 }

@@ -79,7 +79,10 @@ class Threshold {
 
   pressKey(event) {
     if (event.key in KEY_STEPS) {
-      this.moveTo((Number.isFinite(this.value) ? this.value : this.edge) + KEY_STEPS[event.key] * this.step, true);
+      this.moveTo(
+        (Number.isFinite(this.value) ? this.value : this.edge) + KEY_STEPS[event.key] * this.step,
+        true,
+      );
     } else if (event.key === "Delete" || event.key === "Backspace") this.change(NaN, true);
     else return;
     event.preventDefault();

@@ -23,7 +23,9 @@ class View {
   /** Call it when the movies have changed. */
   sortMovies() {
     const time = (row) => row.time ?? Number.MAX_VALUE;
-    this.all = [...this.job.movies.values()].sort((a, b) => time(a) - time(b) || (a.movie < b.movie ? -1 : 1));
+    this.all = [...this.job.movies.values()].sort(
+      (a, b) => time(a) - time(b) || (a.movie < b.movie ? -1 : 1),
+    );
     this.shortName = nameShortener(this.all.map((row) => row.movie));
     this.known = this.job.status.measures.filter(({ key }) => this.all.some((row) => key in row));
     this.groupNames = {};
@@ -89,16 +91,23 @@ class View {
     return members;
   }
 
-  /** One figure of the rows: its `values`, with NaN for the unknown, and the trustworthy ones `sorted`. */
+  /**
+   * One figure of the rows: its `values`, with NaN for the unknown, and their `least` and `most`. `sorted` leaves
+   * out the flagged movies, unless there are few others.
+   */
   column(key) {
     if (!this.columns.has(key)) {
       const values = new Float64Array(this.rows.length);
       const unflagged = [];
+      let [least, most] = [Infinity, -Infinity];
       this.rows.forEach((row, index) => {
-        values[index] = row[key] ?? NaN;
-        if (!row.flag) unflagged.push(values[index]);
+        const value = (values[index] = row[key] ?? NaN);
+        if (value < least) least = value;
+        if (value > most) most = value;
+        if (!row.flag) unflagged.push(value);
       });
-      this.columns.set(key, { values, sorted: sortedKnown(4 * unflagged.length > values.length ? unflagged : values) });
+      const sorted = sortedKnown(4 * unflagged.length > values.length ? unflagged : values);
+      this.columns.set(key, { values, least, most, sorted });
     }
     return this.columns.get(key);
   }
@@ -108,7 +117,8 @@ class View {
     const isKnown = (key) => this.known.some((measure) => measure.key === key);
     const lacksIceRing = !isKnown("ice_ring");
     const isLimited = (key) => this.selection.limits.some((limit) => limit.key === key);
-    const isShown = ({ key, isMain }) => isMain || this.showsMore || (key === "ice_ring_density" && lacksIceRing);
+    const isShown = ({ key, isMain }) =>
+      isMain || this.showsMore || (key === "ice_ring_density" && lacksIceRing);
     return this.job.status.measures.filter((m) => isLimited(m.key) || (isKnown(m.key) && isShown(m)));
   }
 
@@ -124,7 +134,8 @@ class View {
   /** Moves through the movies in the order of the axis: by angle within a tilt series, else by time. */
   step(steps) {
     let rows = this.rows;
-    if (this.axis === "tilt") rows = [...rows].sort((a, b) => compareNames(a.series, b.series) || a.tilt - b.tilt);
+    if (this.axis === "tilt")
+      rows = [...rows].sort((a, b) => compareNames(a.series, b.series) || a.tilt - b.tilt);
     const row = rows[Math.min(Math.max(rows.indexOf(this.movie) + steps, 0), rows.length - 1)];
     if (row) this.choose(row);
   }
