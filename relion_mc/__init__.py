@@ -11,7 +11,15 @@ from relion_mc.errors import DeviceError, InputError, RelionMcError
 from relion_mc.version import __version__
 
 if TYPE_CHECKING:
-    from relion_mc.api import Corrector, apply_motion, correct, read_gain, read_motion, read_movie
+    from relion_mc.api import (
+        Corrector,
+        apply_motion,
+        correct,
+        read_gain,
+        read_motion,
+        read_movie,
+        read_tables,
+    )
     from relion_mc.api.ctf import fit_ctf
     from relion_mc.api.jobs import read_results, run_job
     from relion_mc.ctf.result import CtfFit
@@ -43,11 +51,12 @@ __all__ = [
     "read_motion",
     "read_movie",
     "read_results",
+    "read_tables",
     "run_job",
 ]
 
 _MODULES = {
-    "api": ("Corrector", "apply_motion", "correct", "read_gain", "read_motion", "read_movie"),
+    "api": ("Corrector", "apply_motion", "correct", "read_gain", "read_motion", "read_movie", "read_tables"),
     "api.ctf": ("fit_ctf",),
     "api.jobs": ("read_results", "run_job"),
     "ctf.result": ("CtfFit",),

@@ -1,6 +1,6 @@
-"""Reading movies, gains and motion records from Python."""
+"""Reading movies, gains, tables and motion records from Python."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from relion_mc.formats import gain as gain_files
 from relion_mc.formats.defects import draw_rectangles
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.movies.readers import open_movie
+from relion_mc.formats.relion.dataframes import read_dataframes
 from relion_mc.formats.relion.record import read_record
 from relion_mc.formats.source import PathName
 from relion_mc.motion.model import Motion
@@ -85,3 +86,11 @@ def read_motion(path: PathName) -> Motion:
     """The motion of the used frames in a per-movie STAR file, ours or RELION's."""
     record = read_record(as_path("path", path))
     return Motion(record.movie_shape[1:], record.global_px, record.field_px, record.polynomial)
+
+
+def read_tables(path: PathName) -> dict[str, Any]:
+    """A STAR file's tables as DataFrames by block name, with RELION's labels, as `starfile.write` takes them.
+
+    Names stay text. A cut row, or a name that starfile would change, raises InputError.
+    """
+    return read_dataframes(as_path("path", path))

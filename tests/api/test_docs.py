@@ -20,6 +20,7 @@ def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
     assert names["summary"].finished == len(names["steady"]) == 2
     np.testing.assert_allclose(names["stored"].shifts_px(names["places"]), names["shifts"], atol=1e-3)
     np.testing.assert_allclose(names["results"].score, names["scores"], rtol=1e-4)
+    assert len(relion_mc.read_tables("steady.star")["micrographs"]) == 2
     again = relion_mc.apply_motion(names["frames"], names["results"].record[0], gain=names["gain"])
     np.testing.assert_allclose(again, names["aligned"], atol=0.1)
 

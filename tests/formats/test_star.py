@@ -1,11 +1,14 @@
 """The STAR dialect."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import starfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import relion_mc
 from relion_mc.errors import InputError
 from relion_mc.formats.relion.star import (
     Table,
@@ -137,6 +140,39 @@ def test_real_files_hold_what_starfile_reads():
                     assert ours[name].numbers(label) == pytest.approx(values), (path, label)
                 else:
                     assert ours[name][label] == values.tolist(), (path, label)
+
+
+def test_dataframes_have_numbers_and_keep_names_as_text(tmp_path):
+    (tmp_path / "a.star").write_text(
+        CLEAN.replace("Movies/a.mrc", "007").replace('"Movies/c d é.mrc"', "1e3")
+    )
+    tables = relion_mc.read_tables(tmp_path / "a.star")
+    assert tables["general"] == {"rlnVoltage": 300}
+    assert tables["movies"].values.tolist() == [["007", 1], ["1e3", 2]]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (CLEAN.replace('" 2', '"').encode(), "line 14: expected 2 values"),
+        (CLEAN.replace("a.mrc", "Bob's.mrc").encode(), "no apostrophe"),
+        (CLEAN.replace("c d", "Bob's d").encode(), "no apostrophe"),
+        (SAVED["utf16"], "plain UTF-8"),
+    ],
+)
+def test_dataframes_are_refused_where_starfile_would_misread(data, cause, tmp_path):
+    (tmp_path / "a.star").write_bytes(data)
+    with pytest.raises(InputError, match=cause):
+        relion_mc.read_tables(tmp_path / "a.star")
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_dataframes_of_text_as_people_save_it_are_right_or_refused(saved, tmp_path):
+    (tmp_path / "a.star").write_bytes(SAVED[saved])
+    with suppress(InputError):
+        movies = relion_mc.read_tables(tmp_path / "a.star")["movies"]
+        assert list(movies) == list(BLOCKS["movies"].columns)
+        assert movies.values.tolist() == [["Movies/a.mrc", 1], ["Movies/c d é.mrc", 2]]
 
 
 def test_file_names_keep_bytes_that_are_not_utf8(tmp_path):
