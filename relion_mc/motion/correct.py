@@ -31,7 +31,8 @@ def correct_frames(
     """Correct one movie.
 
     `defects` is a (y, x) uint8 map of the pixels known to be bad. `flat_field` is a (y, x) float32
-    multiplier on top of the gain, which only the alignment sees. A `motion` is applied as it is given.
+    multiplier on top of the gain, which only the alignment sees, and only if the movie has its pattern.
+    A `motion` is applied as it is given.
     """
     check_shape(frames.shape, settings)
     frames, survey = survey_and_repair(backend, frames, defects, flat_field, settings, timer)
@@ -39,6 +40,7 @@ def correct_frames(
         amplitude_spectrum(backend, frames, settings, timer) if settings.spectrum_group_frames > 0 else None
     )
     if motion is None:
+        flat_field = flat_field if survey.uses_flat_field else None
         estimate = estimate_motion(backend, flattened(backend, frames, flat_field), survey, settings, timer)
     else:
         estimate = MotionEstimate(motion, Quality("local" if motion.is_local else "global", math.nan))
@@ -59,4 +61,5 @@ def correct_frames(
         partial_sums=rendered.partial_sums,
         stack=rendered.stack,
         exposure_e_per_a2=exposures(frames.shape[0], settings),
+        used_flat_field=survey.uses_flat_field,
     )

@@ -79,6 +79,7 @@ class Correction:
         partial_sums: The sums over the ranges of frames that were asked for.
         stack: (section, y, x) aligned frames or groups of them, gain-corrected and unweighted, if asked for.
         exposure_e_per_a2: (frame,) dose that the specimen had at the end of each frame, with pre-exposure.
+        used_flat_field: The alignment took out the pattern that a job had learned of the detector.
     """
 
     micrograph: Image
@@ -96,6 +97,7 @@ class Correction:
     partial_sums: tuple[Image, ...] = ()
     stack: Image | None = None
     exposure_e_per_a2: np.ndarray | None = None
+    used_flat_field: bool = False
 
     def __repr__(self) -> str:
         (height, width), quality = self.micrograph.data.shape, self.quality

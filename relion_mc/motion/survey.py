@@ -24,6 +24,7 @@ SQUARES_ACROSS = 96
 LEAST_SQUARE_PX = 16
 DARK_SHARE = 0.25
 BRIGHT_QUANTILE = 0.99
+MOST_TILE_SAY = 0.5
 # Hexagonal and cubic ice reflect at 3.90, 3.67 and 3.44 A.
 ICE_RING_ANGSTROM = (4.0, 3.4)
 ICE_BACKGROUND_ANGSTROM = ((4.6, 4.1), (3.3, 3.0))
@@ -57,12 +58,14 @@ class Survey:
         sums: Statistics of the unaligned sum.
         half_sums: What its two halves show.
         hot_pixels: (pixel, xy) positions of the bad pixels that were not known before.
+        uses_flat_field: A flat field was given, and the movie has the pattern that it takes out.
     """
 
     faulty_frames: FaultyFrames
     sums: SumStatistics
     half_sums: HalfSums
     hot_pixels: np.ndarray
+    uses_flat_field: bool
 
 
 def _sum_halves(backend: Backend, frames: Frames, halves: Array) -> Array:
@@ -124,6 +127,25 @@ def _measure_half_sums(
     )
 
 
+def _coherence(backend: Backend, halves: Array, gain: Array, settings: Settings) -> np.ndarray:
+    """(tile,) squared share of their power that the two sums have in common, summed over coefficients."""
+    shape = halves.shape[1:]
+    tiling = survey_tiling(shape, settings)
+    tiles = cut_tiles(backend, whole_frames(halves, gain), tiling, Motion(shape, np.zeros((2, 2))))
+    power, sum_power = backend.ring_sums(tiles.powers, tiling.band)
+    share = np.divide(sum_power - power, power, out=np.zeros_like(power), where=power > 0)
+    return share**2 @ np.diff(tiling.band.ring_starts)
+
+
+def _has_pattern(backend: Backend, halves: Array, gain: Array, flat_gain: Array, settings: Settings) -> bool:
+    """A flat field would print its negative on a movie that lacks its pattern, and raise the coherence."""
+    if min(halves.shape[1:]) < MIN_ALIGNED_SIDE_PX:
+        return False
+    flat, raw = (_coherence(backend, halves, factors, settings) for factors in (flat_gain, gain))
+    # Each tile has a limited say, since the few in which the flat field fades out gain much.
+    return float(np.clip(flat - raw, -MOST_TILE_SAY * raw, MOST_TILE_SAY * raw).sum()) < 0
+
+
 def survey_and_repair(
     backend: Backend,
     frames: Frames,
@@ -156,6 +178,9 @@ def survey_and_repair(
             backend.repair(halves, 0, bad)
     with timer.stage("initial sum"):
         flat_gain = flattened(backend, frames, flat_field).gain
-        half_sums = _measure_half_sums(backend, halves, flat_gain, early * late, settings)
+        is_flat = flat_field is not None and _has_pattern(backend, halves, frames.gain, flat_gain, settings)
+        half_sums = _measure_half_sums(
+            backend, halves, flat_gain if is_flat else frames.gain, early * late, settings
+        )
     hot = np.sort(np.concatenate([not_finite, hot]))
-    return frames, Survey(faulty, sums, half_sums, np.stack([hot % width, hot // width], axis=1))
+    return frames, Survey(faulty, sums, half_sums, np.stack([hot % width, hot // width], axis=1), is_flat)

@@ -92,6 +92,12 @@ def test_bytes_depend_neither_on_order_nor_on_lanes_nor_on_a_resume(folder):
     assert whole.items() <= results().items()
 
 
+def test_a_movie_that_lacks_the_pattern_is_aligned_without_it(folder):
+    write_project(folder, [movies("")[0], *movies(STALE)[1:]])
+    correct(*GAIN, "--pattern_movies", 4)
+    assert [name != "none" for name in patterns()] == [False] + [True] * 7
+
+
 def test_a_damaged_pattern_is_learned_again(folder):
     write_project(folder, movies(STALE))
     correct(*GAIN, "--do_at_most", 1)

@@ -195,7 +195,7 @@ class MovieProcessor:
         measures = {name: _as_written(value) for name, value in measures.items() if math.isfinite(value)}
         reason = " ".join(quality.reason.split())
         sources = {provenance.MOVIE_IDENTITY: task.movie_identity, provenance.IMAGES: ",".join(images)}
-        sources[provenance.PATTERN] = task.pattern_name or "none"
+        sources[provenance.PATTERN] = task.pattern_name if correction.used_flat_field else "none"
         return MotionRecord(
             movie_name=entry.movie,
             movie_shape=task.movie.shape,
