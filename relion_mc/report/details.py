@@ -21,7 +21,6 @@ from relion_mc.formats.summary import MovieSummary
 from relion_mc.motion.model import Motion
 from relion_mc.report.preview import PREVIEW_SUFFIX, Preview, decode_preview, encode_preview
 from relion_mc.report.settings import FILES_FOLDER
-from relion_mc.report.spectrum_picture import CENTRE_RINGS
 
 DETAILS_FOLDER = f"{FILES_FOLDER}/movies"
 TRACKS_PER_AXIS = 5
@@ -167,21 +166,27 @@ class DetailStore:
             if not summary.frames or file.startswith(".."):  # The page asks for nothing outside its folder.
                 file = self._store(f"{detail.key}.jpg", jpeg)
         elif self._reads_micrographs:
-            pixels = read_image(self._motion_file(summary, ".mrc"))
-            jpeg = encode_preview(_shrunk(pixels), None)
+            jpeg = self._draw_preview(summary, detail)
             file, preview = self._store(f"{detail.key}.jpg", jpeg), decode_preview(jpeg)
-            pixel_angstrom = summary.pixel_size_angstrom * summary.bin_factor
-            if not detail.size_angstrom and math.isfinite(pixel_angstrom):
-                detail.size_angstrom = _rounded(np.array(pixels.shape[::-1]) * pixel_angstrom, 1)
         if preview:
             detail.micrograph = Picture(file, preview.shape[::-1], 0, preview.micrograph_shape[::-1])
             _set_spectrum(detail, file, preview)
+
+    def _draw_preview(self, summary: MovieSummary, detail: MovieDetail) -> bytes:
+        pixels = read_image(self._motion_file(summary, ".mrc"))
+        pixel_angstrom = summary.pixel_size_angstrom * summary.bin_factor
+        if not detail.size_angstrom and math.isfinite(pixel_angstrom):
+            detail.size_angstrom = _rounded(np.array(pixels.shape[::-1]) * pixel_angstrom, 1)
+        spectrum = self._motion_file(summary, "_PS.mrc")
+        if not spectrum.exists():
+            return encode_preview(_shrunk(pixels), None)
+        return encode_preview(_shrunk(pixels), *_read_spectrum(spectrum))
 
     def _add_fit(self, summary: MovieSummary, detail: MovieDetail) -> None:
         assert summary.ctf
         image = self._project / summary.ctf.image
         profile, pixel_angstrom = image.with_name(f"{image.stem}_avrot.txt"), 0.0
-        diagnostic = _read_diagnostic(image)
+        diagnostic, _ = _read_spectrum(image)  # CTFFIND gives it no valid pixel size.
         if profile.exists():
             frequency, _, measured, model = np.loadtxt(profile, encoding="latin-1")[:4]
             pixel_angstrom = 1 / (len(diagnostic) * frequency[1])
@@ -199,16 +204,17 @@ class DetailStore:
         return f"{DETAILS_FOLDER}/{name}"
 
 
-def _read_diagnostic(path: Path) -> np.ndarray:
+def _read_spectrum(path: Path) -> tuple[np.ndarray, float]:
+    """The image and its pixel size. It is an MRC file, whatever its name ends in."""
     with open_source(path) as source:
         header = mrc.read_header(source)
         source.require(header.data_offset + header.section_bytes)
         height, width = header.shape[1:]
-        if height != width or height < 8 * CENTRE_RINGS:
+        if height != width:
             raise InputError(f"{path}: expected a square spectrum, found {width} x {height} pixels")
         pixels = np.empty((height, width), header.dtype)
         mrc.read_section(source, header, 0, pixels)
-    return pixels
+    return pixels, header.pixel_size_angstrom
 
 
 def _set_spectrum(detail: MovieDetail, file: str, preview: Preview) -> None:

@@ -59,7 +59,17 @@ def fit_picture(diagnostic: np.ndarray, pixel_size_angstrom: float) -> tuple[np.
     radius, picture = len(middle) // 2, middle.astype(np.float32)
     picture[1:radius, radius:] = middle[:radius:-1, radius:0:-1]
     picture[0, radius:] = picture[1, radius:]
-    return grey(picture, picture[radius + CENTRE_RINGS :: 3, ::3]), part_of_nyquist
+    model, picture = middle[:radius, :radius], _smoothed(picture)
+    shown = grey(picture, picture[radius + CENTRE_RINGS :: 3, ::3])
+    shown[:radius, :radius] = grey(model, model[::3, ::3])
+    return shown, part_of_nyquist
+
+
+def _smoothed(image: np.ndarray) -> np.ndarray:
+    """A 3 x 3 binomial blur, times 16. It takes more from the noise than from the rings."""
+    padded = np.pad(image, 1, "edge")
+    rows = padded[:-2] + 2 * padded[1:-1] + padded[2:]
+    return rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]
 
 
 def _shown_part(spectrum: np.ndarray, pixel_size_angstrom: float) -> tuple[np.ndarray, float]:

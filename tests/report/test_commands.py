@@ -4,14 +4,18 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from relion_mc.cli.main import main
+from relion_mc.formats.mrc import write_image
 from relion_mc.formats.relion.star import read_tables
 from relion_mc.job.outputs.index import INDEX_NAME
 from relion_mc.job.outputs.stored_job import read_job
+from relion_mc.report.preview import decode_preview
 from tests.job import project
 from tests.job.project import JOINT, OUT, column, correct, listed, wait_until, write_list, write_movie
+from tests.job.test_tomography import INPUT, make_series
 from tests.support import REAL
 
 
@@ -81,6 +85,18 @@ def test_a_watch_keeps_its_selection_current_and_ends_with_the_one_that_select_w
         assert Path(OUT, "selection", name).read_text() == Path("Select", name).read_text()
 
 
+def test_tilt_series_lose_their_rejected_tilts_in_a_jobs_selection_and_in_that_of_select():
+    make_series()
+    for name in ("TS_1_0.0", "TS_2_0.0"):
+        write_wild_movie(f"frames/{name}.tif")
+    correct("--i", INPUT, "--max_motion", 10)
+    run("select", "--i", OUT, "--o", "Select", "--max_motion", 10)
+    for folder in (OUT + "selection/", "Select/"):
+        (series,) = column(folder + "selected_tilt_series.star", "rlnTomoTiltSeriesStarFile")
+        assert series == folder + "tilt_series/TS_1.star" and listed(series) == ["TS_1_6_0", "TS_1_3_0"]
+        assert listed(folder + "rejected.star") == ["TS_1_0_0", "TS_2_0_0"]
+
+
 def test_report_draws_a_job_that_was_moved_and_has_no_previews(job, monkeypatch):
     shutil.move(OUT, "archive")
     shutil.rmtree("archive/report_files")
@@ -95,7 +111,10 @@ def test_report_draws_a_job_that_was_moved_and_has_no_previews(job, monkeypatch)
 @pytest.mark.real
 def test_a_folder_of_relions_is_reported_and_selected_in_angstroms():
     shutil.copytree(REAL / "relion5_spa/MotionCorr", "MotionCorr")
+    write_image(OUT + "Movies/20170629_00021_frameImage.mrc", np.eye(64, dtype=np.float32), 0.885)
     run("report", OUT)
+    (picture,) = Path(OUT).glob("report_files/movies/*.jpg")
+    assert decode_preview(picture.read_bytes()).edge_angstrom == pytest.approx(3, abs=0.02)
     run("select", "--i", OUT, "--o", "Select", "--max_motion", 20 * 0.885)
     assert rows_on_page(OUT) == 24 and read_job(OUT).summaries[0].mean_counts == 22.9369
     motions_px = read_tables(JOINT)["micrographs"].numbers("rlnAccumMotionTotal")

@@ -46,7 +46,7 @@ def test_noise_is_not_stretched_into_rings():
 
 def test_a_fit_lies_beside_its_spectrum_with_no_rotational_average():
     rng = np.random.default_rng(0)
-    spectrum = np.kron(rng.normal(size=(32, 32)), np.ones((4, 4)))
+    spectrum = np.kron(rng.normal(size=(16, 16)), np.ones((8, 8)))
     spectrum += np.roll(spectrum[::-1, ::-1], 1, (0, 1))  # Symmetric about the origin, as any spectrum is.
     model = np.cos(np.hypot(*np.ogrid[-64:0, -64:0]) / 2)
     diagnostic = spectrum.copy()

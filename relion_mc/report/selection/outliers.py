@@ -40,7 +40,7 @@ class _Rule:
 
 RULES = (
     _Rule("motion", "max", "wild drift", 2.0, 5.0),
-    _Rule("counts", "min", "thick ice or a grid bar", 1.12),
+    _Rule("counts", "min", "thick ice or a grid bar", 1.2),
     _Rule("counts", "max", "an empty hole or a brighter beam", 1.5),
     _Rule("usable_fraction", "min", "a grid bar or the beam's edge", 1.1),
     _Rule("ice_ring", "max", "crystalline ice", 1.3),

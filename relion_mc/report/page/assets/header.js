@@ -3,6 +3,8 @@
 
 const SILENT_AFTER_S = 90;
 const PACE_MOVIES = 50;
+// No microscope is faster. Files whose times say so have been copied.
+const MOST_RECORDED_AN_HOUR = 10000;
 
 function drawCounts(job, view) {
   const flagged = view.all.reduce((count, row) => count + Boolean(row.flag), 0);
@@ -44,7 +46,8 @@ function drawPulse(job, view) {
 
   const isLive = status.isRunning && status.finishTimes.length > 0;
   const times = isLive ? status.finishTimes : view.all.slice(-PACE_MOVIES).flatMap((row) => row.time ?? []);
-  const perHour = (3600 * (times.length - 1)) / (times.at(-1) - times[0]);
+  let perHour = (3600 * (times.length - 1)) / (times.at(-1) - times[0]);
+  if (!isLive && perHour > MOST_RECORDED_AN_HOUR) perHour = NaN;
   setText(
     "rate",
     Number.isFinite(perHour) ? formatCount(Number(perHour.toPrecision(perHour < 100 ? 2 : 3))) : "–",

@@ -78,7 +78,7 @@ function motionField(detail, [width, height], perAxis) {
 }
 
 function spectrumFigure(detail) {
-  if (!detail.spectrum) return placeholder("No spectrum: it needs --ctf or --grouping_for_ps");
+  if (!detail.spectrum) return placeholder("No spectrum: it needs\n--ctf or --grouping_for_ps");
   const radius = detail.spectrum.size[0] / 2;
   const iceRadius = (radius * detail.edge_angstrom) / ICE_RING_ANGSTROM;
   const marks = [];
