@@ -59,6 +59,8 @@ class Worker:
             return
         if error := future.exception():
             self._post(_failure(movie, error))
+        elif not (future.result().files or future.result().record):
+            self._post(future.result().outcome)
         elif self._committer:
             self._post(Written(movie))
             self._committer.add(future.result())
