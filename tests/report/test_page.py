@@ -16,7 +16,7 @@ from relion_mc.report.page.writer import ROWS_PER_FILE
 from relion_mc.report.selection.limits import Limit, Selection
 from tests.job import project
 from tests.report.browser import open_browser
-from tests.report.summaries import draw, good_movie, tilt, write_files, write_fit
+from tests.report.summaries import START_S, draw, good_movie, tilt, write_files, write_fit
 from tests.report.test_outliers import rejected
 
 pytestmark = pytest.mark.browser
@@ -135,7 +135,7 @@ def test_the_page_rejects_the_same_movies_as_select_and_for_the_same_reasons(pag
     assert dict(page.run(script)) == expected and movies[6].movie not in expected
 
 
-def test_a_click_on_a_point_or_an_arrow_key_shows_that_movie_also_from_a_web_server(page):
+def test_a_click_on_a_point_or_an_arrow_key_shows_that_movie_and_a_drag_zooms_also_from_a_server(page):
     draw([write_fit(write_files(good_movie(n, total_px=60 if n == 4 else 10))) for n in range(9)])
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=Path.cwd())
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -152,6 +152,9 @@ def test_a_click_on_a_point_or_an_arrow_key_shows_that_movie_also_from_a_web_ser
             assert "fit at top left" in page.text("#spectrum") and "squares of 1 Å" in page.text("#track")
             page.pointer().send_keys(ARROW_RIGHT).perform()
             assert page.text("#movie-name") == "m005.tif"
+            page.pointer().click_and_hold(plot).move_by_offset(100, 0).release().perform()
+            first, last = page.run("return page.view.zoom")
+            assert first == pytest.approx(START_S + 40, abs=1) and 10 < last - first < 25
         finally:
             server.shutdown()
 

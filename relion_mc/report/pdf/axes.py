@@ -62,10 +62,10 @@ def from_zero(values: np.ndarray) -> Range:
 
 def without_outliers(values: np.ndarray, trusted: np.ndarray) -> Range:
     """A range that holds the values but those far from the trusted ones, with some room on both sides."""
-    least, most = float(values.min()), float(values.max())
     lower, median, upper = np.percentile(trusted, [25, 50, 75]).tolist()
-    reach = max(SHOWN_QUARTILE_RANGES * (upper - lower), abs(median) / 2)
-    low, high = max(least, lower - reach), min(most, upper + reach)
+    reach, untrusted_reach = SHOWN_QUARTILE_RANGES * (upper - lower), abs(median) / 2
+    low = float(min(max(trusted.min(), lower - reach), max(values.min(), lower - untrusted_reach)))
+    high = float(max(min(trusted.max(), upper + reach), min(values.max(), upper + untrusted_reach)))
     margin = max(0.1 * (high - low), 0.02 * abs(median), 1e-3)
     return low - margin if low < 0 else max(low - margin, 0), high + margin
 

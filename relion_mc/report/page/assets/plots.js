@@ -123,9 +123,18 @@ class Plot {
       .map(({ value }) => value);
     if (!sorted.length) return [0, 1];
     const [lower, median, upper] = [0.25, 0.5, 0.75].map((share) => quantile(sorted, share));
-    const reach = Math.max(SHOWN_QUARTILE_RANGES * (upper - lower), Math.abs(median) / 2);
-    const low = Math.min(Math.max(least, lower - reach), ...limits);
-    const high = Math.max(Math.min(most, upper + reach), ...limits);
+    // A flagged movie's figures may be nonsense, so they get less reach than the others.
+    const [reach, flaggedReach] = [SHOWN_QUARTILE_RANGES * (upper - lower), Math.abs(median) / 2];
+    const low = Math.min(
+      Math.max(sorted[0], lower - reach),
+      Math.max(least, lower - flaggedReach),
+      ...limits,
+    );
+    const high = Math.max(
+      Math.min(sorted.at(-1), upper + reach),
+      Math.min(most, upper + flaggedReach),
+      ...limits,
+    );
     const margin = Math.max(0.1 * (high - low), 0.02 * Math.abs(median)) || 1;
     return [low < 0 ? low - margin : Math.max(low - margin, 0), high + margin];
   }
