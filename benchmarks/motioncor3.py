@@ -22,25 +22,29 @@ from relion_mc.formats.mrc import write_image
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.project import Project
 from relion_mc.simulate.workloads import WORKLOADS
-from relion_mc.simulate.writers import write_mrc_movie
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 
 WORKLOAD = replace(WORKLOADS["small"], width=1538, signal=10, local_motion=3)
 EER_WORKLOAD = replace(WORKLOADS["eer"], width=1024, height=1024, frames=12, signal=10)
-TIFF = "-InTiff {tiff}/Movies/movie_001.tiff -Gain {tiff}/Movies/gain.mrc -OutMrc a.mrc -PixSize 1.1 "
-EER = "-InEer {eer}/Movies/movie_001.eer -FmIntFile {eer}/fractions.txt -OutMrc a.mrc -PixSize 0.75 -Cs 0 "
+MOVIE = "-InTiff {tiff}/Movies/movie_001.tiff -OutMrc a.mrc -PixSize 1.1 "
+TIFF = MOVIE + "-Gain {tiff}/Movies/gain.mrc "
+EER = "-FmIntFile {eer}/fractions.txt -OutMrc a.mrc -PixSize 0.75 -Cs 0 -FlipGain 1 "
 LINES = {
-    "patches": TIFF + "-FmDose 2 -Patch 4 3 -SplitSum 1 -OutStack 1 3 -LogDir .",
+    "patches": TIFF + "-FmDose 2 -Patch 4 3 -SplitSum 1 -LogDir .",
+    "stack": TIFF + "-Patch 4 3 -OutStack 1 3 -Cs 0",
     "whole frames": TIFF + "-Throw 2 -Trunc 1 -FtBin 2 -SplitSum 1 -Cs 0 -LogDir .",
     "first frame": TIFF + "-FmDose 2 -kV 200 -Patch 4 3 -FmRef 0 -SumRange 0 0 -Cs 0 -LogDir .",
-    "magnification": TIFF + "-Patch 4 3 -Mag 1.015 0.985 30 -Cs 0",
-    "plain sum": TIFF + "-Align 0 -FmDose 2 -LogDir .",
-    "turned gain": "-InMrc {tiff}/raw_ -InSuffix .mrc -Serial 1 -OutMrc sum_ -Align 0 "
-    "-Gain {tiff}/turned.mrc -RotGain 1 -FlipGain 2 -InvGain 1",
-    "EER": EER + "-Gain {eer}/Movies/gain.gain -FlipGain 1 -Patch 3 3 -LogDir .",
-    "EER plain sum": EER + "-Gain {eer}/Movies/gain.gain -FlipGain 1 -Align 0 -EerSampling 2",
+    "turned gain": MOVIE + "-Align 0 -Gain {tiff}/turned.mrc -RotGain 1 -FlipGain 2 -InvGain 1",
+    "MRC": "-InMrc {tiff}/raw.mrc -Gain {tiff}/Movies/gain.mrc -OutMrc a.mrc -PixSize 1.1 -Align 0",
+    "serial": "-InTiff {tiff}/Movies/movie_ -InSuffix .tiff -Serial 1 -OutMrc sum_ -PixSize 1.1 -Cs 0",
+    "EER": EER + "-InEer {eer}/Movies/movie_001.eer -Gain {eer}/Movies/gain.gain -Patch 3 3 -LogDir .",
+    # MotionCor3 renders finer grids only for detectors of 4096 pixels.
+    "EER at 8k": EER + "-InEer {eer}/large.eer -Gain {eer}/large.gain -Align 0 -EerSampling 2",
 }
-LINES_AT_ONCE = 3
+MAGNIFICATION = "-Mag 1.015 0.985 30 -Cs 0"
+LINES_AT_ONCE = 4
 BORDER_PX = 64
+LARGEST_SIDE_PX = 1536
 # Noise near Nyquist depends on the interpolation, so aligned images are compared below this frequency.
 COMPARED_CYCLES_PER_PX = 0.15
 
@@ -50,9 +54,13 @@ def make_inputs(work: Path) -> dict[str, Path]:
     for folder, workload in zip(folders.values(), (WORKLOAD, EER_WORKLOAD), strict=True):
         Project.create(folder, workload).add(simulate_movie(workload, 1))
     tiff, grouping = folders["tiff"], EER_WORKLOAD.eer_grouping
-    write_mrc_movie(tiff / "raw_7.mrc", read_movie(tiff / "Movies/movie_001.tiff").astype(np.int16))
+    write_mrc_movie(tiff / "raw.mrc", read_movie(tiff / "Movies/movie_001.tiff").astype(np.float32))
     write_image(tiff / "turned.mrc", np.rot90(1 / read_gain(tiff / "Movies/gain.mrc")[:, ::-1]), 1.0)
     (folders["eer"] / "fractions.txt").write_text(f"{EER_WORKLOAD.frames * grouping} {grouping} 0.03\n")
+    rng = np.random.default_rng(0)
+    streams = [encode_eer_frame(*rng.integers(0, 4 * 4096, (2, 100_000)), 4096) for _ in range(2 * grouping)]
+    write_eer_movie(folders["eer"] / "large.eer", streams, 4096)
+    write_tiff_movie(folders["eer"] / "large.gain", [rng.uniform(0.5, 1.5, (4096, 4096)).astype("f4")], "raw")
     return folders
 
 
@@ -78,7 +86,8 @@ def compare_images(ours: Path, theirs: Path) -> dict[str, Any]:
         if len(figures["shapes"]) > 1 or ours.stem.endswith("_Ctf"):
             return {name: sorted(values) for name, values in figures.items()}
         inner = np.s_[BORDER_PX:-BORDER_PX, BORDER_PX:-BORDER_PX]
-        a, b = (file.data.reshape(-1, *file.data.shape[-2:])[0][inner].astype(float) for file in (one, other))
+        a, b = (file.data.reshape(-1, *file.data.shape[-2:])[0][inner] for file in (one, other))
+        a, b = (image[:LARGEST_SIDE_PX, :LARGEST_SIDE_PX].astype(float) for image in (a, b))
     radius = np.hypot(np.fft.fftfreq(a.shape[0])[:, None], np.fft.rfftfreq(a.shape[1]))
     low_a, low_b = (np.fft.rfft2(x - x.mean()) * (radius < COMPARED_CYCLES_PER_PX) for x in (a, b))
     power_a, power_b = (np.fft.irfft2(low * low.conj(), a.shape)[0, 0] for low in (low_a, low_b))
@@ -125,6 +134,25 @@ def compare_line(name: str, line: str, motioncor3: str, work: Path, results: Res
             results.add(f"{name}: {file}", compare(ours / file, theirs / file))
 
 
+def compare_magnification(line: str, motioncor3: str, work: Path, results: Results) -> None:
+    """MotionCor3 1.2.1 shears its sum before stretching it: it takes the rows for two pixels longer.
+
+    Its own sum, sheared so and stretched by us, shows whether the two mean the same by -Mag.
+    """
+    with results.guard("magnification"):
+        plain, ours, theirs = (work / "magnification" / name for name in ("plain", "ours", "theirs"))
+        run([motioncor3], line + "-Cs 0", plain)
+        run([motioncor3], line + MAGNIFICATION, theirs)
+        results.add(
+            "magnification: MotionCor3 with and without", compare_images(plain / "a.mrc", theirs / "a.mrc")
+        )
+        (image,) = read_movie(plain / "a.mrc")
+        write_image(plain / "sheared.mrc", np.resize(image, np.add(image.shape, (0, 2)))[:, :-2], 1.1)
+        stretch = f"-InMrc ../plain/sheared.mrc -OutMrc a.mrc -PixSize 1.1 -Align 0 {MAGNIFICATION}"
+        run([*RELION_MC, "motioncor2"], stretch, ours)
+        results.add("magnification: of the sheared sum", compare_images(ours / "a.mrc", theirs / "a.mrc"))
+
+
 def main(words: list[str] | None = None) -> int:
     options = common_parser(__doc__, "motioncor3.jsonl").parse_args(words)
     if not options.motioncor3:
@@ -133,6 +161,7 @@ def main(words: list[str] | None = None) -> int:
     shutil.rmtree(work, ignore_errors=True)
     inputs = {name: shlex.quote(str(folder)) for name, folder in make_inputs(work).items()}
     with ThreadPoolExecutor(LINES_AT_ONCE) as pool:
+        pool.submit(compare_magnification, TIFF.format(**inputs), options.motioncor3, work, results)
         for name, line in LINES.items():
             pool.submit(compare_line, name, line.format(**inputs), options.motioncor3, work, results)
     return results.failures
