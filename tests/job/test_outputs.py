@@ -3,12 +3,14 @@
 import json
 import signal
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import mrcfile
 import numpy as np
 import pytest
 
+from relion_mc.engine import task
 from relion_mc.formats.mrc import write_image
 from relion_mc.formats.relion.record import read_record
 from relion_mc.formats.relion.star import read_star
@@ -93,13 +95,12 @@ def test_a_blank_movie_is_flagged_and_left_out_of_the_second_table():
 
 
 def test_a_fallback_is_listed_but_not_flagged(monkeypatch):
-    from relion_mc.job.motioncorr.processor import MovieProcessor, replace
-
-    finish, quality = MovieProcessor.finish, Quality("global", 0.5, False, "the local model did not help")
+    correct_frames, quality = (
+        task.correct_frames,
+        Quality("global", 0.5, False, "the local model did not help"),
+    )
     monkeypatch.setattr(
-        MovieProcessor,
-        "finish",
-        lambda self, e, o, result: finish(self, e, o, replace(result, quality=quality)),
+        task, "correct_frames", lambda *given: replace(correct_frames(*given), quality=quality)
     )
     make_movies(1)
     assert "Movies/m00.tif: the local model did not help" in correct().out
