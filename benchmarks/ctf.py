@@ -138,8 +138,9 @@ def measure(case: Case, seeds: range, ctffind: str | None, folder: Path) -> dict
         )
         start_s = time.process_time()
         fit = relion_mc.fit_ctf(
-            image, pixel_size_angstrom=scene.pixel_size_angstrom, voltage_kv=scene.voltage_kv, cs_mm=scene.cs_mm,
-            is_spectrum=not case.is_micrograph, phase_shift_deg=(0, 180 if scene.phase_shift_deg else 0), threads=1,
+            image, pixel_size_angstrom=scene.pixel_size_angstrom, voltage_kv=scene.voltage_kv,
+            cs_mm=scene.cs_mm, threads=1,
+            is_spectrum=not case.is_micrograph, phase_shift_deg=(0, 180 if scene.phase_shift_deg else 0),
         )  # fmt: skip
         times_s.append(time.process_time() - start_s)
         if not fit.flagged:

@@ -114,8 +114,8 @@ def run(folder: Path, *words: object) -> None:
 def reconstruct(folder: Path, programs: Path, micrographs: str) -> np.ndarray:
     run(
         folder, programs / "relion_preprocess", "--i", micrographs, "--coord_dir", "Picks/",
-        "--coord_suffix", "_pick.star", "--part_star", "particles.star", "--part_dir", "Extract/", "--extract",
-        "--extract_size", BOX, "--norm", "--bg_radius", 3 * BOX // 8, "--invert_contrast",
+        "--coord_suffix", "_pick.star", "--part_star", "particles.star", "--part_dir", "Extract/",
+        "--extract", "--extract_size", BOX, "--norm", "--bg_radius", 3 * BOX // 8, "--invert_contrast",
     )  # fmt: skip
     run(
         folder,

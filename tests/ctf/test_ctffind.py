@@ -194,11 +194,13 @@ def test_the_gpu_gives_the_cpus_fits(micrographs):
         (("--dFMax", 1000), "--dFMin, --dFMax: expected"),
         (("--do_movie_thon_rings",), "motioncorr --ctf"),
         (("--o", "MotionCorr/job002"), "would overwrite the input"),
+        (("--i", "a_PS.mrc", "--angpix", 1, "--HT", 300), "found the name of a power spectrum"),
         (("--i", "movies.star"), "found a list of movies"),
     ],
 )
 def test_bad_command_lines_are_refused(micrographs, flags, message):
     write_list("movies.star", "rlnMicrographMovieName", ["a.tif"])
+    write_micrograph("a_PS.mrc", micrograph(0))
     assert message in ctffind("--i", "in.star", *flags, expect=1).err
     assert markers(OUT) == ["FAILURE"]
 

@@ -18,11 +18,14 @@ from relion_mc.formats import mrc
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.source import open_source
 from relion_mc.job.ctf import files
+from relion_mc.job.ctf.processes import FitProcesses
 from relion_mc.job.ctf.record import FitPlan, FitRecord, values_of
 from relion_mc.job.outcome import Entry
+from relion_mc.job.settings import JobSettings
 from relion_mc.motion.frames import Frames
 from relion_mc.motion.settings import Settings
 from relion_mc.timing.interface import Timer
+from relion_mc.timing.timers import Timers
 
 
 def microscope_of(entry: Entry) -> Microscope:
@@ -94,10 +97,22 @@ def open_image(path: str, plan: FitPlan) -> ImageTask:
     return ImageTask(image, range(1), Settings(pixel_size_angstrom=pixel_size), plan=plan)
 
 
-def fit_image(spectra: Spectra, plan: FitPlan, timer: Timer) -> CtfFit:
-    """Raises InputError if the image cannot be fitted."""
-    with timer.stage("ctf fit"), guarded():
+def _guarded_fit(spectra: Spectra, plan: FitPlan) -> CtfFit:
+    with guarded():
         return fit_spectra(spectra, plan.microscope, plan.search)
+
+
+class Fitter:
+    """Fits the images of one lane. Beside a GPU it does so in other processes."""
+
+    def __init__(self, job: JobSettings, timers: Timers) -> None:
+        may_use_gpu = job.ctf is not None and job.device != "cpu" and not job.inline
+        self._processes, self._timers = FitProcesses(1 if may_use_gpu else 0), timers
+
+    def fit(self, name: str, spectra: Spectra, plan: FitPlan) -> CtfFit:
+        """Raises InputError if the image cannot be fitted."""
+        with self._timers.movie(name).stage("ctf fit"):
+            return self._processes.call(_guarded_fit, spectra, plan)
 
 
 def write_fit(

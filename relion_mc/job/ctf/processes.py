@@ -76,7 +76,7 @@ def _serve() -> None:
         while True:
             function, arguments = pickle.load(sys.stdin.buffer)
             try:
-                answer = function(*arguments), None
+                answer: tuple[Any, Exception | None] = function(*arguments), None
             except Exception as error:
                 answer = None, error
             pickle.dump(answer, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)

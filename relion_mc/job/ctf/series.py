@@ -1,11 +1,13 @@
 """Fits each tilt series as a whole, once its images have been fitted alone."""
 
+import functools
 import hashlib
 import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -18,14 +20,16 @@ from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, Value, write_star
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.ctf import files
+from relion_mc.job.ctf.processes import FitProcesses
 from relion_mc.job.ctf.record import RECORD_SUFFIX, FitRecord, format_record, read_record, values_of
 from relion_mc.job.inputs.listing import Series
 from relion_mc.job.outputs.results import JobResults
+from relion_mc.job.settings import JobSettings
 from relion_mc.report.events import Event, JobWarning, MoviesRevised, Note
 
 GEOMETRY_TABLE = "tilt_series_geometry.star"
-# The fits share one interpreter, so that more threads gain nothing.
-MOST_THREADS = 4
+# Starting a process takes about as long as fitting this many tilts.
+TILTS_PER_PROCESS, MOST_PROCESSES = 10, 16
 
 # Gives a movie's summary with the fit of this record.
 Summarize = Callable[[MovieSummary, FitRecord], MovieSummary]
@@ -100,7 +104,7 @@ def _handedness_events(
 
 
 def fit_series(
-    results: JobResults, output_dir: str, summarize: Summarize, with_texts: bool
+    results: JobResults, job: JobSettings, summarize: Summarize, with_texts: bool
 ) -> Iterator[Event]:
     """Refit the images of every series that has changed, and report the handedness.
 
@@ -112,24 +116,24 @@ def fit_series(
     members: dict[str, list[MovieSummary]] = {}
     for summary in results.in_order():
         members.setdefault(summary.series, []).append(summary)
-    rows = []
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(cores(), MOST_THREADS)) as pool:
+    workers = (
+        1 if job.inline else max(1, min(cores(), MOST_PROCESSES, len(results.finished) // TILTS_PER_PROCESS))
+    )
+    processes, rows, path = FitProcesses(workers if workers > 1 else 0), [], job.output_dir + GEOMETRY_TABLE
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
         for series in listed:
             fitted = (one for one in members.get(series.name, ()) if one.ctf)
             tilts = [_Tilt(one, record) for one in fitted if (record := read_record(one.root))]
             fits = [record.alone or record.fit for _, record in tilts]
             if not (model := series_model(fits, [summary.stage_tilt_deg for summary, _ in tilts])):
                 continue
-            digest = _digest(tilts)
-            records = [pool.submit(_refit, tilt, model, digest, with_texts) for tilt in tilts]
-            yield MoviesRevised(
-                tuple(
-                    summarize(tilt.summary, record.result())
-                    for tilt, record in zip(tilts, records, strict=True)
-                )
-            )
+            refit = functools.partial(_refit, model=model, digest=_digest(tilts), with_texts=with_texts)
+            records = pool.map(functools.partial(processes.call, refit), tilts)
+            yield MoviesRevised(tuple(map(summarize, (tilt.summary for tilt in tilts), records)))
             if row := _geometry_row(series, model):
                 rows.append(row)
     if rows:
-        write_star(output_dir + GEOMETRY_TABLE, {"geometry": Table.from_rows(rows)})
-    yield from _handedness_events(listed, rows, output_dir + GEOMETRY_TABLE)
+        write_star(path, {"geometry": Table.from_rows(rows)})
+    else:
+        Path(path).unlink(missing_ok=True)
+    yield from _handedness_events(listed, rows, path)

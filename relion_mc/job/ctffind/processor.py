@@ -11,11 +11,12 @@ from pathlib import Path
 from relion_mc.ctf.profiles import COARSEST_RESOLUTION_ANGSTROM
 from relion_mc.ctf.tiles import Spectra
 from relion_mc.engine.task import MovieTask
+from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.relion.star import quote
 from relion_mc.formats.summary import CtfSummary, MovieSummary, Provenance
 from relion_mc.job.ctf import files
-from relion_mc.job.ctf.fitting import ImageTask, fit_image, microscope_of, open_image, write_fit
+from relion_mc.job.ctf.fitting import Fitter, ImageTask, microscope_of, open_image, write_fit
 from relion_mc.job.ctf.record import (
     IMAGE_SUFFIX,
     RECORD_SUFFIX,
@@ -113,6 +114,7 @@ class ImageProcessor:
 
     def __init__(self, job: JobSettings, sources: Sources, timers: Timers) -> None:
         self._job, self._sources, self._timers = job, sources, timers
+        self._fitter = Fitter(job, timers)
 
     def recipe(self) -> Callable[[Timers], "ImageProcessor"]:
         return functools.partial(ImageProcessor, self._job, self._sources)
@@ -120,6 +122,11 @@ class ImageProcessor:
     def prepare(self, item: Item) -> ImageTask:
         assert isinstance(item, Entry)
         quote(item.movie)  # Refuses a name that the tables could not hold.
+        if item.movie.endswith(naming.IMAGE_SUFFIXES["spectrum"]) and not self._sources.given_spectra:
+            raise InputError(
+                f"{item.movie}: expected a micrograph, found the name of a power spectrum; "
+                "to fit spectra, give motion correction's STAR file with --use_given_ps"
+            )
         stamp = input_stamp(item.movie)
         task = open_image(item.movie, plan_for(item, self._job, self._sources))
         identity = movie_identity(item.movie)
@@ -130,7 +137,7 @@ class ImageProcessor:
     def finish(self, item: Item, task: MovieTask, result: Spectra) -> Staged:
         assert isinstance(item, Entry) and isinstance(task, _StampedTask)
         root, timer = output_root(self._job.output_dir, item.movie), self._timers.movie(item.movie)
-        fit, record_path = fit_image(result, task.plan, timer), Path(root + RECORD_SUFFIX)
+        fit, record_path = self._fitter.fit(item.movie, result, task.plan), Path(root + RECORD_SUFFIX)
         with timer.stage("write outputs"):
             withdraw_record(record_path)
             spectra = result if item.series else None

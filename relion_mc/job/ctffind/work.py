@@ -133,7 +133,7 @@ class CtfEstimation(Work):
         return tables.job_tables(self.job, self._sources, is_tomography)
 
     def revise(self, results: JobResults) -> Iterator[Event]:
-        return fit_series(results, self.job.output_dir, _with_fit, with_texts=True)
+        return fit_series(results, self.job, _with_fit, with_texts=True)
 
 
 def _with_fit(summary: MovieSummary, record: FitRecord) -> MovieSummary:

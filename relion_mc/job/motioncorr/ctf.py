@@ -15,9 +15,9 @@ from relion_mc.formats.atomic import write_text
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.ctf import files
 from relion_mc.job.ctf.fitting import (
+    Fitter,
     ImageTask,
     describe_plan,
-    fit_image,
     measure,
     microscope_of,
     open_image,
@@ -94,7 +94,9 @@ class MicrographFit:
         files: The paths that were written.
     """
 
-    def __init__(self, spectra: Spectra | InputError | None, plan: FitPlan | None, timer: Timer) -> None:
+    def __init__(
+        self, movie: str, spectra: Spectra | InputError | None, plan: FitPlan | None, fitter: Fitter
+    ) -> None:
         self._spectra, self._plan = spectra, plan
         self.fit: CtfFit | None = None
         self.warnings: list[str] = []
@@ -104,7 +106,7 @@ class MicrographFit:
             if isinstance(spectra, InputError):
                 raise spectra
             if spectra and plan:
-                self.fit = fit_image(spectra, plan, timer)
+                self.fit = fitter.fit(movie, spectra, plan)
         except InputError as error:
             self.warnings.append(f"its CTF cannot be fitted: {error}")
 
@@ -147,8 +149,8 @@ class FitQuery(Query):
     def prepare(self) -> ImageTask:
         return open_image(self.root + MICROGRAPH_SUFFIX, self.plan)
 
-    def finish(self, task: MovieTask, spectra: Spectra, timer: Timer) -> Staged:
-        fit, path = fit_image(spectra, self.plan, timer), Path(self.root + RECORD_SUFFIX)
+    def finish(self, task: MovieTask, spectra: Spectra, fitter: Fitter) -> Staged:
+        fit, path = fitter.fit(self.movie, spectra, self.plan), Path(self.root + RECORD_SUFFIX)
         withdraw_record(path)
         kept = spectra if self.is_in_series else None
         record, written = write_fit(self.root, fit, kept, task.movie.path, task.movie.shape[1:], self.plan)
@@ -189,7 +191,7 @@ def revise(job: JobSettings, results: JobResults) -> Iterator[Event]:
     """Fit the tilt series as wholes, and list the doubtful fits."""
     if job.ctf is None:
         return
-    yield from fit_series(results, job.output_dir, with_fit, with_texts=False)
+    yield from fit_series(results, job, with_fit, with_texts=False)
     doubts = [f"  {one.movie}: {one.ctf.reason}" for one in results.in_order() if one.ctf and one.ctf.reason]
     if doubts:
         more = [f"  and {len(doubts) - MOST_LISTED} more"] if len(doubts) > MOST_LISTED else []

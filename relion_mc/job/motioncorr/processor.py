@@ -20,6 +20,7 @@ from relion_mc.formats.movies.eer import EerMovie
 from relion_mc.formats.movies.movie import Movie
 from relion_mc.formats.relion.record import MEASURE_LABELS, MotionRecord, Verdict, format_record
 from relion_mc.formats.relion.star import format_value, quote
+from relion_mc.job.ctf.fitting import Fitter
 from relion_mc.job.motioncorr import ctf, provenance
 from relion_mc.job.motioncorr.cautions import movie_cautions, result_cautions
 from relion_mc.job.motioncorr.dose import dose_plan, with_doses
@@ -84,6 +85,7 @@ class MovieProcessor:
     ) -> None:
         self.calibration = calibration
         self._job, self._flag_labels, self._timers = job, flag_labels, timers
+        self._fitter = Fitter(job, timers)
         self._flat_fields = FlatFields(job.output_dir)
 
     def recipe(self) -> Callable[[Timers], "MovieProcessor"]:
@@ -146,10 +148,10 @@ class MovieProcessor:
         if isinstance(item, SumQuery):
             return Staged(Answer(item.movie, result))
         if isinstance(item, ctf.FitQuery):
-            return item.finish(task, result, self._timers.movie(item.movie))
+            return item.finish(task, result, self._fitter)
         assert isinstance(item, Entry) and isinstance(task, JobTask)
         result, spectra = result
-        fitted = ctf.MicrographFit(spectra, task.ctf_plan, self._timers.movie(item.movie))
+        fitted = ctf.MicrographFit(item.movie, spectra, task.ctf_plan, self._fitter)
         job, root = self._job, naming.output_root(self._job.output_dir, item.movie)
         images: dict[str, Image] = {
             naming.IMAGE_SUFFIXES[name]: getattr(result, name)

@@ -1,0 +1,30 @@
+"""The processes in which fits run."""
+
+import gc
+import math
+import os
+
+import psutil
+import pytest
+
+from relion_mc.ctf.settings import check_pixel_size
+from relion_mc.errors import InputError, RelionMcError
+from relion_mc.job.ctf.processes import FitProcesses
+
+
+def test_results_and_errors_come_back_and_the_process_ends_with_its_owner():
+    processes = FitProcesses(1)
+    pid = processes.call(os.getpid)
+    assert pid != os.getpid()
+    assert processes.call(math.hypot, 3, 4) == 5
+    with pytest.raises(InputError, match="found 1000"):
+        processes.call(check_pixel_size, 1000)
+    assert processes.call(os.getpid) == pid
+    del processes
+    gc.collect()
+    assert not psutil.pid_exists(pid)
+
+
+def test_a_process_that_dies_is_a_fault_of_the_job():
+    with pytest.raises(RelionMcError, match="status 3"):
+        FitProcesses(1).call(os._exit, 3)
