@@ -25,9 +25,9 @@ from relion_mc.formats.mrc import write_image
 from relion_mc.formats.relion.star import read_star
 from relion_mc.motion.model import Motion
 from relion_mc.simulate.arrays import to_host
-from relion_mc.simulate.detector import Detector, build_detector
 from relion_mc.simulate.effects import Effects
 from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.parts.detector import Detector, build_detector
 from relion_mc.simulate.scores import rms_difference_px, scoring_points_px
 from relion_mc.simulate.truth import TrueMotion
 from relion_mc.simulate.workloads import WORKLOADS

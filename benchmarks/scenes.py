@@ -39,8 +39,8 @@ from relion_mc.formats.movies.readers import open_movie
 from relion_mc.formats.relion.record import read_record
 from relion_mc.simulate import scenes
 from relion_mc.simulate.arrays import to_host
-from relion_mc.simulate.detector import build_detector
 from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.parts.detector import build_detector
 from relion_mc.simulate.project import Project
 from relion_mc.simulate.scores import HasShifts, Scorer, rms_difference_px
 from relion_mc.simulate.workloads import Workload

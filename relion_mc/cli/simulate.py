@@ -12,9 +12,9 @@ from relion_mc.device.resources import cores
 from relion_mc.device.select import select_devices
 from relion_mc.errors import InputError
 from relion_mc.job.settings import DEVICES
-from relion_mc.simulate.detector import build_detector
 from relion_mc.simulate.effects import describe_effects
 from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.parts.detector import build_detector
 from relion_mc.simulate.project import MOVIE_LIST, Project
 from relion_mc.simulate.scenes import SCENES
 from relion_mc.simulate.workloads import WORKLOADS, Encoding, Workload

@@ -3,9 +3,9 @@
 import numpy as np
 
 from relion_mc.simulate.arrays import Array, FourierGrid, Warp, map_frames, to_host
-from relion_mc.simulate.beam import frame_intensities
 from relion_mc.simulate.movie import SimulatedMovie
-from relion_mc.simulate.specimen import fading
+from relion_mc.simulate.parts.beam import frame_intensities
+from relion_mc.simulate.parts.specimen import fading
 
 # At 0.8 of the Nyquist frequency, a quintic spline misplaces under 1 % of the power.
 SPLINE_ORDER = 5

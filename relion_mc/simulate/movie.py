@@ -7,10 +7,10 @@ from types import ModuleType
 import numpy as np
 
 from relion_mc.simulate.arrays import Array, Warp, map_frames, node_points_px, to_host
-from relion_mc.simulate.beam import frame_intensities, frost_transmission, illumination
-from relion_mc.simulate.detector import Detector, build_detector
 from relion_mc.simulate.effects import count
-from relion_mc.simulate.specimen import Specimen
+from relion_mc.simulate.parts.beam import frame_intensities, frost_transmission, illumination
+from relion_mc.simulate.parts.detector import Detector, build_detector
+from relion_mc.simulate.parts.specimen import Specimen
 from relion_mc.simulate.truth import TrueMotion, draw_motion
 from relion_mc.simulate.workloads import Workload
 

@@ -13,8 +13,8 @@ from relion_mc.formats.relion.star import Table, Value, write_star
 from relion_mc.simulate.effects import Effects
 from relion_mc.simulate.files import write_dark, write_gain, write_movie
 from relion_mc.simulate.movie import SimulatedMovie
+from relion_mc.simulate.parts.specimen import AMPLITUDE_CONTRAST, SPHERICAL_ABERRATION_MM
 from relion_mc.simulate.scores import scoring_points_px
-from relion_mc.simulate.specimen import AMPLITUDE_CONTRAST, SPHERICAL_ABERRATION_MM
 from relion_mc.simulate.workloads import Workload
 
 DESCRIPTION = "simulation.json"

@@ -40,8 +40,8 @@ class FrozenPattern:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What the movies of one detector showed when `available` of them had come."""
+class PatternSet:
+    """The patterns that the movies of one detector showed when `available` of them had come."""
 
     available: int = 0
     patterns: tuple[FrozenPattern, ...] = ()
@@ -66,9 +66,13 @@ def _read_flat_field(output_dir: str, name: str) -> np.ndarray:
     return flat_field
 
 
-def write_catalogue(output_dir: str, lessons: dict[str, Lesson]) -> None:
-    """Write the lessons that found a pattern, by their detector's description."""
-    found = {detector: asdict(lesson) for detector, lesson in lessons.items() if lesson.patterns}
+def write_catalogue(output_dir: str, pattern_sets: dict[str, PatternSet]) -> None:
+    """Write the sets that hold a pattern, by their detector's description."""
+    found = {
+        detector: asdict(pattern_set)
+        for detector, pattern_set in pattern_sets.items()
+        if pattern_set.patterns
+    }
     if found:
         write_text(output_dir + CATALOGUE, json.dumps(found, indent=1, sort_keys=True) + "\n")
         sync(output_dir + CATALOGUE)
@@ -76,19 +80,21 @@ def write_catalogue(output_dir: str, lessons: dict[str, Lesson]) -> None:
         Path(output_dir + CATALOGUE).unlink(missing_ok=True)
 
 
-def read_catalogue(output_dir: str) -> dict[str, Lesson]:
+def read_catalogue(output_dir: str) -> dict[str, PatternSet]:
     """Nothing, unless the catalogue and all the files that it names are sound."""
     try:
-        lessons = {
-            detector: Lesson(int(lesson["available"]), tuple(FrozenPattern(**p) for p in lesson["patterns"]))
-            for detector, lesson in json.loads(Path(output_dir + CATALOGUE).read_bytes()).items()
+        pattern_sets = {
+            detector: PatternSet(
+                int(pattern_set["available"]), tuple(FrozenPattern(**p) for p in pattern_set["patterns"])
+            )
+            for detector, pattern_set in json.loads(Path(output_dir + CATALOGUE).read_bytes()).items()
         }
-        for lesson in lessons.values():
-            for pattern in lesson.patterns:
+        for pattern_set in pattern_sets.values():
+            for pattern in pattern_set.patterns:
                 _read_flat_field(output_dir, pattern.file)
     except (OSError, InputError, ValueError, LookupError, TypeError, AttributeError):
         return {}
-    return lessons
+    return pattern_sets
 
 
 class FlatFields:

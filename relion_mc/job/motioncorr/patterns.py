@@ -13,7 +13,7 @@ from relion_mc.errors import InputError
 from relion_mc.job.inputs.listing import Listing
 from relion_mc.job.motioncorr.pattern_files import (
     FrozenPattern,
-    Lesson,
+    PatternSet,
     read_catalogue,
     write_catalogue,
     write_flat_field,
@@ -55,7 +55,7 @@ class Patterns:
             f"{key} {value}" for key, value in flag_labels.items() if key.endswith(CALIBRATION_LABELS)
         ]
         self._calibration = ", ".join([*settings, f"eer_upsampling {job.eer_upsampling}"])
-        self._lessons = read_catalogue(job.output_dir) if job.only_unfinished else {}
+        self._pattern_sets = read_catalogue(job.output_dir) if job.only_unfinished else {}
         self._arrived: dict[str, Entry] | None = None
 
     def assign(self, listing: Listing, pending: list[Entry], ask: Ask) -> Generator[Event, None, list[Entry]]:
@@ -68,14 +68,14 @@ class Patterns:
         for entry in self._available(listing, pending):
             detectors[describe(entry)].append(entry)
         for detector in sorted(set(map(describe, pending))):
-            if self._is_due(self._lessons.get(detector, Lesson()), len(detectors[detector])):
-                self._lessons[detector] = yield from self._learn(detectors[detector], ask)
-                write_catalogue(job.output_dir, self._lessons)
-            yield from self._warn_of_gain(self._lessons.setdefault(detector, Lesson()))
+            if self._is_due(self._pattern_sets.get(detector, PatternSet()), len(detectors[detector])):
+                self._pattern_sets[detector] = yield from self._learn(detectors[detector], ask)
+                write_catalogue(job.output_dir, self._pattern_sets)
+            yield from self._warn_of_gain(self._pattern_sets.setdefault(detector, PatternSet()))
         return [entry._replace(patterns=self._files(describe(entry))) for entry in pending]
 
     def _files(self, detector: str) -> tuple[tuple[Shape, str], ...]:
-        return tuple(((p.height, p.width), p.file) for p in self._lessons[detector].patterns)
+        return tuple(((p.height, p.width), p.file) for p in self._pattern_sets[detector].patterns)
 
     def _describe_detector(self, entry: Entry, by_group: bool) -> str:
         words = [f"{entry.pixel_size_angstrom:g} A", f"{entry.voltage_kv:g} kV"]
@@ -97,11 +97,13 @@ class Patterns:
     def _has_record(self, entry: Entry) -> bool:
         return Path(naming.output_root(self._job.output_dir, entry.movie) + naming.RECORD_SUFFIX).exists()
 
-    def _is_due(self, lesson: Lesson, available: int) -> bool:
+    def _is_due(self, pattern_set: PatternSet, available: int) -> bool:
         fewest = min(FEWEST_IN_A_WATCH, self._job.pattern_movies) if self._job.watch else FEWEST_SPECIMENS
-        return available >= max(fewest, lesson.available + min(lesson.available, LONGEST_INTERVAL_MOVIES))
+        return available >= max(
+            fewest, pattern_set.available + min(pattern_set.available, LONGEST_INTERVAL_MOVIES)
+        )
 
-    def _learn(self, entries: list[Entry], ask: Ask) -> Generator[Event, None, Lesson]:
+    def _learn(self, entries: list[Entry], ask: Ask) -> Generator[Event, None, PatternSet]:
         job, frozen = self._job, []
         candidates = entries
         if job.watch:  # It follows a pattern that changes, by looking at the latest movies only.
@@ -117,7 +119,7 @@ class Patterns:
                     FrozenPattern(width, height, name, pattern.movies, round(pattern.gain_error, 6))
                 )
                 yield Note(f"Learned the detector's pattern from {pattern.movies} movies of {frames}: {name}")
-        return Lesson(len(entries), tuple(frozen))
+        return PatternSet(len(entries), tuple(frozen))
 
     def _learn_pattern(self, entries: list[Entry], shape: Shape, ask: Ask) -> Pattern:
         if min(shape) < MIN_SIDE_PX or specimens(entries) < FEWEST_SPECIMENS:
@@ -154,8 +156,8 @@ class Patterns:
         except InputError:
             return None
 
-    def _warn_of_gain(self, lesson: Lesson) -> Iterator[Event]:
-        for pattern in lesson.patterns:
+    def _warn_of_gain(self, pattern_set: PatternSet) -> Iterator[Event]:
+        for pattern in pattern_set.patterns:
             if pattern.gain_error >= STALE_GAIN_ERROR:
                 topic = f"stale gain {pattern.width} {pattern.height}"
                 yield JobWarning(_stale_gain_text(self._job, pattern), topic=topic, of_input=True)

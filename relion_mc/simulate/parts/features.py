@@ -3,7 +3,13 @@
 import numpy as np
 
 from relion_mc.simulate.effects import count
-from relion_mc.simulate.shapes import darken_by_balls, depth_beyond_line_px, scatter_px, soft_step, windows
+from relion_mc.simulate.parts.shapes import (
+    darken_by_balls,
+    depth_beyond_line_px,
+    scatter_px,
+    soft_step,
+    windows,
+)
 from relion_mc.simulate.workloads import Workload
 
 EDGE_ANGSTROM = 4.0

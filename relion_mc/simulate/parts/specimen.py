@@ -5,8 +5,8 @@ from types import ModuleType
 import numpy as np
 
 from relion_mc.simulate.arrays import Array, FourierGrid
-from relion_mc.simulate.features import brightness_and_contrast, ice_fringes, lattice
 from relion_mc.simulate.noise import white
+from relion_mc.simulate.parts.features import brightness_and_contrast, ice_fringes, lattice
 from relion_mc.simulate.workloads import Workload
 
 # Spectral signal-to-noise of a sum of this dose, before the CTF and damage: PEAK / (1 + (k * KNEE)^2).

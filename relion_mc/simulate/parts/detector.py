@@ -8,7 +8,7 @@ import numpy as np
 from relion_mc.simulate.arrays import Array, scipy_module
 from relion_mc.simulate.effects import Effects, count
 from relion_mc.simulate.noise import poisson, white
-from relion_mc.simulate.shapes import darken_by_balls, scatter_px
+from relion_mc.simulate.parts.shapes import darken_by_balls, scatter_px
 from relion_mc.simulate.workloads import Workload
 
 PIXEL_UNEVENNESS = 0.02
