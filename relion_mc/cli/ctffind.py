@@ -33,6 +33,8 @@ def main(words: list[str]) -> int:
         job = _job_settings(flags)
     except SettingError as error:
         raise error.renamed(FLAG_OF_SETTING) from None
+    if job.selection:
+        job.selection.check_job(corrects_motion=False, fits_ctf=True)
     sources = Sources(
         given_spectra=flags.use_given_ps,
         unweighted=flags.use_noDW and not flags.use_given_ps,

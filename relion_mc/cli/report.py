@@ -15,6 +15,7 @@ from relion_mc.report.settings import PAGE, PDF, ReportSettings
 
 SUMMARY = f"Draw {PAGE} and {PDF} in a job's folder, which may be running or may be RELION's."
 EXAMPLE = "MotionCorr/job002"
+RELIONS_PDF = "logfile_relion.pdf"
 FLAGS = [
     Flag("JOB", str, help="the folder of a motion correction or CTF job"),
     Flag("--i", str, help="the same, as a flag", value="JOB"),
@@ -35,6 +36,7 @@ def main(words: list[str]) -> int:
     is_live = job.is_running and is_kept_current(folder)
     if not is_live:
         drawing.draw_page()
+    _keep_relions_pdf(folder)
     drawing.draw_pdf()
     _raise_problems(drawing)
     print(f"The running job keeps {folder / PAGE} current" if is_live else f"Written: {folder / PAGE}")
@@ -52,6 +54,13 @@ def _as_events(job: StoredJob) -> list[events.Event]:
         *map(events.JobWarning, job.warnings),
         events.JobEnded(),
     ]
+
+
+def _keep_relions_pdf(folder: Path) -> None:
+    pdf = folder / PDF
+    if pdf.is_file() and b"/Creator (relion_mc " not in pdf.read_bytes():
+        pdf.replace(folder / RELIONS_PDF)
+        print(f"RELION's own {PDF} is kept as {folder / RELIONS_PDF}")
 
 
 def _draw_pictures(drawing: Drawing) -> None:

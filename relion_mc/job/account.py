@@ -30,6 +30,7 @@ from relion_mc.report.events import (
     Note,
     Tick,
 )
+from relion_mc.report.measures import flag_reason
 from relion_mc.report.reports import Reports
 from relion_mc.report.selection.limits import AUTO
 from relion_mc.report.settings import PAGE, ReportSettings
@@ -229,7 +230,7 @@ class Account:
         """Such as `24 movies corrected, 0 failed, 1 flagged`."""
         optional = {
             "finished earlier": summary.finished - summary.corrected,
-            "flagged": len(summary.flagged),
+            "flagged": sum(one.flagged or bool(flag_reason(one)) for one in self._results.in_order()),
             "not yet done": summary.remaining,
         }
         nouns = self._work.noun + "s" * (summary.corrected != 1)

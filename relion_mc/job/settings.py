@@ -164,8 +164,8 @@ class JobSettings:
             (self.threads >= 1, "threads (--j)", "1 or more", self.threads),
         ]
         require(checks)
-        if self.selection and not self.ctf:
-            self.selection.check_without_ctf()
+        if self.selection:
+            self.selection.check_job(corrects_motion=True, fits_ctf=bool(self.ctf))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ from relion_mc.report.preview import PREVIEW_SUFFIX, Preview, decode_preview, en
 from relion_mc.report.settings import FILES_FOLDER
 
 DETAILS_FOLDER = f"{FILES_FOLDER}/movies"
+KEY_BYTES = 8
 TRACKS_PER_AXIS = 5
 LOCAL_TRACK_POINTS = 10
 THUMBNAIL_PX = 400
@@ -84,7 +85,7 @@ def detail_key(summary: MovieSummary) -> str:
     """A file name that changes when the movie's results do."""
     defocus = summary.ctf.defocus_angstrom if summary.ctf else 0.0
     results = f"{summary.movie!a} {summary.motion_px[0]:.3f} {summary.score:.3f} {defocus:.0f}"
-    return hashlib.blake2b(results.encode(), digest_size=8).hexdigest()
+    return hashlib.blake2b(results.encode(), digest_size=KEY_BYTES).hexdigest()
 
 
 class DetailStore:
@@ -133,7 +134,7 @@ class DetailStore:
     def keep_only(self, summaries: Iterable[MovieSummary]) -> None:
         """Delete the files of results that have been replaced."""
         keys = set(map(detail_key, summaries))
-        for path in self._details.glob("*"):
+        for path in self._details.glob("[0-9a-f]" * 2 * KEY_BYTES + ".*"):
             if path.name.partition(".")[0] not in keys:
                 path.unlink(missing_ok=True)
 

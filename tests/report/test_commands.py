@@ -112,7 +112,10 @@ def test_report_draws_a_job_that_was_moved_and_has_no_previews(job, monkeypatch)
 def test_a_folder_of_relions_is_reported_and_selected_in_angstroms():
     shutil.copytree(REAL / "relion5_spa/MotionCorr", "MotionCorr")
     write_image(OUT + "Movies/20170629_00021_frameImage.mrc", np.eye(64, dtype=np.float32), 0.885)
-    run("report", OUT)
+    Path(OUT, "logfile.pdf").write_text("%PDF of RELION's")
+    for _ in range(2):
+        run("report", OUT)
+    assert Path(OUT, "logfile_relion.pdf").read_text() == "%PDF of RELION's"
     (picture,) = Path(OUT).glob("report_files/movies/*.jpg")
     assert decode_preview(picture.read_bytes()).edge_angstrom == pytest.approx(3, abs=0.02)
     run("select", "--i", OUT, "--o", "Select", "--max_motion", 20 * 0.885)
@@ -146,9 +149,11 @@ def test_a_ctf_job_of_relions_is_reported_with_its_fits_and_selected_by_them():
     assert list(Path("CtfFind/job003/report_files/movies").glob("*.fit.jpg"))
 
 
-def test_a_job_that_fits_the_ctf_selects_rows_with_their_fits_and_knows_its_flags_without_the_index():
+def test_a_job_with_ctf_selects_rows_with_their_fits_and_knows_its_flags_without_the_index(capsys):
     write_list([write_movie(f"Movies/m{number}.tif", number, shape=(4, 256, 256)) for number in range(2)])
     assert "--max_defocus needs --ctf" in correct("--max_defocus", 90000, expect=1).err
+    run("ctffind", "--i", JOINT, "--o", "Ctf/", "--max_motion", 5, expect=1)
+    assert "give it to the motion job" in capsys.readouterr().err
     correct("--ctf", "--max_defocus", 200000, "--keep_flagged")
     assert len(column(OUT + "selection/micrographs.star", "rlnDefocusU")) == 2
     Path(OUT, INDEX_NAME).unlink()

@@ -79,7 +79,9 @@ def _find_table(folder: Path, is_all_fitted: bool) -> Path:
     for name in (*names, KEPT_TABLE, KEPT_SERIES_TABLE):
         if (folder / name).is_file():
             return folder / name
-    found = "none of them" if folder.is_dir() else "no such folder"
+    found = (
+        "none of them; a job that has just begun has no table yet" if folder.is_dir() else "no such folder"
+    )
     raise InputError(f"{folder}: expected a job's folder with {' or '.join(names)}, found {found}")
 
 

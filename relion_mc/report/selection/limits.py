@@ -78,11 +78,13 @@ class Selection:
             reasons += [limit.breach(summary) for limit in outlier_limits]
         return [reason for reason in dict.fromkeys(reasons) if reason]
 
-    def check_without_ctf(self) -> None:
-        """Refuse a limit that a job which fits no CTF could never apply."""
+    def check_job(self, corrects_motion: bool, fits_ctf: bool) -> None:
+        """Refuse a limit on a figure that a job will not measure."""
         for limit in self.limits:
-            if MEASURES[limit.key].needs_ctf:
+            if MEASURES[limit.key].needs_ctf and not fits_ctf:
                 raise InputError(f"{limit.flag} needs --ctf")
+            if not MEASURES[limit.key].needs_ctf and not corrects_motion:
+                raise InputError(f"{limit.flag}: a CTF job does not measure that; give it to the motion job")
 
     def check_measured(self, summaries: Sequence[MovieSummary]) -> None:
         """Refuse a limit on a figure that no movie has, which would reject them all."""
