@@ -3,11 +3,11 @@
 import argparse
 import shlex
 import sys
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import tifffile
 
@@ -64,7 +64,8 @@ def _rewritten(source: Path, storage: Storage) -> Path:
 def _write_deflate_frames(path: Path, frames: np.ndarray) -> None:
     """Signed 16-bit pixels with one zlib stream a frame, as EPU stores fractions."""
     with ThreadPoolExecutor(len(CORES)) as pool, replacing(path) as file:
-        strips = pool.map(lambda frame: zlib.compress(frame[::-1].astype(np.int16), 1), frames)
+        stored = frames[:, ::-1].astype(np.int16)
+        strips = pool.map(lambda frame: imagecodecs.deflate_encode(frame, level=6), stored)
         layout = {"shape": frames.shape, "dtype": np.int16, "rowsperstrip": frames.shape[1]}
         tifffile.imwrite(file, strips, compression="zlib", photometric="minisblack", metadata=None, **layout)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from relion_mc.device.gpu.decode import decode, scratch_bytes, strip_bytes, suits_gpu
+from relion_mc.device.gpu.decode import TOO_WIDE, decode, scratch_bytes, strip_bytes, suits_gpu
 from relion_mc.device.runtime import Array, FourierRuntime
 from relion_mc.engine.task import MovieTask
 from relion_mc.formats.movies.eer import EerMovie
@@ -22,17 +22,27 @@ RAW_BATCH_BYTES = 256 << 20
 TAIL_BYTES = 64
 
 
+class TooWideError(Exception):
+    """A movie that was to be narrowed has a pixel that does not fit a byte."""
+
+
 @dataclass(frozen=True, eq=False)
 class EncodedMovie:
-    """The used frames of an order, as bytes whose places `layout` counts from the start of `data`."""
+    """The used frames of a task, as bytes whose places `layout` counts from the start of `data`.
+
+    With `narrowed`, 16-bit frames become bytes on the device. Counting movies fit, in half the memory.
+    """
 
     task: MovieTask
     layout: Layout
     data: np.ndarray
+    narrowed: bool = False
 
     @property
     def dtype(self) -> np.dtype:
         """Of the frames on the device."""
+        if self.narrowed:
+            return np.dtype(np.uint8)
         return np.dtype(np.float32) if self.layout.dtype == np.float16 else self.layout.dtype
 
     def part(self, frames: slice) -> tuple[Layout, np.ndarray]:
@@ -137,8 +147,12 @@ def _settle_faults(
     if isinstance(movie, EerMovie):
         movie.drop_raw_frames((start * status.shape[1] + np.flatnonzero(status)).tolist())
         return
+    if (status == TOO_WIDE).any():
+        raise TooWideError
     for index in np.flatnonzero(status.any(axis=1)).tolist():
         frame = movie.read(range(start + index, start + index + 1))
+        if encoded.narrowed and (frame.min() < 0 or frame.max() > np.iinfo(np.uint8).max):
+            raise TooWideError
         runtime.copy_in(frame.astype(out.dtype, copy=False), out[index])
 
 

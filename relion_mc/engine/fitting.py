@@ -30,29 +30,26 @@ def maps_bytes(task: MovieTask) -> int:
     return 4 * math.prod(task.movie.shape[1:]) + others
 
 
-def _frame_bytes(task: MovieTask) -> int:
-    """Frames keep their stored type on the device, but float16 becomes float32."""
-    dtype = task.movie.dtype
-    return math.prod(task.movie.shape[1:]) * (4 if dtype == np.float16 else dtype.itemsize)
-
-
-def _whole_bytes(task: MovieTask, decoding_bytes: int) -> int:
-    nbytes = len(task.frames) * _frame_bytes(task) + max(task.working_bytes(False), decoding_bytes)
+def _whole_bytes(task: MovieTask, frame_bytes: int, decoding_bytes: int) -> int:
+    nbytes = len(task.frames) * frame_bytes + max(task.working_bytes(False), decoding_bytes)
     return math.ceil(nbytes / WORKSPACE_STEP_BYTES) * WORKSPACE_STEP_BYTES
 
 
-def fit_movie(task: MovieTask, decoding_bytes: Callable[[int], int], room_bytes: int) -> Fitting:
+def fit_movie(
+    task: MovieTask, dtype: np.dtype, decoding_bytes: Callable[[int], int], room_bytes: int
+) -> Fitting:
     """The whole movie if it fits, else the longest chunks that do, or at the least single frames.
 
-    `decoding_bytes` gives the scratch that bringing a number of frames to the device takes.
+    `dtype` is that of the frames on the device, and `decoding_bytes` gives the scratch that bringing a number
+    of them there takes.
     """
-    count = len(task.frames)
-    whole = _whole_bytes(task, decoding_bytes(count))
+    count, frame_bytes = len(task.frames), math.prod(task.movie.shape[1:]) * dtype.itemsize
+    whole = _whole_bytes(task, frame_bytes, decoding_bytes(count))
     if whole <= room_bytes:
         return Fitting(count, False, whole)
     working = task.working_bytes(True)
     for frames in range(count, 0, -1):
-        needed = working + frames * _frame_bytes(task) + decoding_bytes(frames)
+        needed = working + frames * frame_bytes + decoding_bytes(frames)
         if needed <= room_bytes:
             return Fitting(frames, True, room_bytes)
     return Fitting(1, True, needed)
@@ -60,8 +57,10 @@ def fit_movie(task: MovieTask, decoding_bytes: Callable[[int], int], room_bytes:
 
 def lane_bytes(task: MovieTask) -> int:
     """About what a process takes to correct such a movie whole, its CUDA context included."""
-    uploaded_bytes = min(len(task.frames) * _frame_bytes(task), BATCH_BYTES)
-    return CONTEXT_BYTES + maps_bytes(task) + _whole_bytes(task, uploaded_bytes)
+    dtype = task.movie.dtype  # On the device, float16 becomes float32.
+    frame_bytes = math.prod(task.movie.shape[1:]) * (4 if dtype == np.float16 else dtype.itemsize)
+    uploaded_bytes = min(len(task.frames) * frame_bytes, BATCH_BYTES)
+    return CONTEXT_BYTES + maps_bytes(task) + _whole_bytes(task, frame_bytes, uploaded_bytes)
 
 
 def lanes_that_fit(gpu_id: int, each_bytes: int, ranks_on_gpu: int = 1, cap_gb: float | None = None) -> int:

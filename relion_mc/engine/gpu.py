@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from cupy.cuda import runtime
@@ -11,12 +12,13 @@ from cupy.cuda.memory import OutOfMemoryError
 
 from relion_mc.device.gpu.budget import CONTEXT_BYTES
 from relion_mc.device.gpu.cuda import CUDA_ERRORS
+from relion_mc.device.gpu.decode import can_narrow
 from relion_mc.device.gpu.lane import Lane, Maps
 from relion_mc.device.gpu.staging import Staging
 from relion_mc.device.runtime import Array
 from relion_mc.device.select import Devices
 from relion_mc.engine.array_movie import ArrayMovie
-from relion_mc.engine.encoded import EncodedMovie, decode_into, read_encoded
+from relion_mc.engine.encoded import EncodedMovie, TooWideError, decode_into, read_encoded
 from relion_mc.engine.fitting import Fitting, fit_movie, maps_bytes
 from relion_mc.engine.interface import Watch
 from relion_mc.engine.resident import ResidentMovie
@@ -74,6 +76,7 @@ class GpuEngine:
         self._staging, self._io_threads = Staging(), io_threads
         self._reading = ThreadPoolExecutor(io_threads, "disk")
         self._cap_gb, self._pause_s = devices.memory_cap_gb, RETRY_PAUSE_S
+        self._narrows = True
         gpu_id = devices.gpu_ids[0]
         try:
             self._lane = Lane(gpu_id, self._staging, devices.ranks_per_gpu, self._cap_gb)
@@ -90,9 +93,17 @@ class GpuEngine:
         return read_encoded(task, self._staging.take, self._reading, self._io_threads, timer)
 
     def compute(self, loaded: Loaded, watch: Watch) -> Any:
+        if self._narrows and isinstance(loaded, EncodedMovie) and can_narrow(loaded.layout):
+            with suppress(TooWideError):
+                return self._compute(replace(loaded, narrowed=True), watch)
+            self._narrows = False  # The next movies are likely to be as bright.
+        return self._compute(loaded, watch)
+
+    def _compute(self, loaded: Loaded, watch: Watch) -> Any:
         lane, task = self._lane, loaded.task
         for attempt in range(RETRIES):
-            fitting = fit_movie(task, loaded.decoding_bytes, lane.budget.room_bytes - maps_bytes(task))
+            room_bytes = lane.budget.room_bytes - maps_bytes(task)
+            fitting = fit_movie(task, loaded.dtype, loaded.decoding_bytes, room_bytes)
             needed_bytes = fitting.workspace_bytes + maps_bytes(task)
             self._check_fit(task, needed_bytes)
             try:

@@ -5,12 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from relion_mc.device.gpu.decode import decode, scratch_bytes, suits_gpu
+from relion_mc.device.gpu.decode import TOO_WIDE, decode, scratch_bytes, suits_gpu
 from relion_mc.formats.movies.layout import Strips
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.simulate.writers import write_tiff_movie
 from tests.decoders import cases
-from tests.decoders.cases import ENCODERS, GOOD, TOO_SHORT, encode_strips, run, run_strips
+from tests.decoders.cases import ENCODERS, GOOD, MANY_STRIPS, TOO_SHORT, encode_strips, run, run_strips
 from tests.emulator import EmulatedRuntime
 
 every_codec = pytest.mark.parametrize("codec", ENCODERS)
@@ -97,6 +97,19 @@ def test_a_tiff_file_decodes_as_on_the_cpu(runtime, codec, tmp_path):
     )
     assert not status.any()
     np.testing.assert_array_equal(out, movie.read(range(1, 3)))
+
+
+@every_codec
+@pytest.mark.parametrize(("width", "rows_per_strip"), [(5, 1), (4099, 3)])
+def test_16_bit_samples_are_narrowed_where_they_fit(runtime, codec, width, rows_per_strip):
+    movie = np.random.default_rng(0).integers(256, size=(5, 7, width)).astype(np.int16)
+    for frame, x, value in (1, 0, 256), (2, width // 2, -1), (3, width - 1, 1000):
+        movie[frame, 6, x] = value
+    layout, data = encode_strips(movie, codec, rows_per_strip, flip_rows=True)
+    out = runtime.empty(movie.shape, np.uint8)
+    status = decode(runtime, layout, runtime.upload(data), out, MANY_STRIPS)
+    assert status[:, 0].tolist() == [0, TOO_WIDE, TOO_WIDE, TOO_WIDE, 0] and not status[:, 1:].any()
+    np.testing.assert_array_equal(runtime.download(out), movie.astype(np.uint8))
 
 
 def full_size(codec, rows_per_strip, strip_bytes):

@@ -22,9 +22,10 @@ from relion_mc.timing.interface import NoTimer
 from tests.device.backends import EmulatedFourierRuntime
 
 GB = 10**9
+DTYPE = np.dtype(np.uint16)
 FRAME_BYTES = 2 * 3838 * 3710
 TUTORIAL = MovieTask(
-    SimpleNamespace(shape=(24, 3838, 3710), dtype=np.dtype(np.uint16)),
+    SimpleNamespace(shape=(24, 3838, 3710), dtype=DTYPE),
     range(24),
     replace(WORKLOADS["tutorial"].settings(), spectrum_group_frames=3),
 )
@@ -35,20 +36,20 @@ def decoding_bytes(frames):
 
 
 def test_a_movie_is_held_whole_or_in_the_longest_chunks_that_fit():
-    whole = fit_movie(TUTORIAL, decoding_bytes, 8 * GB)
+    whole = fit_movie(TUTORIAL, DTYPE, decoding_bytes, 8 * GB)
     assert (whole.chunk_frames, whole.streamed) == (24, False)
     assert whole.workspace_bytes < 2 * GB
-    least = fit_movie(TUTORIAL, decoding_bytes, 0)
+    least = fit_movie(TUTORIAL, DTYPE, decoding_bytes, 0)
     assert (least.chunk_frames, least.streamed) == (1, True)
     room_bytes = least.workspace_bytes + 2 * (FRAME_BYTES + decoding_bytes(1))
-    assert fit_movie(TUTORIAL, decoding_bytes, room_bytes).chunk_frames == 3
-    assert fit_movie(TUTORIAL, decoding_bytes, room_bytes - 1).chunk_frames == 2
+    assert fit_movie(TUTORIAL, DTYPE, decoding_bytes, room_bytes).chunk_frames == 3
+    assert fit_movie(TUTORIAL, DTYPE, decoding_bytes, room_bytes - 1).chunk_frames == 2
 
 
 def test_a_tutorial_movie_streams_where_1_6_gb_are_free():
     budget = Budget(1_600_000_000 - CONTEXT_BYTES, 8 * GB, 1, None)
     room_bytes = budget.room_bytes - maps_bytes(TUTORIAL)
-    assert fit_movie(TUTORIAL, decoding_bytes, room_bytes).workspace_bytes <= room_bytes
+    assert fit_movie(TUTORIAL, DTYPE, decoding_bytes, room_bytes).workspace_bytes <= room_bytes
 
 
 def test_lanes_follow_the_free_memory_the_ranks_and_the_cap(monkeypatch):

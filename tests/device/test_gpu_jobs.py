@@ -87,6 +87,18 @@ def test_running_out_of_memory_retries_in_chunks(monkeypatch):
     np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)
 
 
+@pytest.mark.parametrize("brightest", [255, 256])
+def test_16_bit_files_give_the_bytes_of_their_arrays(brightest, tmp_path):
+    frames = simulate_movie(WORKLOAD, 0).frames.astype(np.uint16).clip(0, 255)
+    frames[7, 100, 200] = brightest
+    write_tiff_movie(tmp_path / "a.tif", frames, "deflate", 1)
+    with relion_mc.Corrector(replace(WORKLOAD.settings(), repair_defects=False), device="gpu") as corrector:
+        found, expected = (
+            corrector.correct(movie) for movie in (tmp_path / "a.tif", frames.astype(np.float32))
+        )
+    np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)
+
+
 def test_cupy_frames_are_corrected_and_left_alone():
     import cupy
 

@@ -25,7 +25,7 @@ def check(backend, frame_shape, shape):
 @every_gpu
 @pytest.mark.parametrize(
     ("frame_shape", "shape", "by_kernels"),
-    [((3838, 33), (3838, 33), True), ((39, 3710), (20, 1855), True), ((48, 70), (24, 35), False)],
+    [((3838, 33), (3838, 33), True), ((39, 3710), (20, 1855), True), ((48, 262), (24, 131), False)],
 )
 def test_gpu_amplitudes_are_numpys(kind, frame_shape, shape, by_kernels):
     assert (plan_lines(frame_shape) is not None) == by_kernels
@@ -33,7 +33,7 @@ def test_gpu_amplitudes_are_numpys(kind, frame_shape, shape, by_kernels):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(3838, 3710), (4092, 5760), (5760, 4092)])
+@pytest.mark.parametrize("shape", [(3838, 3710), (4092, 5760), (4096, 4096)])
 def test_gpu_amplitudes_at_cameras_sizes(shape):
     check(gpu_backend("gpu"), shape, shape)
 

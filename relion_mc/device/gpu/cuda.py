@@ -12,7 +12,7 @@ from cupy.cuda import nvtx, runtime
 
 from relion_mc.device.gpu.cufft import COMPLEX_TO_REAL, REAL_TO_COMPLEX, Plans
 from relion_mc.device.gpu.modules import load_kernel
-from relion_mc.device.gpu.staging import Staging
+from relion_mc.device.gpu.staging import PORTABLE, Staging
 
 Array: TypeAlias = cupy.ndarray
 
@@ -21,6 +21,9 @@ Array: TypeAlias = cupy.ndarray
 STAGED_BYTES = 4 << 20
 MAILBOX_BYTES = 8 << 20
 ALIGNMENT_BYTES = 256
+STACK_SIZE_LIMIT = 0  # cudaLimitStackSize
+COPY_THREADS = 256
+COPY_BLOCK_BYTES = 16 * COPY_THREADS  # As in kernels/copy.cu.
 # Smaller arrays come from a pool of their own, since they would cut the workspace into useless pieces.
 SMALL_BYTES = 1 << 20
 CUDA_ERRORS = (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
@@ -39,18 +42,25 @@ def _address(host: np.ndarray) -> int:
 class Cuda:
     """Implements `FourierRuntime`, which documents the methods, and the timers' clock.
 
-    A thread calls `activate` before it uses a lane that another thread has used.
+    A thread calls `activate` before it uses a lane that another thread has used. `shared` says that other
+    processes of the job use the same GPU.
     """
 
-    def __init__(self, gpu_id: int, staging: Staging | None = None, name: str = "GPU") -> None:
-        self.gpu_id, self.name = gpu_id, name
+    def __init__(
+        self, gpu_id: int, staging: Staging | None = None, name: str = "GPU", shared: bool = False
+    ) -> None:
+        self.gpu_id, self.name, self._shared = gpu_id, name, shared
         runtime.setDevice(gpu_id)
+        self._stack_bytes = runtime.deviceGetLimit(STACK_SIZE_LIMIT)
+        if shared:  # The usual stacks take half of a context's memory. CUDA grows them if a kernel needs any.
+            runtime.deviceSetLimit(STACK_SIZE_LIMIT, 0)
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.workspace_bytes, self.has_unmarked_work = 0, False
         self._workspace, self._small = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._staging = staging or Staging()
-        mailbox = self._staging.take(MAILBOX_BYTES)
-        self._mailbox, self._mailbox_address, self._mailbox_used = mailbox.data, _address(mailbox), 0
+        mailbox = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(MAILBOX_BYTES, PORTABLE), 0)
+        self._mailbox, self._mailbox_address = memoryview(mailbox).cast("B"), mailbox.ptr
+        self._mailbox_used = 0
         self._plans = Plans()
         self._events: list[int] = []
         self._marks = self._complete_marks = 0
@@ -80,6 +90,8 @@ class Cuda:
         self._plans.trim(0)
         while self._events:
             runtime.eventDestroy(self._events.pop())
+        if self._shared:
+            runtime.deviceSetLimit(STACK_SIZE_LIMIT, self._stack_bytes)
 
     def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Array:
         count = shape if isinstance(shape, int) else math.prod(shape)
@@ -95,7 +107,10 @@ class Cuda:
 
     def clear(self, array: Array) -> None:
         self.has_unmarked_work = True
-        runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self.stream.ptr)
+        if self._shared:
+            self._copy_by_kernel(array.data.ptr, 0, array.nbytes)
+        else:
+            runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self.stream.ptr)
 
     def copy_in(self, host: np.ndarray, array: Array) -> None:
         if not host.flags.c_contiguous or host.nbytes > array.nbytes:
@@ -109,7 +124,17 @@ class Cuda:
 
     def _copy(self, target: int, source: int, nbytes: int, kind: int) -> None:
         self.has_unmarked_work = True
-        runtime.memcpyAsync(target, source, nbytes, kind, self.stream.ptr)
+        if self._shared and nbytes <= STAGED_BYTES:
+            self._copy_by_kernel(target, source, nbytes)
+        else:
+            runtime.memcpyAsync(target, source, nbytes, kind, self.stream.ptr)
+
+    def _copy_by_kernel(self, target: int, source: int, nbytes: int) -> None:
+        """Between the device and the mailbox, or from address 0 for zeros."""
+        if nbytes:
+            arguments = np.uint64(target), np.uint64(source), np.int64(nbytes)
+            kernel = load_kernel(self.gpu_id, "copy", "copy_or_clear", ())
+            kernel((math.ceil(nbytes / COPY_BLOCK_BYTES),), (COPY_THREADS,), arguments, stream=self.stream)
 
     def _mailbox_place(self, nbytes: int) -> int:
         if self._mailbox_used + nbytes > MAILBOX_BYTES:

@@ -21,7 +21,8 @@ _CPU_DEFLATE_DECODED_BYTES_PER_S = 0.7e9
 _SHORT_DEFLATE_BYTES = 8192
 
 _DEFLATE_SLIDING_WINDOW_BYTES = 46 << 10
-_TOO_MANY_TOKENS = 7  # As in kernels/decoding.cuh.
+_TOO_MANY_TOKENS, TOO_WIDE = 7, 8  # As in kernels/decoding.cuh.
+_DEFLATE_HEADER_BYTES = 800  # Of scratch for each strip, as in kernels/deflate.cu.
 _MOST_TOKENS_PER_BYTE = 8
 _COPY_THREADS = 256
 _UNPACK_WARPS = 4
@@ -54,14 +55,15 @@ def decode(
     """Decode `data` into (frame, y, x) `out`.
 
     `data` holds the bytes that the layout's offsets count, starts on a 16-byte boundary, and goes on for
-    64 bytes after the last strip. `out` has the layout's type, but float32 for float16.
+    64 bytes after the last strip. `out` has the layout's type, but float32 for float16; where
+    `can_narrow`, it may be uint8.
 
     Returns an int32 `Fault` (kernels/decoding.cuh) for each strip or stream, 0 if it is good. A bad strip
     leaves its rows undefined, and a bad event stream adds nothing to its fraction.
     """
     if not _within_limits(layout):
         raise ValueError("the layout is beyond the GPU decoders' limits")
-    status = runtime.empty(layout.offsets.shape, np.int32)
+    status = runtime.zeros(layout.offsets.shape, np.int32)
     offsets = runtime.upload(np.ascontiguousarray(layout.offsets, np.int64))
     lengths = runtime.upload(np.ascontiguousarray(layout.lengths, np.uint32))
     if isinstance(layout, EventStreams):
@@ -90,13 +92,21 @@ def suits_gpu(layout: Layout, threads: int = 16) -> bool:
     return longest <= _SHORT_DEFLATE_BYTES or gpu_s < cpu_s
 
 
+def can_narrow(layout: Layout) -> bool:
+    """Whether 16-bit samples can be decoded into bytes. A strip with one that does not fit gets TOO_WIDE."""
+    if isinstance(layout, EventStreams) or layout.big_endian or layout.predictor:
+        return False
+    return layout.dtype in (np.uint16, np.int16)
+
+
 def scratch_bytes(layout: Layout) -> int:
     """The workspace that `decode` usually takes, besides `data` and `out`."""
     tables = 32 * layout.offsets.size + 4096
     if isinstance(layout, EventStreams):
         return tables + 4 * int(_chunk_counts(layout, DEFAULT_TUNING).sum())
     if layout.codec == "deflate":
-        return tables + 4 * _token_capacity(layout, DEFAULT_TUNING) * _deflate_batch(layout, DEFAULT_TUNING)
+        batch = _deflate_batch(layout, DEFAULT_TUNING) + DEFAULT_TUNING.deflate_threads
+        return tables + batch * _deflate_scratch_bytes(layout, DEFAULT_TUNING)
     return tables
 
 
@@ -150,7 +160,7 @@ def _decode_strips(
         _decode_deflate(runtime, layout, stored, target, tuning)
     sample_bytes = layout.dtype.itemsize
     swap = layout.big_endian and sample_bytes > 1
-    if swap or layout.predictor or layout.packed_4bit or layout.minus_128 or row_bytes != pitch_bytes:
+    if swap or layout.predictor or layout.packed_4bit or layout.minus_128 or row_bytes < pitch_bytes:
         grid = math.ceil(frames * height / _UNPACK_WARPS)
         arguments = (out, geometry, frames * height, sample_bytes, swap, layout.predictor, layout.minus_128)
         runtime.launch("unpack", "unpack_rows", grid, 32 * _UNPACK_WARPS, *arguments)
@@ -171,9 +181,14 @@ def _token_capacity(layout: Strips, tuning: Tuning) -> int:
     return 4 * math.ceil((min(strip_bytes(layout) // 2, by_stored_bytes) + 2) / 4)
 
 
+def _deflate_scratch_bytes(layout: Strips, tuning: Tuning) -> int:
+    """For one strip."""
+    return 4 * _token_capacity(layout, tuning) + _DEFLATE_HEADER_BYTES
+
+
 def _deflate_batch(layout: Strips, tuning: Tuning) -> int:
     """Strips in each of the fewest equal batches whose tokens fit the scratch."""
-    most = max(tuning.deflate_scratch_bytes // (4 * _token_capacity(layout, tuning)), 1)
+    most = max(tuning.deflate_scratch_bytes // _deflate_scratch_bytes(layout, tuning), 1)
     batches = math.ceil(layout.offsets.size / most)
     return math.ceil(layout.offsets.size / batches)
 
@@ -184,6 +199,7 @@ def _decode_deflate(
     batch, capacity = _deflate_batch(layout, tuning), _token_capacity(layout, tuning)
     lists = (capacity, runtime.empty((batch, capacity), np.uint32), runtime.empty((batch, 3), np.uint32))
     threads = tuning.deflate_threads
+    headers = runtime.empty((math.ceil(batch / threads) * threads, _DEFLATE_HEADER_BYTES), np.uint8)
     defines = _defines(
         DEFLATE_THREADS=threads,
         DEFLATE_WINDOW_BYTES=min(8192 * math.ceil(strip_bytes(layout) / 8192), _DEFLATE_SLIDING_WINDOW_BYTES),
@@ -192,7 +208,7 @@ def _decode_deflate(
     for first in range(0, layout.offsets.size, batch):
         count = min(batch, layout.offsets.size - first)
         grid = math.ceil(count / threads)
-        arguments = (*stored, *target, first, count, *lists)
+        arguments = (*stored, *target, first, count, *lists, headers)
         runtime.launch("deflate", "read_tokens", grid, threads, *arguments, defines=defines)
         runtime.launch("deflate", "expand_tokens", count, 32, *target, first, *lists, defines=defines)
 

@@ -35,7 +35,7 @@ class Lane:
     """A stream with its back end, a workspace within the process's budget, and the detector's maps."""
 
     def __init__(self, gpu_id: int, staging: Staging, processes: int, cap_gb: float | None) -> None:
-        self.cuda = Cuda(gpu_id, staging, f"GPU {gpu_id}")
+        self.cuda = Cuda(gpu_id, staging, f"GPU {gpu_id}", shared=processes > 1)
         self.backend = GpuBackend(self.cuda)
         free_bytes, total_bytes = runtime.memGetInfo()
         self.budget = Budget(free_bytes, total_bytes, processes, cap_gb)

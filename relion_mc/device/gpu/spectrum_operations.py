@@ -1,4 +1,4 @@
-"""The summed amplitudes of `ImageOperations` on the GPU: by kernels/spectrum.cu where cuFFT is slow."""
+"""The summed amplitudes of `ImageOperations` on the GPU: by kernels/spectrum.cu, or else by cuFFT."""
 
 import math
 from collections.abc import Iterable
@@ -12,7 +12,6 @@ from relion_mc.device.gpu.pixel_operations import GpuPixelOperations
 from relion_mc.device.runtime import Array
 
 LARGEST_RADIX = 20  # As in kernels/fourier.cuh.
-LARGEST_CUFFT_RADIX = 7
 LARGEST_PRIME = 127
 # A line must fit 48 KiB of shared memory, and the pass of its large prime one round of a block's threads.
 LONGEST_LINE = 5760
@@ -61,10 +60,9 @@ def _plan_line(length: int) -> LinePlan | None:
 
 @lru_cache(maxsize=16)
 def plan_lines(shape: tuple[int, int]) -> tuple[LinePlan, LinePlan] | None:
-    """Plans along y and x; None where cuFFT is fast, or a side is beyond the kernels."""
+    """Plans along y and x; None where a side is beyond the kernels."""
     along_y, along_x = map(_plan_line, shape)
-    suits_cufft = max(max(_prime_factors(side)) for side in shape) <= LARGEST_CUFFT_RADIX
-    return None if suits_cufft or along_y is None or along_x is None else (along_y, along_x)
+    return (along_y, along_x) if along_y and along_x else None
 
 
 class GpuSpectrumOperations(GpuPixelOperations):

@@ -18,11 +18,20 @@ struct Summary {
     u32 tokens, bytes, checksum;
 };
 
+// A block's columns in global memory. As local arrays, they would make CUDA reserve as much for every thread that the
+// GPU can hold.
+struct HeaderScratch {
+    u16 rare_literals[LiteralColumns::SYMBOLS - LiteralColumns::COMMON][DEFLATE_THREADS];
+    u8 code_lengths[288 + 32][DEFLATE_THREADS];
+};
+static_assert(sizeof(HeaderScratch) == 800 * DEFLATE_THREADS, "as in decode.py");
+
 // `tokens` is (strip of the batch, capacity), and the capacity a multiple of 4.
 extern "C" __global__ void __launch_bounds__(DEFLATE_THREADS)
     read_tokens(const u8* __restrict__ data, const i64* __restrict__ offsets, const u32* __restrict__ lengths,
                 const Geometry* __restrict__ geometry, u8* out, int* __restrict__ status, int first_strip,
-                int strip_count, int capacity, u32* __restrict__ tokens, Summary* __restrict__ summaries) {
+                int strip_count, int capacity, u32* __restrict__ tokens, Summary* __restrict__ summaries,
+                HeaderScratch* __restrict__ header_scratch) {
     __shared__ LiteralColumns literal_columns;
     __shared__ DistanceColumns distance_columns;
     __shared__ u32 buffer[BUFFER_WORDS][DEFLATE_THREADS];
@@ -30,11 +39,10 @@ extern "C" __global__ void __launch_bounds__(DEFLATE_THREADS)
     if (slot >= strip_count) return;
     const StripRows rows(*geometry, strip, out);
     TokenWriter writer{(uint4*)(tokens + u64(slot) * capacity), make_uint4(0, 0, 0, 0), 1, u32(capacity)};
-    u16 rare_literals[LiteralColumns::SYMBOLS - LiteralColumns::COMMON];
-    Inflater inflater{{buffer, data, offsets[strip], lengths[strip]}, writer, {literal_columns, rare_literals},
+    HeaderScratch& scratch = header_scratch[blockIdx.x];
+    Inflater inflater{{buffer, data, offsets[strip], lengths[strip]}, writer, {literal_columns, scratch.rare_literals},
                       {distance_columns, nullptr}, rows.padded_bytes, 0, GOOD};
-    u8 code_lengths[288 + 32];
-    u32 checksum = inflater.read_stream(code_lengths);
+    u32 checksum = inflater.read_stream(scratch.code_lengths);
     inflater.writer.finish();
     summaries[slot] = {inflater.writer.count, inflater.produced, checksum};
     status[strip] = inflater.fault                          ? inflater.fault
@@ -132,7 +140,7 @@ extern "C" __global__ void __launch_bounds__(32)
     clear_shared<32>(marks);
     u32 strip = first_strip + blockIdx.x;
     if (status[strip]) return;
-    const StripRows rows(*geometry, strip, out);
+    StripRows rows(*geometry, strip, out);
     const Summary summary = summaries[blockIdx.x];
     tokens += u64(blockIdx.x) * capacity;
     auto load = [&](u32 first) {
@@ -167,5 +175,6 @@ extern "C" __global__ void __launch_bounds__(32)
         filled += total;
     }
     store(filled);
-    if (adler.checksum(summary.bytes) != summary.checksum && threadIdx.x == 0) status[strip] = BAD_CHECKSUM;
+    bool damaged = adler.checksum(summary.bytes) != summary.checksum, too_wide = __any_sync(ALL_LANES, rows.too_wide);
+    if (threadIdx.x == 0) status[strip] = damaged ? BAD_CHECKSUM : too_wide ? TOO_WIDE : GOOD;
 }

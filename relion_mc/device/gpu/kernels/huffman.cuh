@@ -2,7 +2,7 @@
 #pragma once
 #include "decoding.cuh"
 
-constexpr u32 BUFFER_WORDS = 16;
+constexpr u32 BUFFER_WORDS = 32;
 
 // Reads least significant bit first from the thread's column of a buffer in shared memory, because a warp
 // that reads global memory waits at every symbol for some lane's cache miss. Past the stream's end the bits
@@ -17,7 +17,7 @@ template <int THREADS> struct BitReader {
         : buffer(buffer), quads((const uint4*)data + (offset >> 4)), end_bit(8 * ((offset & 15) + length)),
           origin(0), bit(8 * (offset & 15)) {}
 
-    // Buffers at least the next 384 bits.
+    // Buffers at least the next 800 bits.
     __device__ __forceinline__ void refill() {
         origin += bit - bit % 128;
         bit %= 128;
@@ -55,7 +55,7 @@ constexpr u32 NO_SYMBOL = 0xffff;
 // It holds the COMMON symbols with the shortest codes. Counting movies use no more, and shared memory limits how
 // many threads run at once.
 template <class Symbol, int ALL_SYMBOLS, int COMMON_SYMBOLS, int THREADS> struct CodeColumns {
-    static constexpr u32 SYMBOLS = ALL_SYMBOLS, COMMON = COMMON_SYMBOLS;
+    static constexpr u32 SYMBOLS = ALL_SYMBOLS, COMMON = COMMON_SYMBOLS, WIDTH = THREADS;
     Symbol sorted[COMMON][THREADS];          // By code length, then by value.
     u16 shifts[MAX_CODE_BITS + 1][THREADS];  // By code length: a code's place in `sorted`, less the code.
 };
@@ -64,26 +64,26 @@ template <class Symbol, int ALL_SYMBOLS, int COMMON_SYMBOLS, int THREADS> struct
 // below a limit, so the number of limits that the next 15 bits reach gives the length.
 template <class Columns> struct HuffmanCode {
     Columns& columns;
-    u16* rare;      // The rest of `sorted`, in the thread's local memory.
-    u32 limits[8];  // Two to a register, for lengths 0 to 15.
+    u16 (*rare)[Columns::WIDTH];  // The rest of `sorted`, in global memory.
+    u32 limits[8];                // Two to a register, for lengths 0 to 15.
 
     __device__ __forceinline__ void put(u32 place, u32 symbol) {
         if (Columns::COMMON == Columns::SYMBOLS || place < Columns::COMMON) columns.sorted[place][threadIdx.x] = symbol;
-        else rare[place - Columns::COMMON] = symbol;
+        else rare[place - Columns::COMMON][threadIdx.x] = symbol;
     }
 
     __device__ __forceinline__ u32 symbol_at(u32 place) const {
         u32 symbol = columns.sorted[min(place, Columns::COMMON - 1)][threadIdx.x];
-        if (Columns::COMMON <= place && place < Columns::SYMBOLS) symbol = rare[place - Columns::COMMON];
+        if (Columns::COMMON <= place && place < Columns::SYMBOLS) symbol = rare[place - Columns::COMMON][threadIdx.x];
         return symbol;
     }
 
     // Returns false if there are more codes than their lengths allow.
-    __device__ __forceinline__ bool build(const u8* lengths, u32 count) {
+    __device__ __forceinline__ bool build(const u8 (*lengths)[Columns::WIDTH], u32 count) {
         auto tally = [&](u32 length) -> u16& { return columns.shifts[length][threadIdx.x]; };
         for (u32 length = 0; length <= MAX_CODE_BITS; length++) tally(length) = 0;
-#pragma unroll 2
-        for (u32 symbol = 0; symbol < count; symbol++) tally(lengths[symbol])++;
+#pragma unroll 8
+        for (u32 symbol = 0; symbol < count; symbol++) tally(lengths[symbol][threadIdx.x])++;
         u32 limit = 0, place = 0;
         limits[0] = 0;
 #pragma unroll
@@ -94,9 +94,9 @@ template <class Columns> struct HuffmanCode {
             limit += codes << (MAX_CODE_BITS - length);
             limits[length / 2] = length % 2 ? limits[length / 2] | limit << 16 : limit;
         }
-#pragma unroll 2
+#pragma unroll 8
         for (u32 symbol = 0; symbol < count; symbol++)
-            if (u32 length = lengths[symbol]) put(tally(length)++, symbol);
+            if (u32 length = lengths[symbol][threadIdx.x]) put(tally(length)++, symbol);
 #pragma unroll
         for (u32 length = 1; length <= MAX_CODE_BITS; length++)
             tally(length) -= u16(limits[length / 2] >> 16 * (length % 2)) >> (MAX_CODE_BITS - length);

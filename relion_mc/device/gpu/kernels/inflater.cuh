@@ -39,6 +39,7 @@ struct TokenWriter {
 
 using LiteralColumns = CodeColumns<u16, 288, 48, DEFLATE_THREADS>;
 using DistanceColumns = CodeColumns<u8, 32, 32, DEFLATE_THREADS>;
+using CodeLengths = u8 (*)[DEFLATE_THREADS];  // (symbol, thread)
 
 __constant__ u8 LENGTH_CODE_ORDER[19] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
 
@@ -68,10 +69,10 @@ struct Inflater {
     }
 
     // The code for the code lengths borrows the place of the distance code.
-    __device__ __forceinline__ void read_code_lengths(u8* lengths, u32 count) {
+    __device__ __forceinline__ void read_code_lengths(CodeLengths lengths, u32 count) {
         u32 listed = reader.take(4) + 4;
 #pragma unroll 1
-        for (u32 i = 0; i < 19; i++) lengths[LENGTH_CODE_ORDER[i]] = reader.take(i < listed ? 3 : 0);
+        for (u32 i = 0; i < 19; i++) lengths[LENGTH_CODE_ORDER[i]][threadIdx.x] = reader.take(i < listed ? 3 : 0);
         if (!distances.build(lengths, 19)) fault = BAD_HEADER;
         u32 repeats = 0, value = NO_SYMBOL;
         for (u32 i = 0; i < count && !fault; i++, repeats--) {
@@ -84,16 +85,16 @@ struct Inflater {
                 if (value == NO_SYMBOL || i + repeats > count) fault = BAD_HEADER;
                 reader.skip(used + extra);
             }
-            lengths[i] = value;
+            lengths[i][threadIdx.x] = value;
         }
     }
 
-    __device__ __forceinline__ void read_codes(bool fixed, u8* lengths) {
+    __device__ __forceinline__ void read_codes(bool fixed, CodeLengths lengths) {
         u32 literal_count = 288, distance_count = 32;
         if (fixed) {
 #pragma unroll 1
             for (u32 i = 0; i < 288 + 32; i++)
-                lengths[i] = i < 144 ? 8 : i < 256 ? 9 : i < 280 ? 7 : i < 288 ? 8 : 5;
+                lengths[i][threadIdx.x] = i < 144 ? 8 : i < 256 ? 9 : i < 280 ? 7 : i < 288 ? 8 : 5;
         } else {
             literal_count = reader.take(5) + 257;
             distance_count = reader.take(5) + 1;
@@ -139,7 +140,7 @@ struct Inflater {
     }
 
     // Returns the stream's checksum. `lengths` is room for the code lengths of one block.
-    __device__ __forceinline__ u32 read_stream(u8* lengths) {
+    __device__ __forceinline__ u32 read_stream(CodeLengths lengths) {
         reader.refill();
         u32 method = reader.take(8), flags = reader.take(8);
         if ((method & 0x8f) != 8 || flags & 0x20 || (method << 8 | flags) % 31) fault = BAD_HEADER;

@@ -108,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(LZW_THREADS, LZW_THREADS == 1024)
     decode_lzw(const u8* __restrict__ data, const i64* __restrict__ offsets, const u32* __restrict__ lengths,
                const Geometry* __restrict__ geometry, u8* __restrict__ out, int* __restrict__ status) {
     __shared__ Table table;
-    const StripRows rows(*geometry, blockIdx.x, out);
+    StripRows rows(*geometry, blockIdx.x, out);
     i64 offset = offsets[blockIdx.x];
     u32 first_bit = 8 * (offset & 3);
     CodeReader reader{(const u32*)data + (offset >> 2), first_bit + 8 * lengths[blockIdx.x], first_bit};
@@ -168,8 +168,10 @@ extern "C" __global__ void __launch_bounds__(LZW_THREADS, LZW_THREADS == 1024)
 
     // Like libtiff, accept a full strip whose end code is missing or has the wrong width.
     Fault shortfall = stop_code == END ? TOO_SHORT : BAD_CODE;
+    bool too_wide = __syncthreads_or(rows.too_wide);
     if (threadIdx.x == 0)
         status[blockIdx.x] = produced > rows.padded_bytes ? TOO_LONG
                              : produced < rows.bytes      ? shortfall
+                             : too_wide                   ? TOO_WIDE
                                                           : GOOD;
 }

@@ -1,4 +1,4 @@
-// Amplitudes of the transform of a sum of frames, for sides with a large prime factor, at which cuFFT is slow.
+// Amplitudes of the transform of a sum of frames. Cameras' sides have large prime factors, at which cuFFT is slow.
 //
 // A block transforms one line in shared memory. The first kernel sums a group of (frame, y, x) frames of PIXEL and
 // transforms the rows. The second transforms the columns and adds their amplitudes to a (kx, ky) total.

@@ -4,7 +4,7 @@
 constexpr int COPY_THREADS = 256;
 constexpr int SAMPLES_PER_LANE = 4;
 
-// A block of COPY_THREADS copies one stored row.
+// A block of COPY_THREADS copies one stored row. `status` starts as GOOD.
 extern "C" __global__ void __launch_bounds__(COPY_THREADS)
     copy_rows(const u8* __restrict__ data, const i64* __restrict__ offsets, const u32* __restrict__ lengths,
               const Geometry* __restrict__ geometry, u8* __restrict__ out, int* __restrict__ status) {
@@ -13,11 +13,11 @@ extern "C" __global__ void __launch_bounds__(COPY_THREADS)
     u32 strip = blockIdx.x / g.height * g.strips_per_frame + y / g.rows_per_strip;
     StripRows rows(g, strip, out);
     bool whole = lengths[strip] >= rows.bytes;
-    if (row == 0 && threadIdx.x == 0) status[strip] = whole ? GOOD : TOO_SHORT;
+    if (!whole && threadIdx.x == 0) status[strip] = TOO_SHORT;
     if (!whole) return;
     i64 from = offsets[strip] + i64(row) * g.row_bytes;
-    copy_bytes<COPY_THREADS>(rows.first + i64(row) * rows.step, (const u32*)data + from / 4, from % 4,
-                             g.row_bytes);
+    rows.store_in_row<COPY_THREADS>(row, 0, (const u32*)data + from / 4, from % 4, g.row_bytes);
+    if (rows.too_wide) status[strip] = TOO_WIDE;
 }
 
 // Exact even where the compiler flushes subnormal floats to zero.
