@@ -12,7 +12,7 @@ from relion_mc.job.settings import JobSettings
 
 GpuLists = tuple[tuple[int, ...], ...]
 # While one lane's Python runs, the others keep the GPU busy. Each takes its own share of the GPU's memory.
-LANES_PER_GPU = 3
+LANES_PER_GPU = 4
 CORES_PER_LANE = 2
 # On the CPU, a movie's serial steps leave more threads than this idle.
 THREADS_PER_CPU_LANE = 4
