@@ -66,14 +66,19 @@ def page_kb_per_movie(folder: Path, movies: list[MovieSummary]) -> float:
     return (process.io_counters().write_chars - before) / ROWS_PER_FILE / 1000
 
 
+def browser_cpu_s() -> float:
+    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+
+
 def time_browser(folder: Path) -> None:
     with open_browser() as browser:
         time.sleep(3)  # Chromium goes on starting for a while.
-        start_s = time.perf_counter()
+        start_s, used_s = time.perf_counter(), browser_cpu_s()
         browser.get((folder / "report.html").as_uri())
         while not browser.execute_script("return document.querySelector('#list tr') !== null"):
             time.sleep(0.05)
-        print(f"  the page opens in {time.perf_counter() - start_s:.2f} s")
+        wall_s, cpu_s = time.perf_counter() - start_s, browser_cpu_s() - used_s
+        print(f"  the page opens in {wall_s:.2f} s, with {cpu_s:.2f} s of CPU time in all of Chromium")
         for name, action in ACTIONS.items():
             times_ms = sorted(browser.execute_async_script(TIME_ACTION, action) for _ in range(7))
             print(f"  {name}: {times_ms[3]:.0f} ms")

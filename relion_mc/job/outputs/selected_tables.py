@@ -68,7 +68,8 @@ class SelectedTables:
         if self._selection.auto and self._renew_limits(state):
             state = replace(state, added=None)
         Path(self._folder).mkdir(exist_ok=True)
-        self._rejected.write(state)
+        if state.added is None or any(self._reasons(movie) for _, movie in state.added):
+            self._rejected.write(state)  # Not otherwise: one with no rows would look at every movie again.
         self._kept.write(state)
 
     def close(self) -> None:

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+from relion_mc.job.outputs.selected_tables import SelectedTables
+from relion_mc.job.outputs.table_files import MovieTable, TableState
+from relion_mc.report.selection.limits import AUTO
+from tests.job.project import column
+from tests.report.summaries import good_movie
+
+
+def test_the_rows_looked_at_for_each_new_movie_do_not_grow_with_the_collection(monkeypatch):
+    monkeypatch.setenv("RELION_MC_SYNC", "0")
+    rows, finished, looked_at = [], {}, []
+
+    def names(some):
+        return {"rlnMicrographName": [one.movie for _, one in some]}
+
+    class State(TableState):
+        def rows(self):
+            looked_at.append(len(rows))
+            return rows
+
+    Path("job").mkdir()
+    tables = SelectedTables(AUTO, "job/", MovieTable("job/all.star", "micrographs", names, lambda _: ""))
+    for number in range(300):
+        movie = good_movie(number % 10, movie=f"{number}.tif")
+        finished[movie.movie] = movie
+        rows.append((None, movie))
+        tables.write(State(None, finished, rows[-1:] if number else None))
+    assert column("job/selection/micrographs.star", "rlnMicrographName") == list(finished)
+    assert sum(looked_at) < 25 * len(rows)
