@@ -13,6 +13,8 @@ from relion_mc.detector.sums import MovieSums
 # Only the copies of a movie have the same noise.
 COPY_CORRELATION = 0.8
 MOVIES_TESTED_FOR_MOTION = 12
+# A mean below this part of the spread has been subtracted, and leaves nothing to divide by.
+LEAST_LEVEL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Pattern:
 class Sample:
     """The sums of movies, in two halves. Movies that may share a specimen must go into the same half.
 
-    The result depends on the order in which they are added. Copies and blank movies are left out.
+    The result depends on the order in which they are added. Copies and movies without counts are left out.
 
     Attributes:
         copies: How many movies were left out as copies of others.
@@ -53,7 +55,7 @@ class Sample:
 
     def add(self, half: int, sums: MovieSums) -> None:
         change = Change(sums)
-        if not change.level > 0:
+        if not change.level > LEAST_LEVEL * sums.early.std():
             return
         noise = change.noise()
         if any(float(noise @ other) > COPY_CORRELATION for other in self._noises):

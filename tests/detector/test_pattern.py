@@ -71,6 +71,11 @@ def test_the_shadow_in_one_movie_leaves_no_trace():
     assert np.ptp(flat_field.reshape(192, 16, 16).mean(axis=(0, 2))) < 0.05
 
 
+def test_frames_whose_mean_was_subtracted_teach_nothing():
+    centred = [replace(m, frames=m.frames - np.float32(np.mean(m.frames) - 1e-3)) for m in movies(STALE)]
+    assert len(sample_of(centred)) == 0
+
+
 def test_copies_count_once():
     sample = sample_of(movies("")[:2] * 3)
     assert (len(sample), sample.copies) == (2, 4)
