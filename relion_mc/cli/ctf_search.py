@@ -17,11 +17,12 @@ def ctf_search(flags: SimpleNamespace) -> CtfSearch | None:
             defocus_angstrom=(flags.dFMin, flags.dFMax),
             band_angstrom=(coarse, fine) if has_band else None,
             phase_shift_deg=(flags.phase_min, flags.phase_max) if flags.do_phaseshift else (0.0, 0.0),
+            box=flags.Box,
         )
     except SettingError as error:
         raise error.renamed(FLAG_OF_SETTING) from None
     if not flags.ctf and search != CtfSearch():
         raise InputError(
-            "--dFMin, --dFMax, --ResMin, --ResMax and --do_phaseshift set the CTF search, and need --ctf"
+            "--dFMin, --dFMax, --ResMin, --ResMax, --Box and --do_phaseshift set the CTF search, and need --ctf"
         )
     return search if flags.ctf else None

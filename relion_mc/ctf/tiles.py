@@ -53,7 +53,9 @@ def half_spectrum(centred: np.ndarray, pixel_size_angstrom: float) -> Spectra:
         raise InputError(f"expected a square spectrum of side {MIN_BOX} or more, found {columns} x {rows}")
     even = centred[: rows // 2 * 2, : rows // 2 * 2].astype(np.float32)
     nyquist = np.roll(even[::-1, :1], 1, axis=0)
-    return Spectra(Spectrum(np.hstack([even[:, rows // 2 :], nyquist]), pixel_size_angstrom))
+    # A spectrum of odd side loses a row and a column, and keeps its step in frequency.
+    pixel_size = pixel_size_angstrom * rows / len(even)
+    return Spectra(Spectrum(np.hstack([even[:, rows // 2 :], nyquist]), pixel_size))
 
 
 def _tile_sides(shape: tuple[int, int], pixel_size_angstrom: float, box: int) -> tuple[int, int]:

@@ -72,6 +72,13 @@ def test_rings_in_one_direction_leave_the_astigmatism_open():
     assert fit_scene(np.where(along_drift, none, rings), scene, is_spectrum=True).flagged
 
 
+def test_a_spectrum_of_odd_side_keeps_its_scale():
+    scene = replace(SCENE, defocus_angstrom=30000, signal=2)
+    middle = simulate_spectrum(scene, 0)[129:384, 129:384]
+    fit = fit_scene(middle, replace(scene, pixel_size_angstrom=1.4 * 512 / 255), is_spectrum=True)
+    assert defocus_error(fit, scene) < 60
+
+
 def test_two_sets_of_rings_are_ambiguous():
     spectrum = simulate_spectrum(SCENE, 0) + simulate_spectrum(replace(SCENE, defocus_angstrom=24000), 1)
     assert "ambiguous" in fit_scene(spectrum, SCENE, is_spectrum=True).reason

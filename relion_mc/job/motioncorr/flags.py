@@ -109,6 +109,7 @@ CTF_FLAGS = under(
     Flag("--dFMax", float, 90000.0, "greatest defocus", value="A"),
     Flag("--ResMin", float, None, "coarsest spacing that is fitted (default: automatic)", value="A"),
     Flag("--ResMax", float, None, "finest spacing that is fitted (default: automatic)", value="A"),
+    Flag("--Box", int, 512, "side of the spectrum that is fitted", value="PIXELS"),
     Flag("--do_phaseshift", bool, help="fit the phase shift of a phase plate"),
     Flag("--phase_min", float, 0.0, "least phase shift", value="DEGREES"),
     Flag("--phase_max", float, 180.0, "greatest phase shift", value="DEGREES"),
