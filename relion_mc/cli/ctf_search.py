@@ -22,7 +22,5 @@ def ctf_search(flags: SimpleNamespace) -> CtfSearch | None:
     except SettingError as error:
         raise error.renamed(FLAG_OF_SETTING) from None
     if not flags.ctf and search != CtfSearch():
-        raise InputError(
-            "--dFMin, --dFMax, --ResMin, --ResMax, --Box and --do_phaseshift set the CTF search, and need --ctf"
-        )
+        raise InputError("--dFMin, --dFMax, --ResMin, --ResMax, --Box and --do_phaseshift need --ctf")
     return search if flags.ctf else None
