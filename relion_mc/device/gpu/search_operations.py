@@ -54,17 +54,20 @@ class GpuSearchOperations(GpuBase):
         self, maps: Array, radius_px: float, penalty: float, least_odds: float, least_rise: float
     ) -> np.ndarray:
         out, threads = self.empty((len(maps), 2)), 1024 if maps[0].size > 2**14 else 128
+        count, rows, columns = maps.shape
+        by_row = self.empty((count * rows, 2), float)
         self._launch(
             "search",
-            "find_peaks",
-            len(maps),
-            threads,
+            "measure_map_rows",
+            blocks(32 * len(by_row)),
+            THREADS,
             maps,
-            *maps.shape[1:],
-            radius_px,
-            penalty,
-            least_odds,
-            least_rise,
-            out,
+            len(by_row),
+            columns,
+            by_row,
         )
+        self._launch(
+            "search", "find_peaks", count, threads,
+            maps, by_row, rows, columns, radius_px, penalty, least_odds, least_rise, out,
+        )  # fmt: skip
         return self.download(out).astype(float)

@@ -99,19 +99,47 @@ __device__ inline float parabola_peak(float before, float peak, float after) {
     return curvature < 0 ? fminf(fmaxf((before - after) / (2 * curvature), -1.0f), 1.0f) : 0.0f;
 }
 
-// A block finds the peak of one map, a warp to a row. Of equal scores the first wins.
+// A warp finds the sum of squares and the highest value of one row of a map.
+extern "C" __global__ void measure_map_rows(const float* __restrict__ maps, int rows, int columns,
+                                            double2* __restrict__ out) {
+    Index row = thread_index() / 32;
+    if (row >= rows) return;
+    double squares = 0;
+    float highest = 0;
+#pragma unroll 4
+    for (int column = threadIdx.x % 32; column < columns; column += 32) {
+        float value = maps[row * columns + column];
+        squares += (double)value * value;
+        highest = fmaxf(highest, value);
+    }
+    for (int step = 16; step > 0; step /= 2) {
+        squares += __shfl_xor_sync(0xffffffffu, squares, step);
+        highest = fmaxf(highest, __shfl_xor_sync(0xffffffffu, highest, step));
+    }
+    if (threadIdx.x % 32 == 0) out[row] = make_double2(squares, highest);
+}
+
+// A block finds the peak of one map, a warp to a row. Of equal scores the first wins. It reads only the rows whose
+// highest value could reach the score that some row is sure of.
 extern "C" __global__ void __launch_bounds__(1024)
-    find_peaks(const float* __restrict__ maps, int rows, int columns, float radius, float penalty, float least_odds,
-               float least_rise, float2* __restrict__ out) {
+    find_peaks(const float* __restrict__ maps, const double2* __restrict__ by_row, int rows, int columns, float radius,
+               float penalty, float least_odds, float least_rise, float2* __restrict__ out) {
     int pixels = rows * columns;
     const float* map = maps + (Index)blockIdx.x * pixels;
+    by_row += (Index)blockIdx.x * rows;
     double squares = 0;
-#pragma unroll 8
-    for (int i = threadIdx.x; i < pixels; i += blockDim.x) squares += (double)map[i] * map[i];
+    for (int row = threadIdx.x; row < rows; row += blockDim.x) squares += by_row[row].x;
     squares = block_reduce(squares, Add());
-    float scale = squares > 0 ? (float)sqrt(pixels / squares) : 0.0f, best = 0;
+    float scale = squares > 0 ? (float)sqrt(pixels / squares) : 0.0f, best = 0, sure = 0;
+    auto highest_score_at = [&](int row, float x) {
+        float y = signed_index(row, rows), z = (float)by_row[row].y * scale;
+        return z * z / 2 - penalty * __logf(1 + (x * x + y * y) / (radius * radius));
+    };
+    for (int row = threadIdx.x; row < rows; row += blockDim.x) sure = fmaxf(sure, highest_score_at(row, columns));
+    sure = 0.999f * block_reduce(sure, Most());  // The margin covers rounding.
     int place = 0;
     for (int row = threadIdx.x / 32; row < rows; row += blockDim.x / 32) {
+        if (highest_score_at(row, 0) < sure) continue;
         float y = signed_index(row, rows), least_cost = penalty * __logf(1 + y * y / (radius * radius));
 #pragma unroll 10
         for (int column = threadIdx.x % 32; column < columns; column += 32) {
