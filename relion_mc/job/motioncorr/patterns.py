@@ -71,7 +71,8 @@ class Patterns:
             if self._is_due(self._pattern_sets.get(detector, PatternSet()), len(detectors[detector])):
                 self._pattern_sets[detector] = yield from self._learn(detectors[detector], ask)
                 write_catalogue(job.output_dir, self._pattern_sets)
-            yield from self._warn_of_gain(self._pattern_sets.setdefault(detector, PatternSet()))
+            pattern_set = self._pattern_sets.setdefault(detector, PatternSet())
+            yield from self._warn_of_gain(pattern_set, _is_eer(detectors[detector][0]))
         return [entry._replace(patterns=self._files(describe(entry))) for entry in pending]
 
     def _files(self, detector: str) -> tuple[tuple[Shape, str], ...]:
@@ -81,7 +82,7 @@ class Patterns:
         words = [f"{entry.pixel_size_angstrom:g} A", f"{entry.voltage_kv:g} kV"]
         if by_group and not entry.series:
             words.append(entry.group_name)
-        if entry.movie.lower().endswith(".eer"):
+        if _is_eer(entry):
             words.append("EER")
         return ", ".join([*words, self._calibration])
 
@@ -156,11 +157,17 @@ class Patterns:
         except InputError:
             return None
 
-    def _warn_of_gain(self, pattern_set: PatternSet) -> Iterator[Event]:
+    def _warn_of_gain(self, pattern_set: PatternSet, is_eer: bool) -> Iterator[Event]:
         for pattern in pattern_set.patterns:
             if pattern.gain_error >= STALE_GAIN_ERROR:
-                topic = f"stale gain {pattern.width} {pattern.height}"
-                yield JobWarning(_stale_gain_text(self._job, pattern), topic=topic, of_input=True)
+                text = _stale_gain_text(self._job, pattern)
+                if not (is_eer or self._job.dark_path):
+                    text += " (If the camera integrates, the pattern may be its dark level: give --dark.)"
+                yield JobWarning(text, topic=f"stale gain {pattern.width} {pattern.height}", of_input=True)
+
+
+def _is_eer(entry: Entry) -> bool:
+    return entry.movie.lower().endswith(".eer")
 
 
 def _stale_gain_text(job: JobSettings, pattern: FrozenPattern) -> str:
@@ -175,14 +182,9 @@ def _stale_gain_text(job: JobSettings, pattern: FrozenPattern) -> str:
         if value != default:
             words += [flag, str(value)]
     cause = f"the gain {job.gain_path} is stale" if job.gain_path else "the frames need a gain"
-    dark = (
-        ""
-        if job.dark_path
-        else " (If the camera integrates, the pattern may be its dark level: give --dark.)"
-    )
     return (
         f"{cause}: {pattern.movies} movies of {pattern.width} x {pattern.height} share a pattern of "
         f"{100 * pattern.gain_error:.1f} % RMS. The alignment allows for it, but the micrographs keep it. "
         f"Run `{shlex.join([*words, '--o', 'new_gain.mrc'])}`, and correct the movies with "
-        f"--gainref new_gain.mrc and no rotation or flip.{dark}"
+        "--gainref new_gain.mrc and no rotation or flip."
     )
