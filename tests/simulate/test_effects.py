@@ -91,3 +91,15 @@ def test_the_command_combines_a_scene_with_effects(tmp_path):
 def test_unknown_scenes_and_impossible_effects_are_refused(flags, tmp_path, capsys):
     assert main(["simulate", "--o", str(tmp_path / "new"), *flags.split()]) == 1
     assert "expected" in capsys.readouterr().err
+
+
+@pytest.mark.gpu
+def test_the_gpu_simulates_the_same_effects():
+    import cupy
+
+    others = {"blank_frames", "beam_lost", "shadow", "thick_ice"}
+    names = [effect.name for effect in fields(Effects) if effect.name not in others]
+    workload = replace(TINY, effects=Effects().adding(names))
+    assert (
+        correlation(simulate_movie(workload, 1).frames, simulate_movie(workload, 1, cupy).frames.get()) > 0.99
+    )
