@@ -75,7 +75,7 @@ def _flat(project: Project, names: list[str], options: argparse.Namespace) -> di
 
 
 def _sample(output: Path, movies: int, samples: list[tuple[float, ...]], done: threading.Event) -> None:
-    """Note the job's use of the machine, and delete its sums, which would fill a disk."""
+    """Note the job's use of the machine, and delete the finished movies' sums, which would fill a disk."""
     while not done.wait(SAMPLING_INTERVAL_S):
         with contextlib.suppress(OSError, psutil.Error):
             finished = (output / INDEX_NAME).read_bytes().count(b"\n") - 1
@@ -84,7 +84,8 @@ def _sample(output: Path, movies: int, samples: list[tuple[float, ...]], done: t
             if usage:
                 samples.append((finished / movies, *map(sum, zip(*usage, strict=True))))
             for image in output.glob(f"{LINKS}/*.mrc"):
-                image.unlink()
+                if image.with_name(f"{image.stem.removesuffix('_PS')}.star").exists():
+                    image.unlink()
 
 
 def _resume(project: Project, names: list[str], options: argparse.Namespace) -> dict[str, Any]:
