@@ -14,7 +14,14 @@ from relion_mc.acquisition.readers.integration import read_integration
 from relion_mc.acquisition.readers.mdoc import read_mdoc
 from relion_mc.errors import InputError
 from relion_mc.formats.movies.readers import open_movie
-from tests.acquisition.folders import SAMPLES, epu_xml, write_movie, write_serialem_movie, write_tilt_series
+from tests.acquisition.folders import (
+    SAMPLES,
+    epu_xml,
+    mdoc_section,
+    write_movie,
+    write_serialem_movie,
+    write_tilt_series,
+)
 from tests.support import REAL
 
 
@@ -176,3 +183,32 @@ def test_integrated_movies_hold_every_raw_frame(name):
     assert fractions.sizes == (1, 1, 3, 4) and "fractions" in movie.polishing_obstacle
     np.testing.assert_array_equal(movie.read(range(1, 4)), [raw[1], raw[2:5].sum(0), raw[5:].sum(0)])
     assert movie.layout(range(4)) is None
+
+
+@pytest.mark.parametrize(
+    ("pieces", "is_montage"), [(["", ""], False), (["0 0 0", "0 0 1"], False), (["0 0 0", "0 900 0"], True)]
+)
+def test_only_several_pieces_make_a_montage(pieces, is_montage):
+    sections = [mdoc_section(f"ZValue = {z}", z, "a.tif", PieceCoordinates=at) for z, at in enumerate(pieces)]
+    Path("a.mdoc").write_text("Montage = 1\n" + "".join(sections))
+    assert read_mdoc("a.mdoc").is_montage == is_montage
+
+
+def test_a_movie_with_stretches_of_frames_is_one_movie_unless_it_was_tilted():
+    write_serialem_movie("a.tif", ExposureDose=12)
+    movie = Path("a.tif.mdoc").read_text()
+    stretch = "\n[ZValue = {}]\nTiltAngle = {}\nFrameTSStartEndFrames = 0 1\nExposureDose = 6\n"
+    Path("a.tif.mdoc").write_text(movie + stretch.format(0, 33) + stretch.format(1, 33))
+    mdoc = read_mdoc("a.tif.mdoc")
+    assert not mdoc.is_series and [exposure.metadata.dose_e_per_a2 for exposure in mdoc.exposures] == [12]
+    Path("a.tif.mdoc").write_text(movie + stretch.format(0, 0) + stretch.format(1, 3))
+    with pytest.raises(InputError, match="a whole tilt series in one movie"):
+        read_mdoc("a.tif.mdoc")
+
+
+def test_all_dates_of_a_file_are_read_one_way():
+    section = "[ZValue = 0]\nDateTime = {}\n"
+    times = ["18-Mar-23  23:59:00", "19-Mar-23  00:01:00"]
+    Path("a.mdoc").write_text("[T = Tomography: Krios]\n" + "".join(map(section.format, times)))
+    first, second = (exposure.metadata.acquired_s for exposure in read_mdoc("a.mdoc").exposures)
+    assert second - first == 120

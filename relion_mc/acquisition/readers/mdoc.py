@@ -45,8 +45,8 @@ class Mdoc:
     Attributes:
         path: Where it was read from.
         exposures: Its sections, in the file's order.
-        is_series: It describes the images of a stack, and not a single movie.
-        is_montage: Its images are pieces of a map.
+        is_series: It describes the images of a stack, and not one or more movies.
+        is_montage: Its images are pieces of a map. `Montage = 1` does not tell: some tilt series have it.
         is_cut: Its last section is incomplete, and is left out.
         image_name: File name of the stack of sums.
         tilt_axis_deg: SerialEM's tilt axis, counter-clockwise from y. Tomo5's is not reliable, and is None.
@@ -99,7 +99,7 @@ def read_mdoc(path: str) -> Mdoc:
     """Read a file, which the microscope may still be adding to."""
     text = decode_text(read_text_bytes(path), path)
     head, sections, titles = _split(text, path)
-    series = [section for section in sections if section.kind == "zvalue"]
+    series = _images_of_stack(sections)
     sections = series or [section for section in sections if section.kind == "frameset"]
     is_cut = bool(sections) and _is_incomplete(sections[-1], sections[0], text.endswith("\n"))
     if is_cut:
@@ -108,12 +108,14 @@ def read_mdoc(path: str) -> Mdoc:
         found = "one that is cut short" if is_cut else "none"
         raise InputError(f"{path}: expected an mdoc with [ZValue] or [FrameSet] sections, found {found}")
     is_tomo5 = any(title.startswith("Tomography") for title in titles)
+    is_year_first = is_tomo5 and all(map(_may_start_with_year, sections))
     rotation = sections[0].number("RotationAngle")
+    pieces = {tuple(section.numbers("PieceCoordinates")[:2]) for section in sections}
     return Mdoc(
         path=path,
-        exposures=tuple(_exposure(section, head, is_tomo5) for section in sections),
+        exposures=tuple(_exposure(section, head, is_tomo5, is_year_first) for section in sections),
         is_series=bool(series),
-        is_montage=head.text("Montage") == "1" or bool(sections[0].text("PieceCoordinates")),
+        is_montage=len(pieces) > 1,
         is_cut=is_cut,
         image_name=file_name(head.text("ImageFile")),
         tilt_axis_deg=None if is_tomo5 else _tilt_axis(titles, rotation),
@@ -139,6 +141,18 @@ def _split(text: str, path: str) -> tuple[_Section, list[_Section], list[str]]:
     return head, sections, titles
 
 
+def _images_of_stack(sections: list[_Section]) -> list[_Section]:
+    """The ZValue sections, unless they are stretches of frames in one movie."""
+    images = [section for section in sections if section.kind == "zvalue"]
+    if not (images and images[0].text("FrameTSStartEndFrames")):
+        return images
+    if len({round(image.number("TiltAngle") or 0) for image in images}) > 1:
+        raise InputError(
+            f"{images[0].path}: expected a movie for each tilt, found a whole tilt series in one movie"
+        )
+    return []
+
+
 def _is_incomplete(last: _Section, first: _Section, ends_line: bool) -> bool:
     """Both programs write DateTime after the other values that are read here, so a cut section lacks it."""
     if last.text("DateTime"):
@@ -155,7 +169,7 @@ def _tilt_axis(titles: list[str], rotation_deg: float | None) -> float | None:
     return None if rotation_deg is None else rotation_deg - 90
 
 
-def _exposure(section: _Section, head: _Section, is_tomo5: bool) -> Exposure:
+def _exposure(section: _Section, head: _Section, is_tomo5: bool, is_year_first: bool) -> Exposure:
     spacing = pixel_size(section.number("PixelSpacing") or head.number("PixelSpacing"))
     size = head.pair("ImageSize") if section.kind == "zvalue" else None
     # The frames behind a binned sum may have been saved in super-resolution or not: only their size tells.
@@ -173,7 +187,7 @@ def _exposure(section: _Section, head: _Section, is_tomo5: bool) -> Exposure:
         frames=int(positive(section.number("NumSubFrames")) or 0) or None,
         frame_shares=_frame_shares(section),
         beam_shift=section.pair("ImageShift"),
-        acquired_s=_time(section, is_tomo5),
+        acquired_s=_time(section, is_year_first),
         gain_name=file_name(section.text("GainReference")),
         defect_name=file_name(section.text("DefectFile")),
     )
@@ -198,19 +212,23 @@ def _frame_shares(section: _Section) -> tuple[float, ...]:
     )
 
 
-def _time(section: _Section, is_tomo5: bool) -> float | None:
-    """The time has no zone, so it is taken to be this computer's. Early Tomo5 put a short year first."""
+def _may_start_with_year(section: _Section) -> bool:
+    """Early Tomo5 wrote 22-Feb-04 for the 4th of February 2022."""
+    match = _DATE_TIME.fullmatch(section.text("DateTime").lower())
+    if match is None or len(match[3]) != 2:
+        return False
+    return FIRST_TOMO5_YEAR <= 2000 + int(match[1]) <= datetime.now().year
+
+
+def _time(section: _Section, is_year_first: bool) -> float | None:
+    """The time has no zone, so it is taken to be this computer's."""
     if not (text := section.text("DateTime")):
         return None
     with suppress(ValueError, OverflowError):
         if not (match := _DATE_TIME.fullmatch(text.lower())):
             return datetime.fromisoformat(text).timestamp()
         first, month, last, *clock = match.groups()
-        may_be_year_first = is_tomo5 and len(last) == 2
-        is_year_first = len(first) == 4 or (
-            may_be_year_first and FIRST_TOMO5_YEAR <= 2000 + int(first) <= datetime.now().year
-        )
-        year, day = (int(first), int(last)) if is_year_first else (int(last), int(first))
+        year, day = (int(first), int(last)) if is_year_first or len(first) == 4 else (int(last), int(first))
         hour, minute, second = map(int, clock)
         return datetime(2000 + year % 100, _MONTHS.index(month) + 1, day, hour, minute, second).timestamp()
     raise section.error("DateTime", "a time such as 30-Nov-2015 15:21:38")
