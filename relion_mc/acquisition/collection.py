@@ -1,30 +1,28 @@
 """A collection on disk: which of its files are movies, and what its other files say about them."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from relion_mc.acquisition.files import (
-    GAIN_NAME,
     MOVIE_NAME,
     base_name,
     file_size,
     files_under,
     matching_files,
+    movie_key,
     movie_stem,
     nearest_path,
     neighbours,
 )
 from relion_mc.acquisition.metadata import MovieMetadata
+from relion_mc.acquisition.movie_finder import MovieFinder
 from relion_mc.acquisition.readers import epu
 from relion_mc.acquisition.readers.headers import read_header
 from relion_mc.acquisition.readers.mdoc import Exposure, Mdoc, read_mdoc
 from relion_mc.errors import InputError
 from relion_mc.formats.movies.readers import open_movie
-
-_EPU_REFERENCE = re.compile(r"gain|dark|defect", re.IGNORECASE)
 
 
 class Collection:
@@ -34,7 +32,7 @@ class Collection:
         files: All that the input names.
         described_by: Those, and the files in the folders of metadata.
         movies: The movies, sorted, each spelled as in the input.
-        images: The other files in a movie's format: sums, stacks of sums, overviews and references.
+        images: The other files in a movie's format: sums, stacks of sums, overviews, references and copies.
         mdocs: The readable mdocs, by path.
         faults: Why each of the other mdocs cannot be read, by path.
     """
@@ -55,7 +53,7 @@ class Collection:
         self._by_name: dict[str, list[str]] = {}
         self._exposures: dict[str, list[Exposure]] = {}
         self._sizes: dict[str, int] = {}
-        self._frame_counts: dict[str, int | None] = {}
+        self._finder = MovieFinder(warn)
         self._unmeasured: set[str] = set()
         self._movie_sizes: dict[tuple[object, ...], tuple[int, int]] = {}
 
@@ -72,12 +70,9 @@ class Collection:
             self._by_name[base_name(path)].append(path)
         self._read_mdocs([path for path in seen if path.lower().endswith(".mdoc")])
         candidates = sorted(path for path in chosen if MOVIE_NAME.match(path))
-        stacks = {mdoc.image_name for mdoc in self.mdocs.values() if mdoc.is_series}
-        exposures = (epu.exposure_name(name) for name in self._by_name if MOVIE_NAME.match(name))
-        with_frames = {name.stem for name in exposures if name and _names_frames(name)}
-        self.movies, self.images = [], []
-        for path in candidates:
-            (self.movies if self._is_movie(path, stacks, with_frames) else self.images).append(path)
+        names = filter(MOVIE_NAME.match, self._by_name)
+        self.movies = self._finder.movies_among(candidates, names, self.mdocs, self._exposures)
+        self.images = sorted(set(candidates) - set(self.movies))
 
     def describe_movies(self) -> str:
         kinds = Counter(movie.rpartition(".")[2].lower() for movie in self.movies)
@@ -87,9 +82,7 @@ class Collection:
     def describe_others(self) -> str:
         if not self.images:
             return "expected .tif, .tiff, .eer, .mrc or .mrcs files"
-        return (
-            f"left out {len(self.images)} sums, overviews or references, such as {base_name(self.images[0])}"
-        )
+        return f"left out {len(self.images)} other images, such as {base_name(self.images[0])}"
 
     def names(self) -> Iterable[str]:
         """The names of all files that were seen."""
@@ -138,39 +131,16 @@ class Collection:
                     self.faults[path] = str(error)
         self._exposures = defaultdict(list)
         for mdoc in self.mdocs.values():
-            for exposure in mdoc.exposures if mdoc.is_series else ():
-                self._exposures[movie_stem(exposure.movie_name)].append(exposure)
+            for exposure in mdoc.exposures:
+                # The mdoc of a single movie is found by its own name, if that is the movie's.
+                key = movie_key(exposure.movie_name)
+                if key and (mdoc.is_series or key != movie_key(base_name(mdoc.path).removesuffix(".mdoc"))):
+                    self._exposures[key].append(exposure)
 
     def _has_changed(self, path: str) -> bool:
         size = file_size(path) or 0
         known, self._sizes[path] = self._sizes.get(path), size
         return size != known
-
-    def _is_movie(self, path: str, stacks: set[str], with_frames: set[str]) -> bool:
-        """Names decide where they can. A file that cannot be opened is a movie, for the job to report."""
-        name = base_name(path)
-        if exposure := epu.exposure_name(name):
-            if exposure.ending:
-                return _names_frames(exposure)
-            return exposure.stem not in with_frames and (self._count_frames(path) or 0) > 1
-        own_mdoc = self.mdocs.get(path + ".mdoc")
-        if name.lower().endswith(".eer") or movie_stem(name) in self._exposures:
-            return name not in stacks
-        if epu.is_overview(name) or re.sub(r"_(EVN|ODD)(?=\.)", "", name) in stacks:
-            return False
-        if own_mdoc:
-            return not own_mdoc.is_series
-        frames = self._count_frames(path)
-        return frames > 1 if frames else not GAIN_NAME.search(name)
-
-    def _count_frames(self, path: str) -> int | None:
-        """None for a file that cannot be opened. Once a file has shown several frames, it is left alone."""
-        if (self._frame_counts.get(path) or 0) <= 1 and self._has_changed(path):
-            try:
-                self._frame_counts[path] = open_movie(path).shape[0]
-            except InputError:
-                self._frame_counts[path] = None
-        return self._frame_counts[path]
 
     def _read_sidecar(self, movie: str) -> MovieMetadata | None:
         name = base_name(movie)
@@ -184,7 +154,7 @@ class Collection:
             if path in self.faults:
                 raise InputError(self.faults[path])
             if path and not self.mdocs[path].is_series:
-                return self.mdocs[path].exposures[0].metadata
+                return self.mdocs[path].exposures[-1].metadata
         return None
 
     def _lies_by_namesake(self, mdoc: str, movie: str) -> bool:
@@ -193,7 +163,7 @@ class Collection:
         return beside != movie and beside in self.find_all(base_name(movie))
 
     def _read_series(self, movie: str) -> MovieMetadata | None:
-        exposures = self._exposures.get(movie_stem(base_name(movie)), [])
+        exposures = self._exposures.get(movie_key(base_name(movie)), [])
         by_path = {exposure.metadata.path: exposure.metadata for exposure in exposures}
         path = nearest_path(list(by_path), movie)
         return by_path[path] if path else None
@@ -225,7 +195,3 @@ class Collection:
 def _one_fraction(raw_frames: int) -> list[int]:
     """A grouping that suits any EER movie, for one that is opened only for its size."""
     return [1]
-
-
-def _names_frames(name: epu.ExposureName) -> bool:
-    return bool(name.ending) and not _EPU_REFERENCE.search(name.ending)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 MOVIE_NAME = re.compile(r"(.*)\.(tiff?|eer|mrcs?(\.(bz2|xz|zst))?)$", re.IGNORECASE | re.DOTALL)
 GAIN_NAME = re.compile(r"gain|countref|superref", re.IGNORECASE)
+FRAMES_ENDING = re.compile(r"_(fractions|eer)$", re.IGNORECASE)
 _JOB_FOLDER = re.compile(r"job\d{3,}")
 # Where a series' mdoc may lie, from the folder of its movies.
 _MDOC_FOLDERS = ("..", "../mdoc", "../mdocs")
@@ -23,6 +24,11 @@ def movie_stem(name: str) -> str:
     """A file's name without the extension of a movie, which converting or compressing it may change."""
     match = MOVIE_NAME.match(name)
     return match[1] if match else name
+
+
+def movie_key(name: str) -> str:
+    """What a movie's names in all formats share. Tomo5's mdoc may call an EER movie `_Fractions.mrc`."""
+    return FRAMES_ENDING.sub("_frames", movie_stem(name))
 
 
 def file_size(path: str) -> int | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from relion_mc.acquisition.beam_shift import EPU_RADIUS, MDOC_RADIUS, BeamShiftGroups
 from relion_mc.acquisition.camera_dose import with_doses
 from relion_mc.acquisition.collection import Collection
+from relion_mc.acquisition.files import movie_key
 from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, is_same, value_range
 from relion_mc.acquisition.importer import DEFAULT_GROUP_NAME, FileList, OpticsGroup
 from relion_mc.acquisition.metadata import EER_SCALES, MovieMetadata, is_eer
@@ -67,8 +68,9 @@ class MetadataImport:
             self._take_old_rows()
 
     def unlisted(self, movies: Sequence[str]) -> list[str]:
-        listed = {movie.removeprefix("./") for movie in self.rows}
-        return [movie for movie in movies if movie.removeprefix("./") not in listed]
+        """A listed movie that was converted to another format is not new."""
+        listed = {movie_key(movie.removeprefix("./")) for movie in self.rows}
+        return [movie for movie in movies if movie_key(movie.removeprefix("./")) not in listed]
 
     def add(self, collection: Collection, movies: Sequence[str]) -> None:
         """List movies that are not yet listed, and write both tables."""

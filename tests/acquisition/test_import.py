@@ -13,6 +13,7 @@ from tests.acquisition.folders import (
     SAMPLES,
     command,
     epu_stem,
+    mdoc_section,
     rows,
     write_blank_movie,
     write_exposure,
@@ -245,3 +246,31 @@ def test_a_dose_that_one_mdoc_lacks_is_borrowed_aloud(capsys):
     write_serialem_movie("Movies/b.tif", ExposureDose=0)
     command(f"{IMPORT} --i Movies")
     assert doses() == [40, 40] and "such as Movies/b.tif, tells no dose" in capsys.readouterr().err
+
+
+def test_a_movie_in_two_formats_is_listed_once(capsys):
+    original = write_exposure(0, "_Fractions.mrc")
+    command(f"{IMPORT} --i Movies")
+    converted = original.replace("_Fractions.mrc", "_fractions.tiff")
+    write_movie(converted)
+    command(f"{IMPORT} --i Movies --continue")
+    assert list(listed()) == [original]
+    command(f"{IMPORT} --i Movies")
+    assert list(listed()) == [converted] and "in two formats" in capsys.readouterr().err
+
+
+def test_the_sums_of_other_programs_are_no_movies():
+    movie = write_exposure(0)
+    for ending in ("_fractions.mrc", "_fractions_DW.mrc"):
+        write_movie(f"Movies/processed/{epu_stem(0)}{ending}", shape=(1, 32, 48))
+    command(f"{IMPORT} --i Movies")
+    assert list(listed()) == [movie]
+
+
+def test_one_mdoc_for_all_movies():
+    sections = [mdoc_section(f"FrameSet = {n}", n, f"{n}.tif", ExposureDose=40 + n) for n in range(2)]
+    for index in range(2):
+        write_movie(f"Movies/{index}.tif")
+    Path("Movies/frames.mdoc").write_text("".join(sections))
+    command(f"{IMPORT} --i Movies")
+    assert doses() == [40, 41]

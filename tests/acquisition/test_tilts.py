@@ -199,3 +199,12 @@ def test_a_series_does_not_take_the_pixel_size_of_another(capsys):
     command(IMPORT)
     assert [row["rlnTomoName"] for row in rows(LIST, "global")] == ["A"]
     assert "B.mrc.mdoc: it does not tell its movies' pixel size" in capsys.readouterr().err
+
+
+def test_an_mdoc_may_give_eer_movies_the_name_of_fractions():
+    movies = [Path(movie) for movie in write_tilt_series()]
+    renamed = [str(movie.rename(str(movie).replace(".tif", "_EER.eer"))) for movie in movies]
+    mdoc = Path("Movies/TS_1.mrc.mdoc")
+    mdoc.write_text(mdoc.read_text().replace(".tif", "_Fractions.mrc"))
+    command(IMPORT)
+    assert column("rlnMicrographMovieName") == renamed

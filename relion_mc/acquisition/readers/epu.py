@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from relion_mc.acquisition.files import movie_stem
+from relion_mc.acquisition.files import FRAMES_ENDING, movie_stem
 from relion_mc.acquisition.metadata import (
     ANGSTROM_PER_M,
     MovieMetadata,
@@ -24,7 +24,6 @@ SESSION_FILE = "EpuSession.dm"
 MAX_AFIS_DIGITS = 4
 
 _EXPOSURE_NAME = re.compile(r"(FoilHole_(\d+)_Data_(\d+)_(\d+)_\d{8}_\d{4,6})(.*?)\.[^_]*$")
-_FRAMES_ENDING = re.compile(r"_(fractions|eer)$", re.IGNORECASE)
 _OVERVIEW_NAME = re.compile(r"(FoilHole_\d+_\d{8}_|GridSquare_\d{8}_|Atlas_\d|Tile_\d)")
 
 
@@ -59,7 +58,7 @@ def exposure_name(name: str) -> ExposureName | None:
 def sidecar_name(movie_name: str) -> str:
     """The name of a movie's XML. A movie may have been renamed together with it."""
     exposure = exposure_name(movie_name)
-    stem = exposure.stem if exposure else _FRAMES_ENDING.sub("", movie_stem(movie_name))
+    stem = exposure.stem if exposure else FRAMES_ENDING.sub("", movie_stem(movie_name))
     return stem + ".xml"
 
 

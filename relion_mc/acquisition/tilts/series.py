@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from relion_mc.acquisition.files import base_name, movie_stem, nearest_path
+from relion_mc.acquisition.files import base_name, movie_key, movie_stem, nearest_path
 from relion_mc.acquisition.findings import Findings
 from relion_mc.acquisition.readers.mdoc import Exposure, Mdoc
 from relion_mc.errors import InputError
@@ -44,7 +44,7 @@ def series_name(mdoc: Mdoc, prefix: str, taken: Container[str]) -> str:
 
 
 def share_out_movies(mdocs: Sequence[Mdoc], files: Iterable[str]) -> dict[str, dict[str, str]]:
-    """For each mdoc's path, the file of each movie that it names. The extensions may differ.
+    """For each mdoc's path, the file of each movie that it names. Their formats may differ.
 
     Series of several grids may use the same names, and a series may have a second mdoc. A file then goes
     to the mdoc that lies nearest to it.
@@ -52,10 +52,10 @@ def share_out_movies(mdocs: Sequence[Mdoc], files: Iterable[str]) -> dict[str, d
     wanted: dict[str, dict[str, str]] = defaultdict(dict)
     for mdoc in sorted(mdocs, key=lambda mdoc: mdoc.path):
         for exposure in mdoc.exposures:
-            wanted[movie_stem(exposure.movie_name)][mdoc.path] = exposure.movie_name
+            wanted[movie_key(exposure.movie_name)][mdoc.path] = exposure.movie_name
     candidates: dict[tuple[str, str], list[str]] = defaultdict(list)
     for file in files:
-        names = wanted.get(movie_stem(base_name(file)), {})
+        names = wanted.get(movie_key(base_name(file)), {})
         if owner := nearest_path(list(names), file):
             candidates[owner, names[owner]].append(file)
     movies: dict[str, dict[str, str]] = {mdoc.path: {} for mdoc in mdocs}
