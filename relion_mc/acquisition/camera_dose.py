@@ -1,13 +1,14 @@
 """Turns doses that were measured behind the specimen into the dose that a job is to use.
 
 The dose on the camera falls where the ice is thick, while the specimen's does not. So all exposures of one
-length get the same dose: the median of those that were measured when the first of them were imported.
+length and pixel size get the same dose: the median of those that were measured when the first were imported.
 """
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from relion_mc.acquisition.findings import fill_gaps, is_same
 from relion_mc.acquisition.table import AcquisitionRow
@@ -17,36 +18,47 @@ SAME_EXPOSURE_TOLERANCE = 0.02
 REVISION_FACTOR = 1.25
 
 
+class _Preset(NamedTuple):
+    """What exposures with one dose on the specimen have in common."""
+
+    exposure_s: float
+    pixel_size_angstrom: float
+
+    def is_like(self, other: "_Preset") -> bool:
+        is_as_long = is_same(self.exposure_s, other.exposure_s, SAME_EXPOSURE_TOLERANCE)
+        return is_as_long and is_same(self.pixel_size_angstrom, other.pixel_size_angstrom)
+
+
 def with_doses(
-    new: Sequence[AcquisitionRow], old: Iterable[AcquisitionRow], warn: Callable[[str], None]
+    new: Mapping[str, AcquisitionRow],
+    old: Mapping[str, AcquisitionRow],
+    pixel_sizes_angstrom: Mapping[str, float],
+    warn: Callable[[str], None],
 ) -> list[AcquisitionRow]:
-    """The new rows, each with a dose if any row has one. A row with no metadata gets that before it."""
-    measured: dict[float, list[float]] = defaultdict(list)
-    settled: dict[float, float] = {}
-    last = None
-
-    def length_of(row: AcquisitionRow) -> float:
-        own = row.exposure_s or 0
-        return next((known for known in measured if is_same(known, own, SAME_EXPOSURE_TOLERANCE)), own)
-
-    for row in old:
-        last = row.dose_e_per_a2 or last
-        if row.camera_dose_e_per_a2 and row.dose_e_per_a2:
-            measured[length_of(row)].append(row.camera_dose_e_per_a2)
-            settled[length_of(row)] = row.dose_e_per_a2
-    for row in new:
+    """The new movies' rows, each with a dose if any row has one. One that lacks it gets a neighbour's."""
+    presets: dict[str, _Preset] = {}
+    measured: dict[_Preset, list[float]] = defaultdict(list)
+    settled: dict[_Preset, float] = {}
+    for movie, row in {**old, **new}.items():
         if row.camera_dose_e_per_a2:
-            measured[length_of(row)].append(row.camera_dose_e_per_a2)
-    for length, values in measured.items():
+            own = _Preset(row.exposure_s or 0, pixel_sizes_angstrom[movie])
+            presets[movie] = next(filter(own.is_like, measured), own)
+            measured[presets[movie]].append(row.camera_dose_e_per_a2)
+            if row.dose_e_per_a2:
+                settled[presets[movie]] = row.dose_e_per_a2
+    for preset, values in measured.items():
         median = statistics.median(values)
-        if median > REVISION_FACTOR * (earlier := settled.setdefault(length, median)):
-            settled[length] = median
+        earlier = settled.setdefault(preset, median)
+        if median > REVISION_FACTOR * earlier:
+            settled[preset] = median
             warn(
                 f"the first movies got a dose of {earlier:.4g} e/A^2, but later ones show {median:.4g}, "
                 "which new movies get. To give all of them one dose, use --total_dose"
             )
-    doses = [settled[length_of(row)] if row.camera_dose_e_per_a2 else row.dose_e_per_a2 for row in new]
-    first = last or next(filter(None, doses), None)
-    if first is None:
-        return list(new)
-    return [replace(row, dose_e_per_a2=dose) for row, dose in zip(new, fill_gaps(doses, first), strict=True)]
+    doses = {movie: row.dose_e_per_a2 for movie, row in old.items()}
+    for movie, row in new.items():
+        doses[movie] = settled[presets[movie]] if movie in presets else row.dose_e_per_a2
+    if not any(doses.values()):
+        return list(new.values())
+    filled = fill_gaps(doses)[len(old) :]
+    return [replace(row, dose_e_per_a2=dose) for row, dose in zip(new.values(), filled, strict=True)]

@@ -1,9 +1,10 @@
 """Settles a value between a flag and the metadata, and words what was found for the user."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from relion_mc.acquisition.files import nearest_path
 from relion_mc.errors import InputError
 
 # Programs round one pixel size differently; a calibration differs by more.
@@ -52,10 +53,10 @@ class Quantity:
     default: float | None = None
 
     def settle(
-        self, given: float | None, recorded: Sequence[float | None], source: str, findings: Findings
+        self, given: float | None, recorded: Mapping[str, float | None], source: str, findings: Findings
     ) -> list[float]:
-        """A value for each recorded one. The flag wins, and a missing value is the last one before it."""
-        known = [value for value in recorded if value is not None]
+        """A value for each file in `recorded`. The flag wins, and a missing value is a neighbour's."""
+        known = [value for value in recorded.values() if value is not None]
         if given is not None:
             if any(not is_same(value, given) for value in known):
                 findings.warn(
@@ -66,19 +67,31 @@ class Quantity:
             return [given] * len(recorded)
         if known:
             findings.lines[self.name] = f"{value_range(known)} {self.unit}, from the {source}"
-            return fill_gaps(recorded, known[0])
+            return fill_gaps(recorded)
         if self.default is None:
-            raise InputError(f"no metadata tells the {self.name} of these movies; give it as {self.flag}")
+            raise InputError(
+                f"no metadata tells the {self.name} of these movies; give it as {self.flag}, or name the "
+                "folder that holds their XML files or mdocs with --metadata_dir"
+            )
         findings.lines[self.name] = f"{self.default:g} {self.unit}, assumed; {self.flag} sets another"
         return [self.default] * len(recorded)
 
 
-def fill_gaps(values: Iterable[float | None], first: float) -> list[float]:
-    """The values, with each None replaced by the value before it."""
-    filled, last = [], first
-    for value in values:
-        last = last if value is None else value
-        filled.append(last)
+def fill_gaps(values: Mapping[str, float | None]) -> list[float]:
+    """The value of each file, of which one must be known.
+
+    A file that has none gets that of the last file before it, or of the next if that lies in a nearer
+    folder: the first movie of a grid belongs with the second, and not with the grid before.
+    """
+    known = {path: value for path, value in values.items() if value is not None}
+    later = iter(known)
+    before, after = None, next(later, None)
+    filled = []
+    for path in values:
+        if path == after:
+            before, after = path, next(later, None)
+        neighbours = [other for other in (before, after) if other is not None]
+        filled.append(known[path if path in known else nearest_path(neighbours, path) or path])
     return filled
 
 

@@ -63,6 +63,7 @@ class MetadataImport:
         # By beam-shift group, the number, pixel size and voltage of the optics groups that movies can join.
         self._groups: dict[float | None, list[tuple[int, float, float]]] = defaultdict(list)
         self._last_optics: tuple[float | None, float | None] = (None, None)
+        self._pixel_sizes_angstrom: dict[str, float] = {}
         self.rows: dict[str, AcquisitionRow] = {}
         if len(self._list.files):
             self._take_old_rows()
@@ -90,9 +91,11 @@ class MetadataImport:
             for name, number, pixel, voltage in zip(optics[labels.GROUP_NAME], *columns, strict=True)
             if name in (self._settings.optics.name, self._group_name(int(number)))
         }
+        pixels = dict(zip(optics.numbers(labels.GROUP), optics.numbers(labels.PIXEL_SIZE), strict=True))
         files = self._list.files
         for movie, number in zip(files[labels.MOVIE], files.numbers(labels.GROUP), strict=True):
             row = self.rows[movie] = old.get(movie, AcquisitionRow())
+            self._pixel_sizes_angstrom[movie] = pixels.get(number, 0.0)
             if row.beam_shift_group:
                 self._shifts.add(movie, _beam_shift(row), int(row.beam_shift_group))
             if group := own_groups.get(number):
@@ -106,7 +109,7 @@ class MetadataImport:
         for movie, (found, fault) in zip(movies, results, strict=True):
             if others_have_some and (fault or not found):
                 cause = fault or "no sidecar was found"
-                instead = f"its {found.origin}" if found else "the values of the movie before it"
+                instead = f"its {found.origin}" if found else "the values of the movie next to it"
                 self._findings.warn(
                     f"{movie}: {cause}; it is listed with {instead}", "movies without metadata"
                 )
@@ -131,18 +134,19 @@ class MetadataImport:
         if lacking and any(value(found) for found in metadata if found):
             self._findings.warn(
                 f"the metadata of {len(lacking)} movies, such as {lacking[0]}, tells no {name}; "
-                "each gets that of the movie before it"
+                "each gets that of the movie next to it"
             )
 
     def _add_rows(self, movies: list[str], metadata: list[MovieMetadata | None]) -> None:
         settings = self._settings
         source = " and ".join(sorted({found.origin for found in metadata if found})) or "list"
-        pixels = [self._pixel_size(movie, found) for movie, found in zip(movies, metadata, strict=True)]
-        voltages = [found.voltage_kv if found else None for found in metadata]
-        if not any(pixels) and settings.pixel_size_angstrom is None:
-            pixels[0] = self._last_optics[0]
-        if not any(voltages) and settings.voltage_kv is None:
-            voltages[0] = self._last_optics[1]
+        records = dict(zip(movies, metadata, strict=True))
+        pixels = {movie: self._pixel_size(movie, found) for movie, found in records.items()}
+        voltages = {movie: found.voltage_kv if found else None for movie, found in records.items()}
+        if not any(pixels.values()) and settings.pixel_size_angstrom is None:
+            pixels[movies[0]] = self._last_optics[0]
+        if not any(voltages.values()) and settings.voltage_kv is None:
+            voltages[movies[0]] = self._last_optics[1]
         optics = list(
             zip(
                 PIXEL_SIZE.settle(settings.pixel_size_angstrom, pixels, source, self._findings),
@@ -151,8 +155,9 @@ class MetadataImport:
             )
         )
         self._last_optics = optics[-1]
-        rows = [self._row(*pair) for pair in zip(movies, metadata, strict=True)]
-        rows = with_doses(rows, self.rows.values(), self._findings.warn)
+        self._pixel_sizes_angstrom |= zip(movies, (pixel for pixel, _ in optics), strict=True)
+        recorded = {movie: self._row(movie, found) for movie, found in records.items()}
+        rows = with_doses(recorded, self.rows, self._pixel_sizes_angstrom, self._findings.warn)
         numbers = [0] * len(movies)
         # Groups are numbered in the order of acquisition, which later movies cannot change.
         for index in sorted(range(len(movies)), key=lambda index: rows[index].acquired_s or float("inf")):
@@ -230,7 +235,7 @@ class MetadataImport:
             lines["recorded"] = f"{first} to {last}"
         lines["optics groups"] = str(len(optics))
         if self._shifts.count:
-            lines["optics groups"] += f", for {self._shifts.count} groups of beam shifts"
+            lines["optics groups"] += ", by beam shift"
 
 
 def _beam_shift(row: AcquisitionRow) -> tuple[float, float] | None:

@@ -274,3 +274,24 @@ def test_one_mdoc_for_all_movies():
     Path("Movies/frames.mdoc").write_text("".join(sections))
     command(f"{IMPORT} --i Movies")
     assert doses() == [40, 41]
+
+
+def test_a_movie_without_metadata_borrows_from_its_own_grid():
+    for grid, pixel in (("a", 1), ("b", 2)):
+        for index in range(3):
+            write_serialem_movie(
+                f"Movies/{grid}/{grid}{index}.tif", PixelSpacing=pixel, ExposureDose=10 * pixel
+            )
+    for name in ("a/a2", "b/b0"):
+        Path(f"Movies/{name}.tif.mdoc").unlink()
+    command(f"{IMPORT} --i Movies")
+    assert [values[0] for values in listed().values()] == [1, 1, 1, 2, 2, 2]
+    assert doses() == [10, 10, 10, 20, 20, 20]
+
+
+def test_two_magnifications_do_not_share_a_dose():
+    for index, (pixel, dose) in enumerate([(1, 40), (2, 10), (1, 42), (2, 11)]):
+        write_exposure(index, pixel=pixel, dose=dose)
+        if index % 2:
+            command(f"{IMPORT} --i Movies --continue")
+    assert doses() == [40, 10, 40, 10]

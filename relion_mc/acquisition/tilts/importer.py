@@ -51,7 +51,9 @@ class TiltImport:
         """Write a table for each mdoc that has movies among the `files`, and then the list of them."""
         settings, found = self._settings, self._read_series(collection, mdocs, files)
         self.series = {name: series.tilts for name, series in found.items()}
-        _, axes, pixels, voltages = zip(*found.values(), strict=True)
+        axes = [series.axis_deg for series in found.values()]
+        pixels = {series.tilts[0].movie: series.pixel_size_angstrom for series in found.values()}
+        voltages = {series.tilts[0].movie: series.voltage_kv for series in found.values()}
         optics = zip(
             PIXEL_SIZE.settle(settings.pixel_size_angstrom, pixels, "mdoc", self._findings),
             VOLTAGE.settle(settings.voltage_kv, voltages, "mdoc", self._findings),
