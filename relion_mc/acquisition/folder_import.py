@@ -17,6 +17,7 @@ from relion_mc.errors import InputError
 
 MOVIE_LIST = "movies.star"
 MOVIES_BEFORE_MDOC_TELLS = 4
+MAX_SINGLE_PARTICLE_ANGLES = 6
 # A large folder is looked through less often, so that this takes at most a tenth of the time.
 PAUSE_PER_SCAN = 10
 
@@ -74,9 +75,27 @@ class FolderImport:
             time.sleep(interval_s)
             self._collection.scan()
             self._update(patience_s)
-        if left_out := sorted(set(self._collection.movies) - set(self.movies)) if self.is_tomography else []:
+        if self.is_tomography:
+            self._warn_of_movies_left_out()
+        else:
+            self._warn_if_tilted()
+
+    def _warn_of_movies_left_out(self) -> None:
+        left_out = sorted(set(self._collection.movies) - set(self.movies))
+        if left_out:
+            for fault in self._collection.faults.values():
+                self._findings.warn(fault, "mdocs that cannot be read")
             self._findings.warn(
                 f"left out {len(left_out)} movies that are in no tilt series, such as {left_out[0]}"
+            )
+
+    def _warn_if_tilted(self) -> None:
+        exposures = (exposure for mdoc in self._collection.mdocs.values() for exposure in mdoc.exposures)
+        angles = {round(exposure.tilt_deg or 0) for exposure in exposures if exposure.movie_name}
+        if len(angles) > MAX_SINGLE_PARTICLE_ANGLES:
+            self._findings.warn(
+                f"the movies were taken at {len(angles)} tilt angles, but no mdoc makes them a tilt series, "
+                "so they are corrected as single particles; name the folder of such mdocs with --metadata_dir"
             )
 
     def _update(self, patience_s: float) -> None:

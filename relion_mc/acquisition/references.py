@@ -2,10 +2,10 @@
 
 import filecmp
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import PurePath
+from typing import NamedTuple
 
 from relion_mc.acquisition.collection import Collection
 from relion_mc.acquisition.files import GAIN_NAME
@@ -23,15 +23,28 @@ SAMPLES = 20
 _DEFECT_NAME = re.compile(r"defect.*\.txt$", re.IGNORECASE)
 
 
+class _Named(NamedTuple):
+    """Files that the movies ask for: those that are there and differ, and the others' names."""
+
+    paths: list[str]
+    missing: list[str]
+
+
 def find_gain(collection: Collection, movies: Sequence[str], first: Movie, findings: Findings) -> str:
     """The gain that the metadata names, else the only one in the folder that fits; empty if there is none."""
     has_gain = _has_gain(collection, first)
     if has_gain:
         findings.lines["gain"] = "none: the camera has applied it"
         return ""
-    names = _recorded_names(collection, movies)[0]
-    if path := _find_named(collection, names, first.path, "gain", findings):
-        return path
+    named = _named_files(collection, movies, _is_gain_of)
+    names = named.missing
+    if len(named.paths) > 1:
+        raise InputError(
+            f"the movies name different gain references, such as {named.paths[0]} and {named.paths[1]}, and "
+            "a run has one. Run each grid's folder apart, or choose one for all with --gainref"
+        )
+    if named.paths:
+        return _use_named(named, "gain", findings)
     candidates = [name for name in collection.names() if _may_be_gain(name, first)]
     paths = [path for name in _sample(sorted(candidates)) for path in _sample(collection.find_all(name))]
     fitting = _distinct([path for path in paths if path not in movies and _fits(path, first, findings)])
@@ -56,9 +69,10 @@ def find_gain(collection: Collection, movies: Sequence[str], first: Movie, findi
 
 def find_defects(collection: Collection, movies: Sequence[str], findings: Findings) -> str:
     """The defect list that the metadata names, else the only one in the folder; empty if there is none."""
-    names = _recorded_names(collection, movies)[1]
-    if path := _find_named(collection, names, movies[0], "defects", findings):
-        return path
+    named = _named_files(collection, movies, _is_defect_list_of)
+    names = named.missing
+    if named.paths:
+        return _use_named(named, "defects", findings)
     lists = [name for name in collection.names() if _DEFECT_NAME.search(name)]
     paths = _distinct([path for name in _sample(sorted(lists)) for path in collection.find_all(name)])
     if len(paths) == 1:
@@ -83,49 +97,49 @@ def _has_gain(collection: Collection, movie: Movie) -> bool | None:
     return None
 
 
-def _recorded_names(collection: Collection, movies: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The names of the gains and of the defect lists that some of the movies ask for, the commonest first."""
-    gains: Counter[str] = Counter()
-    defects: Counter[str] = Counter()
-    for movie in _sample(movies):
+def _named_files(
+    collection: Collection, movies: Sequence[str], is_wanted: Callable[[str, str], bool]
+) -> _Named:
+    """A movie gets the nearest file of the name, or that file's conversion to MRC."""
+    one_in_each_folder = list({PurePath(movie).parent: movie for movie in movies}.values())
+    paths, missing = [], []
+    for movie in dict.fromkeys([*_sample(movies), *_sample(one_in_each_folder), movies[-1]]):
         metadata = collection.metadata(movie)[0]
         names = [metadata.gain_name, metadata.defect_name] if metadata else []
         with suppress(InputError):  # SerialEM lists both in a movie's titles.
             names += map(file_name, read_metadata(movie).titles)
-        gains.update({name for name in names if _is_image_name(name) and _suits_format(name, movie)})
-        defects.update({name for name in names if name.lower().endswith(".txt")})
-    return [name for name, _ in gains.most_common()], [name for name, _ in defects.most_common()]
+        names = [name for name in names if is_wanted(name, movie)]
+        forms = [form for name in names for form in (name, PurePath(name).stem + ".mrc")]
+        found = (collection.find(form, movie) for form in forms if is_wanted(form, movie))
+        if path := next(filter(None, found), None):
+            paths.append(path)
+        else:
+            missing += names
+    return _Named(_distinct(list(dict.fromkeys(paths))), missing)
 
 
-def _find_named(
-    collection: Collection, names: list[str], movie: str, subject: str, findings: Findings
-) -> str:
-    """A gain may have been converted to MRC since it was named."""
-    for name in names:
-        if path := collection.find(name, movie) or collection.find(PurePath(name).stem + ".mrc", movie):
-            findings.lines[subject] = f"{path}, named by the movies"
-            if len(names) > 1:
-                findings.warn(
-                    f"the movies name different files for their {subject}, {names[0]} and {names[1]}; "
-                    f"{path} is used for all"
-                )
-            return path
-    return ""
+def _use_named(named: _Named, subject: str, findings: Findings) -> str:
+    path, *others = named.paths
+    findings.lines[subject] = f"{path}, named by the movies"
+    if others or named.missing:
+        other = others[0] if others else f"{named.missing[0]}, which is missing,"
+        findings.warn(f"some movies name {other} for their {subject}; {path} is used for all")
+    return path
 
 
-def _is_image_name(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def _suits_format(gain: str, movie: str) -> bool:
+def _is_gain_of(name: str, movie: str) -> bool:
     """A Falcon names its `.gain` whatever it saves, but applies it to MRC fractions itself."""
-    return not (gain.lower().endswith(FALCON_SUFFIX) and ".mrc" in PurePath(movie).name.lower())
+    is_applied = name.lower().endswith(FALCON_SUFFIX) and ".mrc" in PurePath(movie).name.lower()
+    return name.lower().endswith(IMAGE_SUFFIXES) and not is_applied
+
+
+def _is_defect_list_of(name: str, _movie: str) -> bool:
+    return name.lower().endswith(".txt")
 
 
 def _may_be_gain(name: str, movie: Movie) -> bool:
     """Frames of floating-point numbers have had their gain applied."""
-    is_named_so = _is_image_name(name) and GAIN_NAME.search(name) is not None
-    return is_named_so and _suits_format(name, movie.path) and movie.dtype.kind != "f"
+    return GAIN_NAME.search(name) is not None and _is_gain_of(name, movie.path) and movie.dtype.kind != "f"
 
 
 def _fits(path: str, movie: Movie, findings: Findings) -> bool:

@@ -222,3 +222,15 @@ def test_a_watch_follows_tilt_series():
 def _copy_if_changed(source, target):
     if not Path(target).exists() or not target.endswith(".tif"):
         shutil.copy(source, target)
+
+
+@pytest.mark.parametrize("names", [("CountRef.mrc", "CountRef.mrc"), ("CountRef_a.mrc", "CountRef_b.mrc")])
+def test_one_grid_does_not_get_the_gain_of_another(names, capsys):
+    for grid, name, value in zip("ab", names, (1, 2), strict=True):
+        write_serialem_movie(f"{RAW}/{grid}/{grid}.tif", GainReference=name)
+        write_gain(f"{RAW}/{grid}/{name}", value)
+    command(RUN, expect=1)
+    assert f"such as Movies/a/{names[0]} and Movies/b/{names[1]}" in capsys.readouterr().err
+    shutil.copy(f"{RAW}/a/{names[0]}", f"{RAW}/b/{names[1]}")
+    command(RUN)
+    assert [record.gain_name for record in records()] == [f"Movies/a/{names[0]}"] * 2

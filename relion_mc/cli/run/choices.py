@@ -83,7 +83,7 @@ def correction_flags(
     chosen: dict[str, list[object]] = {"--only_do_unfinished": [], "--j": [cores()], "--ctf": []}
     # Tilts are weighted by their dose in the reconstruction, and their halves serve for denoising.
     chosen["--even_odd_split" if is_tomography else "--dose_weighting"] = []
-    if is_eer(imported.movies[0]) and not {*RIVALS[1], "--dose_per_frame"} & given.keys():
+    if any(map(is_eer, imported.movies)) and not {*RIVALS[1], "--dose_per_frame"} & given.keys():
         dose = TILT_EER_FRACTION_DOSE_E_PER_A2 if is_tomography else EER_FRACTION_DOSE_E_PER_A2
         chosen["--eer_fraction_dose"] = [dose]
     # --float16 would be refused before the spectra are chosen.
