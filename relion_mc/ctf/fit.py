@@ -5,30 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relion_mc.ctf.curves import running_mean
-from relion_mc.ctf.flat import ENOUGH_RINGS, fit_flat, fitted_band
-from relion_mc.ctf.merit import Merit, flattened
-from relion_mc.ctf.model import (
-    ASTIGMATISM,
-    DEFOCUS,
-    SHIFT,
-    SLOPE,
-    largest_difference,
-    phase,
-    principal_defoci,
-)
-from relion_mc.ctf.picture import diagnostic_image
-from relion_mc.ctf.plane import PlaneFit, TileCells, merged_sectors, sectors_to_merge
-from relion_mc.ctf.profiles import (
-    COARSEST_RESOLUTION_ANGSTROM,
-    RingProfile,
-    equivalent_frequency,
-    ice_ring_density,
-    plain_average,
-    profile_frequencies,
-    ring_profile,
-    standardised,
-)
+from relion_mc.ctf.diagnostics.diagnose import diagnose
+from relion_mc.ctf.diagnostics.merit import Merit, flattened
+from relion_mc.ctf.diagnostics.profiles import COARSEST_RESOLUTION_ANGSTROM
+from relion_mc.ctf.flat import DEFAULT_BAND, ENOUGH_RINGS, fit_flat, fitted_band
+from relion_mc.ctf.model import ASTIGMATISM, SHIFT, SLOPE, largest_difference, principal_defoci
+from relion_mc.ctf.plane import PlaneFit, TileCells
 from relion_mc.ctf.refine import Optimum
 from relion_mc.ctf.result import CtfFit
 from relion_mc.ctf.samples import Band, Spectrum
@@ -62,6 +44,7 @@ class Estimate:
 
 
 def _known_slope(plane: Optimum) -> np.ndarray | None:
+    """Zero if the slope is within its noise, and None if that noise would hide a real tilt."""
     error = math.sqrt(np.abs(np.diag(plane.covariance)[SLOPE]).max())
     if not shows_rings(plane, 0.5) or error > MAX_SLOPE_ERROR * (1 + np.sum(plane.parameters[SLOPE] ** 2)):
         return None
@@ -88,37 +71,25 @@ def tile_cells(spectra: Spectra, band: Band) -> TileCells | None:
 def estimate(
     spectra: Spectra, cells: TileCells | None, microscope: Microscope, search: CtfSearch
 ) -> Estimate:
-    flat, band = fit_flat(spectra.mean, microscope, search)
+    """Fit the mean spectrum, and then the tiles. Their fit is taken where the specimen is tilted."""
+    flat, band = fit_flat(spectra, microscope, search)
     if cells is None:
         return Estimate(flat, band)
     planes = PlaneFit(cells, band, microscope, search)
     near = planes.near(flat.best.parameters)
-    heights = cells.places @ near.parameters[SLOPE]
-    level = np.ptp(heights) * microscope.wavelength_angstrom * band[1] ** 2 < TILTED_RINGS
     agree = largest_difference(near.parameters, flat.best.parameters) < tolerance(flat.best) / 2
-    if not flat.doubt(search) and level and agree:
-        return Estimate(flat, band, _known_slope(near))
+    if agree and not flat.doubt(search):
+        slope = _known_slope(near)
+        heights = np.ptp(cells.places @ slope) if slope is not None else 0
+        is_tilted = (
+            heights * microscope.wavelength_angstrom * min(band[1], DEFAULT_BAND[1]) ** 2 > TILTED_RINGS
+        )
+        return Estimate(Choice(near) if is_tilted and not Choice(near).doubt(search) else flat, band, slope)
     tilted = planes.anywhere(flat, near)
     slope = _known_slope(tilted.best)
     if slope is not None and slope.any() and (tilted.has_rings or not flat.has_rings):
         return Estimate(tilted, band, slope)
     return Estimate(flat, band, slope if flat.has_rings else None)
-
-
-def _tile_profile(
-    cells: TileCells, frequency: np.ndarray, band: Band, microscope: Microscope, parameters: np.ndarray
-) -> RingProfile:
-    """The average along the rings of all tiles, each at its own defocus."""
-    factor = sectors_to_merge(cells.s.shape[1], microscope, float(cells.s.max()), parameters)
-    relative, s, directions = merged_sectors(cells, cells.relative, cells.s, factor)
-    ring_frequency = np.sqrt(s.mean(axis=1))
-    level = running_mean(
-        np.interp(frequency, ring_frequency, relative.mean(axis=(1, 2))), int(0.7 * band[0] / frequency[1])
-    )
-    values = relative - np.interp(np.sqrt(s), frequency, level).astype(np.float32)[:, None]
-    offsets = (cells.places @ parameters[SLOPE])[:, None] + directions @ parameters[ASTIGMATISM]
-    equivalent = equivalent_frequency(s[:, None], offsets.astype(np.float32), microscope, parameters[DEFOCUS])
-    return ring_profile(frequency, equivalent.ravel(), values.ravel(), band, microscope, parameters)
 
 
 def _at_best_merit(best: Optimum, merit: Merit, search: CtfSearch) -> np.ndarray:
@@ -140,37 +111,15 @@ def describe(
     found: Estimate, spectra: Spectra, cells: TileCells | None, microscope: Microscope, search: CtfSearch
 ) -> CtfFit:
     """Add the verdict, the measures of quality and the diagnostics to an estimate."""
-    size, pixel = spectra.mean.size, spectra.mean.pixel_size_angstrom
-    band, plane = fitted_band(spectra.mean, search), half_plane(spectra.mean.size)
-    flat = flattened(spectra.mean, band[0])
-    merit = Merit(flat, pixel, band, microscope, search)
-    best = found.choice.best
+    pixel, best = spectra.mean.pixel_size_angstrom, found.choice.best
+    # The measures keep the band of the settings, and so their scales, even if the fit has widened it.
+    band = fitted_band(spectra.mean, search)
+    flat = Spectrum(flattened(spectra.mean, band[0]), pixel)
+    merit = Merit(flat.amplitudes, pixel, band, microscope, search)
     parameters = (best.parameters if spectra.tiles else _at_best_merit(best, merit, search)).copy()
     parameters[SLOPE] = 0 if found.slope is None else found.slope
-    standard, frequency = (
-        standardised(flat, pixel, band, microscope, parameters),
-        profile_frequencies(size, pixel),
-    )
-
-    s = plane.radius_squared / np.float32(size * pixel) ** 2
-    along, across = parameters[ASTIGMATISM].astype(np.float32)
-    offsets = along * np.cos(2 * plane.azimuth) + across * np.sin(2 * plane.azimuth)
-    equivalent = equivalent_frequency(s, offsets, microscope, parameters[DEFOCUS])
-    values = standard.ravel()[plane.off_axes]
-    profile = ring_profile(frequency, equivalent[plane.off_axes], values, band, microscope, parameters)
-    if cells and parameters[SLOPE].any():
-        tilted = _tile_profile(cells, frequency, band, microscope, parameters)
-        profile = min(profile, tilted, key=lambda profile: profile.resolution_angstrom)
-    phases = phase(microscope, s, offsets + float(parameters[DEFOCUS]), float(parameters[SHIFT]))
-    side = search.box if spectra.tiles else size
-    image = diagnostic_image(
-        standard,
-        phases.reshape(flat.shape),
-        equivalent.reshape(flat.shape) / frequency[1],
-        profile.average,
-        side,
-    )
-    plain = plain_average(standard)
+    shown = diagnose(flat, cells, band, microscope, parameters, search.box if spectra.tiles else flat.size)
+    resolution = shown.resolution_angstrom if found.choice.has_rings else COARSEST_RESOLUTION_ANGSTROM
     larger, smaller, angle = principal_defoci(parameters)
     return CtfFit(
         defocus_u_angstrom=larger,
@@ -180,17 +129,13 @@ def describe(
         defocus_error_angstrom=best.defocus_error,
         slope=None if found.slope is None else (float(found.slope[0]), float(found.slope[1])),
         figure_of_merit=merit.of(parameters),
-        resolution_angstrom=profile.resolution_angstrom
-        if found.choice.has_rings
-        else COARSEST_RESOLUTION_ANGSTROM,
-        ice_ring_density=ice_ring_density(frequency, plain) * side / size,
+        resolution_angstrom=resolution,
+        ice_ring_density=shown.ice_ring_density,
         reason=found.choice.doubt(search),
         band_angstrom=(1 / found.band[0], 1 / found.band[1]),
         spectrum_pixel_size_angstrom=pixel,
-        image=image,
-        profiles=np.stack(
-            [frequency, plain, profile.average, profile.model, profile.correlation, profile.noise_level]
-        ),
+        image=shown.image,
+        profiles=shown.profiles,
     )
 
 

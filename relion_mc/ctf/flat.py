@@ -19,6 +19,7 @@ from relion_mc.ctf.search import (
     sector_profiles,
 )
 from relion_mc.ctf.settings import DEFAULT_BAND_ANGSTROM, CtfSearch, Microscope
+from relion_mc.ctf.tiles import Spectra
 from relion_mc.ctf.verdict import SHIFT_MARGIN_DEG, Choice, choose, tolerance
 from relion_mc.device.polar import sector_directions
 from relion_mc.errors import InputError
@@ -28,8 +29,9 @@ ALWAYS_SEARCHED_ANGSTROM = (800.0, 100_000.0)
 MAX_HALF_ASTIGMATISM_ANGSTROM = 2000.0
 DEFAULT_BAND, WIDE_FREQUENCY = (1 / DEFAULT_BAND_ANGSTROM[0], 1 / DEFAULT_BAND_ANGSTROM[1]), 1 / 3
 MIN_BAND_RINGS = 12
-# The default band is widened if it has fewer Thon rings, or if so many standard errors exceed the tolerance.
-ENOUGH_RINGS, PRECISE_STANDARD_ERRORS = 6, 5.0
+# The default band is widened if it has fewer Thon rings, or if the standard error exceeds the second.
+# A given spectrum keeps CTFFIND's band, and so its values, up to that share of the tolerance.
+ENOUGH_RINGS, PRECISE_ANGSTROM, PRECISE_SHARE = 6, 15.0, 0.2
 # Peaks of the search are refined if they reach this share of the best one's score.
 RIVAL_SHARE, MAX_RIVALS = 0.7, 3
 # A phase shift that was not asked for is tried if it raises the search's score by this factor.
@@ -133,15 +135,17 @@ class _BandFit:
 
 
 def fit_flat(
-    spectrum: Spectrum, microscope: Microscope, search: CtfSearch, astigmatism: np.ndarray | None = None
+    spectra: Spectra, microscope: Microscope, search: CtfSearch, astigmatism: np.ndarray | None = None
 ) -> tuple[Choice, Band]:
-    """The best CTF of a spectrum, and the band in which it was fitted. The astigmatism may be known."""
+    """The best CTF of the mean spectrum, and the band in which it was fitted. The astigmatism may be known."""
+    spectrum = spectra.mean
     band, defocus_range = fitted_band(spectrum, search), searched_range(search)
     fit = _BandFit(spectrum, band, microscope, search, astigmatism)
     choice = fit.choose(fit.scores(defocus_range, max(DEFAULT_BAND[1], 2 * band[0])), [])
     wide = band[0], min(WIDE_FREQUENCY, spectrum.highest_frequency)
     rings = rings_within(microscope, fit.samples.ring_s, choice.best.parameters[DEFOCUS])[-1]
-    is_precise = PRECISE_STANDARD_ERRORS * choice.best.defocus_error < tolerance(choice.best)
+    wanted_error = PRECISE_ANGSTROM if spectra.tiles else PRECISE_SHARE * tolerance(choice.best)
+    is_precise = choice.best.defocus_error < wanted_error
     has_enough_rings = choice.has_rings and rings >= ENOUGH_RINGS
     if search.band_angstrom or wide[1] <= band[1] or (has_enough_rings and is_precise):
         return choice, band

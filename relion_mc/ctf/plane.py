@@ -70,9 +70,9 @@ def _merged(values: np.ndarray, axis: int, factor: int) -> np.ndarray:
 
 
 def sectors_to_merge(sectors: int, microscope: Microscope, highest_s: float, parameters: np.ndarray) -> int:
-    by_azimuth = (
-        2 * math.pi * microscope.wavelength_angstrom * highest_s * math.hypot(*parameters[ASTIGMATISM])
-    )
+    """How many neighbouring sectors can be merged before this astigmatism blurs their rings."""
+    astigmatism = 2 * math.hypot(*parameters[ASTIGMATISM])
+    by_azimuth = math.pi * microscope.wavelength_angstrom * highest_s * astigmatism
     factor = sectors // MIN_SECTORS
     while factor > 1 and by_azimuth * factor * math.pi / sectors > 2 * MERGED_PHASE_RAD:
         factor //= 2
@@ -122,12 +122,9 @@ class PlaneFit:
             levers, offsets = self.cells.places, directions @ start[ASTIGMATISM]
             vectors = disc(MAX_SLOPE, max(1.5 * step / np.abs(levers).max(), MAX_SLOPE / 24))
         else:
-            levers, offsets, weighted = (
-                directions,
-                self.cells.places @ start[SLOPE],
-                weighted.transpose(0, 2, 1),
-            )
-            vectors = astigmatisms(step)
+            levers, offsets = directions, self.cells.places @ start[SLOPE]
+            weighted, vectors = weighted.transpose(0, 2, 1), astigmatisms(step)
+        # The members that are not searched over are added up, each turned back by its known offset.
         turn = (2 * math.pi * self.microscope.wavelength_angstrom * s[:, None] * offsets).astype(np.float32)
         parts = weighted @ np.stack([np.cos(turn), np.sin(turn)], axis=-1)
         values = np.zeros((len(levers), rings[-1] + 1), np.complex64)
@@ -144,15 +141,15 @@ class PlaneFit:
         return found
 
     def _nearby(self, start: np.ndarray, varied: slice) -> np.ndarray:
-        reach = NEARBY_ANGSTROM + NEARBY_SHARE * start[DEFOCUS]
-        window = max(start[DEFOCUS] - reach, 0), start[DEFOCUS] + reach
+        defocus = abs(start[DEFOCUS])
+        reach = NEARBY_ANGSTROM + NEARBY_SHARE * defocus
+        window = max(defocus - reach, 0), defocus + reach
         return self._peaks(start, varied, window, FINE_FREQUENCY)[0]
 
     def _whole_range(self) -> tuple[float, float]:
         least, most = searched_range(self.search)
-        return least, max(
-            2 * least, min(most, 1 / (2 * self.microscope.wavelength_angstrom * self.cells.s_step))
-        )
+        unaliased = 1 / (2 * self.microscope.wavelength_angstrom * self.cells.s_step)
+        return least, max(2 * least, min(most, unaliased))
 
     def _samples(self, start: np.ndarray) -> Samples:
         """The cells, merged as far as the rings of this CTF allow."""

@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from relion_mc.ctf.fit import Estimate, describe, tile_cells
+from relion_mc.ctf.fit import Estimate, describe, fit_spectra, tile_cells
 from relion_mc.ctf.flat import fit_flat, fitted_band
 from relion_mc.ctf.model import ASTIGMATISM, DEFOCUS, PARAMETERS, SLOPE
 from relion_mc.ctf.plane import PlaneFit
 from relion_mc.ctf.result import CtfFit, CtfValues
 from relion_mc.ctf.settings import CtfSearch, Microscope
 from relion_mc.ctf.tiles import Spectra
+from relion_mc.ctf.verdict import tolerance
 
 MIN_GOOD_IMAGES = 3
 # The slopes must follow the tangents of the stage angles by this many standard errors, and at this rate.
@@ -75,11 +76,15 @@ class SeriesModel:
     geometry: Geometry | None
 
 
+def _astigmatism(fit: CtfValues) -> tuple[float, float]:
+    """As the two parameters of `model`."""
+    doubled = math.radians(2 * fit.defocus_angle_deg)
+    return fit.astigmatism_angstrom / 2 * math.cos(doubled), fit.astigmatism_angstrom / 2 * math.sin(doubled)
+
+
 def _shared_astigmatism(fits: Sequence[CtfValues]) -> np.ndarray:
     """The mean, weighted by precision, in which an outlier counts for little."""
-    doubled = np.radians([2 * fit.defocus_angle_deg for fit in fits])
-    halves = np.array([fit.astigmatism_angstrom / 2 for fit in fits])
-    vectors = halves[:, None] * np.column_stack([np.cos(doubled), np.sin(doubled)])
+    vectors = np.array([_astigmatism(fit) for fit in fits])
     variances = np.array([fit.defocus_error_angstrom for fit in fits]) ** 2 + 1
     shared = np.median(vectors, axis=0)
     for _ in range(5):
@@ -128,18 +133,24 @@ def fit_in_series(
     microscope: Microscope,
     search: CtfSearch,
 ) -> CtfFit:
-    """Fit one image again, with what its series shares."""
+    """Fit one image again, with what its series shares. A good fit that contradicts the series stands."""
     band = fitted_band(spectra.mean, search)
     cells = tile_cells(spectra, band)
     slope = np.array(alone.slope) if alone.slope and not alone.flagged else None
     if model.geometry and math.isfinite(stage_deg):
         slope = model.geometry.slope_at(stage_deg)
     if cells is None or slope is None:
-        choice, band = fit_flat(spectra.mean, microscope, search, model.astigmatism)
+        choice, band = fit_flat(spectra, microscope, search, model.astigmatism)
     else:
         known = np.zeros(PARAMETERS)
         known[ASTIGMATISM], known[SLOPE] = model.astigmatism, slope
         choice = PlaneFit(cells, band, microscope, search).defocus_only(known)
     if abs(choice.best.parameters[DEFOCUS] - model.defocus_angstrom) < FORESEEN_ANGSTROM:
         choice = replace(choice, evidence_share=FORESEEN_EVIDENCE_SHARE)
-    return describe(Estimate(choice, band, slope), spectra, cells, microscope, search)
+    fit = describe(Estimate(choice, band, slope), spectra, cells, microscope, search)
+    change = abs(fit.defocus_angstrom - alone.defocus_angstrom) + math.dist(
+        _astigmatism(alone), model.astigmatism
+    )
+    if not alone.flagged and (fit.flagged or change > tolerance(choice.best)):
+        return fit_spectra(spectra, microscope, search)
+    return fit

@@ -159,3 +159,25 @@ def test_a_grid_bar_does_not_disturb_the_fit():
 def test_bad_input_is_refused(image, settings, message):
     with pytest.raises(relion_mc.InputError, match=message):
         fit_scene(image, SCENE, **settings)
+
+
+@pytest.mark.parametrize("seed", [*range(8), 47, 183])
+def test_any_settings_give_a_fit_or_a_message(seed):
+    rng = np.random.default_rng(seed)
+    is_spectrum, fine = rng.random() < 0.4, math.exp(rng.uniform(0, 3))
+    shape = [rng.integers(64, 300)] * 2 if is_spectrum else rng.integers(64, 500, 2)
+    image = rng.poisson(10 ** rng.uniform(-3, 2), shape) * 10 ** rng.uniform(-6, 6)
+    scene = replace(SCENE, pixel_size_angstrom=10 ** rng.uniform(-0.6, 1.3), cs_mm=rng.choice([0, 2.7]))
+    settings = {
+        "band_angstrom": (fine * rng.uniform(1.1, 20), fine) if rng.random() < 0.6 else None,
+        "phase_shift_deg": (0, rng.choice([0, 180])),
+        "box": 2 * rng.integers(32, 300),
+    }
+    try:
+        fit = fit_scene(image, scene, is_spectrum=is_spectrum, **settings)
+    except relion_mc.InputError as error:
+        assert "too little of the band" in str(error)
+    else:
+        assert fit.flagged
+        assert np.isfinite([fit.defocus_angstrom, fit.figure_of_merit, fit.resolution_angstrom]).all()
+        assert np.isfinite(fit.image).all() and np.isfinite(fit.profiles).all()

@@ -68,6 +68,14 @@ def test_a_weak_tilt_is_fitted_with_its_series():
     assert Path(TILTS).read_bytes() == continued
 
 
+def test_a_good_fit_that_contradicts_its_series_stands():
+    rows = make_series("rlnMicrographName", write_micrograph)
+    write_micrograph("frames/t4.mrc", micrograph(9, (900, 900), astigmatism_angstrom=2500, angle_deg=-50))
+    write_series(rows)
+    ctffind("--i", "series.star", "--localsearch_nominal_defocus", 0)
+    np.testing.assert_allclose(last_table(TILTS).numbers("rlnCtfAstigmatism"), [900] * 4 + [2500], atol=120)
+
+
 def test_motion_correction_reports_the_other_handedness():
     make_series("rlnMicrographMovieName", write_movie, true_hand=1)
     done = command("motioncorr", "--i", "series.star", "--o", "M", "--ctf", "--device", "cpu", "--inline")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from relion_mc.ctf.profiles import ice_ring_density
+from relion_mc.ctf.diagnostics.profiles import ice_ring_density
 from relion_mc.ctf.result import CtfFit
 from relion_mc.ctf.samples import Spectrum
 from relion_mc.ctf.tiles import Spectra, Tiles

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from relion_mc.ctf.profiles import COARSEST_RESOLUTION_ANGSTROM
+from relion_mc.ctf.diagnostics.profiles import COARSEST_RESOLUTION_ANGSTROM
 from relion_mc.ctf.tiles import Spectra
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError

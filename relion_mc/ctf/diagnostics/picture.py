@@ -3,7 +3,7 @@
 import numpy as np
 
 from relion_mc.ctf.curves import running_mean
-from relion_mc.ctf.profiles import MEAN_ABS_SINE, SPREAD_ABS_SINE
+from relion_mc.ctf.diagnostics.profiles import MEAN_ABS_SINE, SPREAD_ABS_SINE
 from relion_mc.device.polar import half_plane
 
 # Values are in standard deviations of the spectrum at that radius, up to this many.

@@ -46,11 +46,12 @@ def _bin_means(place: np.ndarray, values: np.ndarray, bins: int) -> tuple[np.nda
     """The mean and the count in each bin, with each value shared between the two bins around its place."""
     below = np.minimum(place.astype(np.intp), bins)
     share = place - below
-    upper, upper_values = np.bincount(below, share, bins + 1), np.bincount(below, share * values, bins + 1)
-    counts = np.bincount(below, minlength=bins + 1) - upper + np.roll(upper, 1) * (np.arange(bins + 1) > 0)
-    totals = np.bincount(below, values, bins + 1) - upper_values
-    totals[1:] += upper_values[:-1]
-    return (totals / np.maximum(counts, 1e-6))[:bins], counts[:bins]
+
+    def shared_totals(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        return np.bincount(below, lower, bins)[:bins] + np.bincount(below + 1, upper, bins)[:bins]
+
+    counts = shared_totals(1 - share, share)
+    return shared_totals((1 - share) * values, share * values) / np.maximum(counts, 1e-6), counts
 
 
 def standardised(
@@ -102,11 +103,33 @@ def _equalised(average: np.ndarray, ring: np.ndarray) -> np.ndarray:
 
 
 def _last_good_bin(correlation: np.ndarray, first: int) -> int:
+    """The first bin under 0.5 after four have exceeded 0.66, or under 0.1 after four have exceeded 0.1."""
     checked = correlation[first:]
-    high, low = (np.cumsum(checked > level) - (checked > level) > 3 for level in (0.66, 0.1))
+    high, low = (np.cumsum(checked > level) >= 4 for level in (0.66, 0.1))
     ends = np.flatnonzero((high & (checked < 0.5)) | (low & (checked < 0.1)))
     end = ends[0] if len(ends) else len(checked) - 1
     return first + int(end) if (checked[:end] > 0.5).any() else 0
+
+
+def _sliding_correlation(first: np.ndarray, second: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
+    def local(values: np.ndarray) -> np.ndarray:
+        return running_mean(values, half_widths)
+
+    variances = (local(first**2) - local(first) ** 2) * (local(second**2) - local(second) ** 2)
+    return (local(first * second) - local(first) * local(second)) / np.sqrt(np.maximum(variances, 1e-12))
+
+
+def _binned(
+    radius_px: np.ndarray, values: np.ndarray, bin_of_pixel: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean in each bin, and the variance of that mean. `bin_of_pixel` places each whole radius."""
+    bins = int(bin_of_pixel[-1]) + 1
+    radius_px = np.minimum(radius_px, len(bin_of_pixel))
+    pixel, starts = radius_px.astype(np.intp), np.append(bin_of_pixel, bins)
+    place = starts[pixel] + (radius_px - pixel) * np.diff(starts, append=bins)[pixel]
+    average, counts = _bin_means(place, values, bins)
+    squares = np.bincount(place.astype(np.intp), values * values, bins)[:bins] / np.maximum(counts, 1)
+    return average, np.maximum(running_mean(squares - average**2, 5), 0) / np.maximum(counts, 1)
 
 
 def ring_profile(
@@ -120,46 +143,32 @@ def ring_profile(
     """The profile at `frequency` of flattened `values` that lie at equivalent frequencies."""
     defocus, shift = parameters[DEFOCUS], parameters[SHIFT]
     # Where rings are finer than the pixels, the bins are too, so that the rings do not alias.
-    per_pixel = (BINS_PER_RING * np.diff(rings_within(microscope, frequency**2, defocus))).clip(
-        1, MAX_BINS_PER_PIXEL
-    )
-    bin_of_pixel = np.concatenate([[0], np.cumsum(per_pixel)])
-    bins = int(bin_of_pixel[-1]) + 1
+    rings_per_pixel = np.diff(rings_within(microscope, frequency**2, defocus))
+    bins_per_pixel = (BINS_PER_RING * rings_per_pixel).clip(1, MAX_BINS_PER_PIXEL)
+    bin_of_pixel = np.concatenate([[0], np.cumsum(bins_per_pixel)])
+    average, noise_variance = _binned(sample_frequency / np.float32(frequency[1]), values, bin_of_pixel)
+    bins = len(average)
     bin_frequency = np.interp(np.arange(bins), bin_of_pixel, frequency)
-    radius = np.minimum(sample_frequency / np.float32(frequency[1]), len(frequency))
-    pixel = radius.astype(np.intp)
-    place = np.append(bin_of_pixel, bins)[pixel] + (radius - pixel) * np.append(per_pixel, [1, 0])[pixel]
-    average, counts = _bin_means(place, values, bins)
-    bin_of_sample = np.minimum(place.astype(np.intp), bins)
-    squares = np.bincount(bin_of_sample, values * values, bins + 1)[:bins] / np.maximum(counts, 1)
-    noise_variance = np.maximum(running_mean(squares - average**2, 5), 0) / np.maximum(counts, 1)
 
     phases = phase(microscope, bin_frequency**2, defocus, shift)
-    model, ring = np.abs(np.sin(phases)), np.floor(phases / math.pi + 0.5)
-    stretch = np.cumsum(np.diff(ring, prepend=ring[0]) != 0)
-    period = np.bincount(stretch)[stretch]
-    least_half = len(frequency) // 40 * np.interp(bin_frequency, frequency[1:], per_pixel)
-    half = np.minimum(np.maximum(least_half, (1.1 + 0.1 * stretch) * (period + 1)), bins // 2 - 1).astype(
-        np.intp
-    )
-    first = int(np.searchsorted(bin_frequency, band[0]))
-
-    def local(series: np.ndarray) -> np.ndarray:
-        return running_mean(series[first:], half[first:])
-
-    equal = _equalised(average, ring)
-    spread = (local(equal**2) - local(equal) ** 2) * (local(model**2) - local(model) ** 2)
+    nearest_zero = np.rint(phases / math.pi)
+    ring = np.cumsum(np.diff(nearest_zero, prepend=nearest_zero[0]) != 0)
+    period = np.bincount(ring)[ring]
+    # As in CTFFIND, the window spans a twentieth of the profile at least, and more rings further out.
+    least_half = len(frequency) // 40 * np.interp(bin_frequency, frequency[1:], bins_per_pixel)
+    half = np.maximum(least_half, (1.1 + 0.1 * ring) * (period + 1)).clip(max=bins // 2 - 1).astype(np.intp)
+    inside = bin_frequency >= band[0]
+    equalised, model = _equalised(average, ring), np.abs(np.sin(phases))
     correlation = np.ones(bins)
-    correlation[first:] = (local(equal * model) - local(equal) * local(model)) / np.sqrt(
-        np.maximum(spread, 1e-12)
-    )
-    last = _last_good_bin(correlation, max(first, int(bin_of_pixel[len(frequency) // 10])))
-    resolution = 1 / max(bin_frequency[last], 1 / COARSEST_RESOLUTION_ANGSTROM)
+    correlation[inside] = _sliding_correlation(equalised[inside], model[inside], half[inside])
+    last = _last_good_bin(correlation, max(int(inside.argmax()), int(bin_of_pixel[len(frequency) // 10])))
 
     wave = average - running_mean(average, period)
     height = np.sqrt(running_mean(wave**2, period) + DRAWN_ABOVE_NOISE**2 * noise_variance + 1e-12)
-    drawn = MEAN_ABS_SINE + SPREAD_ABS_SINE * (wave / height) * (bin_frequency >= band[0])
-    rows = drawn, correlation, 2 / np.sqrt(2 * half + 1) * (np.arange(bins) >= first)
-    drawn, correlation, noise_level = (np.interp(frequency, bin_frequency, row) for row in rows)
-    model = np.abs(np.sin(phase(microscope, frequency**2, defocus, shift)))
-    return RingProfile(drawn, model, correlation, noise_level, float(resolution))
+    return RingProfile(
+        average=np.interp(frequency, bin_frequency, MEAN_ABS_SINE + SPREAD_ABS_SINE * wave / height * inside),
+        model=np.abs(np.sin(phase(microscope, frequency**2, defocus, shift))),
+        correlation=np.interp(frequency, bin_frequency, correlation),
+        noise_level=np.interp(frequency, bin_frequency, 2 / np.sqrt(2 * half + 1) * inside),
+        resolution_angstrom=float(1 / max(bin_frequency[last], 1 / COARSEST_RESOLUTION_ANGSTROM)),
+    )
