@@ -172,8 +172,8 @@ def survey_and_repair(
     with timer.stage("detect hot pixels"):
         ratio = early / late if late else 0.0
         bad, hot, sums = find_bad_pixels(backend, halves, ratio, frames.gain, known, settings.repair_defects)
-    if len(hot) or known is not None:
-        with timer.stage("fix defects"):
+    with timer.stage("fix defects"):
+        if len(hot) or known is not None:
             frames = repaired(backend, frames, bad, gain)
             backend.repair(halves, 0, bad)
     with timer.stage("initial sum"):

@@ -21,10 +21,11 @@ from relion_mc.motion.settings import Settings
 from relion_mc.motion.survey import Survey
 from relion_mc.timing.interface import Timer
 
-# A movie is fitted again if this share of its "specimen" neither moves nor fades.
-SUSPECT_SHARE = 0.25
-# The second fit holds if its track is this many times as long. Carbon, which does not fade, gives less.
-HIDDEN_MOTION_RATIO = 1.4
+# A suspect movie is fitted again. The second fit holds if its track is this many times as long (carbon,
+# which does not fade, gives less),
+HIDDEN_MOTION_RATIO = 2.0
+# or its signal this many times as clear.
+HIDDEN_SIGNAL_RATIO = 1.1
 # On a longer track the windows leave their pixels, and the pattern can no longer be measured.
 LONGEST_HIDDEN_ANGSTROM = 50.0
 
@@ -53,16 +54,27 @@ def _attempt(
     first = refiner.fit(refiner.tiles.followed_px, local=False, steps=1)
     solution = solve(backend, refiner, first, shape, settings, timer)
     solution = with_features(backend, refiner, solution, shape, settings, timer)
-    return solution, verdict.weigh_evidence(refiner.likelihood, solution.fit, refiner.tiles.tiling, settings)
+    return solution, verdict.weigh_evidence(
+        refiner.likelihood, solution.specimen_fit, refiner.tiles.tiling, settings
+    )
+
+
+def _reveals_motion(second: Solution, first: Solution, settings: Settings) -> bool:
+    if not second.moves or second.is_weak:
+        return False
+    if second.length_px * settings.pixel_size_angstrom > LONGEST_HIDDEN_ANGSTROM:
+        return False
+    is_longer = second.length_px > HIDDEN_MOTION_RATIO * first.length_px
+    return is_longer or second.fit.deviations > HIDDEN_SIGNAL_RATIO * first.fit.deviations
 
 
 def _motion(solution: Solution, faulty: FaultyFrames, shape: Shape, settings: Settings) -> Motion:
     if not solution.moves:
         return Motion(shape, np.zeros((faulty.count, 2)))
-    global_px = faulty.fill_in(solution.global_px)
-    if solution.field_px is None:
+    global_px = faulty.fill_in(solution.fit.global_px)
+    if solution.fit.field_px is None:
         return Motion(shape, global_px)
-    field_px = faulty.fill_in(solution.field_px)
+    field_px = faulty.fill_in(solution.fit.field_px)
     if settings.local_model == "polynomial":
         return Motion(shape, global_px, polynomial=closest_polynomial(field_px, shape, free_origin=True))
     return Motion(shape, global_px, field_px, closest_polynomial(field_px, shape))
@@ -87,14 +99,9 @@ def estimate_motion(
 
     frames = selected(frames, faulty.sound)
     solution, evidence = _attempt(backend, frames, survey, False, settings, timer)
-    if solution.outcome != "no signal" and evidence.unchanging_share > SUSPECT_SHARE:
+    if evidence.is_suspect:
         second, second_evidence = _attempt(backend, frames, survey, True, settings, timer)
-        longer = second.length_px > HIDDEN_MOTION_RATIO * solution.length_px
-        if (
-            second.moves
-            and longer
-            and second.length_px * settings.pixel_size_angstrom < LONGEST_HIDDEN_ANGSTROM
-        ):
+        if _reveals_motion(second, solution, settings):
             solution, evidence = second, second_evidence
 
     motion, quality = (
@@ -103,6 +110,6 @@ def estimate_motion(
     )
     if solution.patches is None:
         return MotionEstimate(motion, quality)
-    table = solution.patches.table(solution.global_px, settings.interpolate_shifts)
+    table = solution.patches.table(solution.fit.global_px, settings.interpolate_shifts)
     table[:, 0] = np.interp(table[:, 0], np.arange(len(faulty.sound)), faulty.sound)
     return MotionEstimate(motion, quality, table)

@@ -150,6 +150,8 @@ class Likelihood:
 
     def pattern(self, products: Products, signal: Signal, must_fade: bool = False) -> np.ndarray:
         """(ring,) power of the pattern in a bright tile, by this alignment."""
+        if self._assumptions.features:  # They lie in a few tiles, and say nothing of the pattern in all.
+            return signal.pattern
         return fit_pattern(
             self.rings, products, signal, self._most_white, must_fade or self._assumptions.must_fade
         )

@@ -9,10 +9,11 @@ from relion_mc.motion.estimation.likelihood import Likelihood
 from relion_mc.motion.estimation.priors import Estimate, FieldSolver, TrackSolver
 from relion_mc.motion.estimation.signal import Products, Signal, fit_signal
 
-# The steps at which tiles are weighed, and priors chosen. Nothing is settled before the second choice.
-WEIGHING_STEPS = (0, 5)
-CHOOSING_STEPS = (0, 2, 5)
+# The steps at which the priors are chosen. Nothing is settled before the second choice.
+CHOOSING_STEPS = (0, 1, 4)
+# A step is the last if it is shorter than this, or than this share of the error that the noise leaves.
 SETTLED_ANGSTROM = 0.015
+SETTLED_SHARE = 0.5
 RELAXATION = 0.6
 
 
@@ -70,21 +71,23 @@ def refine(
     fit proceeds from coarse to fine by itself.
     """
     alignment, relaxation, last_move, local = likelihood.align(start_px), 1.0, None, None
+    signal = likelihood.weigh_tiles(alignment.products, pattern)
+    if field is not None:
+        field.weigh_tiles(signal.tiles.information)
     for step in range(steps):
-        if step in WEIGHING_STEPS:
-            signal = likelihood.weigh_tiles(alignment.products, pattern)
         pattern = likelihood.pattern(alignment.products, signal)
         signal = fit_signal(likelihood.rings, alignment.products, signal.tiles, pattern)
         quadratic = likelihood.quadratic(alignment, signal)
         whole = track.solve(quadratic, alignment.shifts_px, step in CHOOSING_STEPS)
-        move = whole.shifts_px - alignment.shifts_px
+        move, variance_px2 = whole.shifts_px - alignment.shifts_px, whole.variance_px2
         if field is not None:
-            if step in WEIGHING_STEPS:
-                field.weigh_tiles(quadratic.information)
             local = field.solve(quadratic, step in CHOOSING_STEPS)
-            move = move + local.shifts_px
-        move_angstrom = math.sqrt(2 * np.vdot(move, move) / move.size) * pixel_size_angstrom
-        if step == steps - 1 or (step >= CHOOSING_STEPS[1] and move_angstrom < SETTLED_ANGSTROM):
+            move, variance_px2 = move + local.shifts_px, variance_px2 + local.variance_px2
+        settled_px = SETTLED_ANGSTROM / pixel_size_angstrom
+        if pattern[0] == pattern[-1]:  # A coloured pattern and the track's length converge slowly together.
+            settled_px = max(settled_px, SETTLED_SHARE * math.sqrt(variance_px2))
+        is_settled = step >= CHOOSING_STEPS[1] and 2 * np.vdot(move, move) / move.size < settled_px**2
+        if is_settled or step == steps - 1:
             break
         if last_move is not None and np.vdot(move, last_move) < -0.5 * np.vdot(last_move, last_move):
             relaxation *= RELAXATION  # The steps overshoot: the curvature is higher than the model says.

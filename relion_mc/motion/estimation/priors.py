@@ -191,7 +191,7 @@ class FieldSolver:
         self._choice = (0, 0, 0)
 
     def weigh_tiles(self, information: np.ndarray) -> None:
-        """Call before solving, and whenever the (tile,) information changes."""
+        """Call before solving, with the (tile,) information."""
         mean = information @ self._root_at_tiles / information.sum()
         centred = self._root_at_tiles - mean
         self._space = _modes(np.vstack([centred, self._root - mean]), (centred.T * information) @ centred)

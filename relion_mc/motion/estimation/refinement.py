@@ -53,7 +53,7 @@ class Refiner:
 
     def use_features(self, features: bool) -> None:
         """Let beads and the like count from now on, or leave them out again."""
-        self._assumptions, self._pattern = replace(self._assumptions, features=features), None
+        self._assumptions = replace(self._assumptions, features=features)
         with self._timer.stage("prepare patch"):
             self.likelihood = Likelihood(
                 self._backend, self.tiles, self._times, self._assumptions, self._settings

@@ -145,11 +145,15 @@ def _denoised(measured: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.maximum(smooth + (measured - smooth) * ratio(detail, detail + variance), 0)
 
 
+def median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis. On arrays this small, `np.median` takes several times as long."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
 def typical(values: np.ndarray) -> np.ndarray:
     """The median along the first axis, unless most values are next to nothing beside the rest."""
-    ordered = np.sort(values, axis=0)
-    median = (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
-    return np.maximum(median, LEAST_TYPICAL * ordered.mean(axis=0))
+    return np.maximum(median(values), LEAST_TYPICAL / len(values) * values.sum(axis=0))
 
 
 def _specimen_products(

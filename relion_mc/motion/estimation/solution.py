@@ -20,13 +20,12 @@ SIGNAL_DEVIATIONS = 6.0
 LEAST_LOG_LIKELIHOOD_RATIO = 3.0
 # Features are tried when the specimen alone leaves a larger error than this.
 PRECISE_ANGSTROM = 0.25
-# The specimen can contradict the features only if its signal has this many standard deviations,
+# A signal is clear at this many standard deviations. Only then can the specimen contradict the features,
 CLEAR_DEVIATIONS = 15.0
 # and then by more log likelihood than its parameters and the search's pick among peaks of noise explain.
 SEARCH_LOG_LIKELIHOOD = 15.0
 # Where this share of the features stands still, they are the fringes of the beam's edge.
 MOST_STILL_FEATURES = 0.4
-FEWEST_FRINGE_TILES = 4
 # Features replace the specimen if their error is below this share of its error.
 BETTER_ERROR_RATIO = 0.9
 
@@ -39,17 +38,15 @@ class Solution:
 
     Attributes:
         outcome: The motion that the data support; "still" if the frames share a signal that does not move.
-        fit: The last fit.
-        global_px: (frame, xy) track to apply, if there is motion.
-        field_px: (frame, node_y, node_x, xy) field to apply, if there is local motion.
-        error_px: RMS error of those.
+        fit: The fit that gives the motion.
+        specimen_fit: A fit in which features do not count, for judging the specimen; usually the same.
+        error_px: RMS error of the motion, with any local motion that was too weak to be applied.
         patches: What the search in patches found, if there is local motion.
     """
 
     outcome: Outcome
     fit: Fit
-    global_px: np.ndarray
-    field_px: np.ndarray | None
+    specimen_fit: Fit
     error_px: float
     patches: Patches | None = None
 
@@ -58,13 +55,13 @@ class Solution:
         return self.outcome in ("local", "global")
 
     @property
+    def is_weak(self) -> bool:
+        return self.fit.deviations < CLEAR_DEVIATIONS
+
+    @property
     def length_px(self) -> float:
         """The RMS distance of the track from its middle."""
-        return math.sqrt(self.global_px.var(axis=0).sum())
-
-
-def _solution(outcome: Outcome, fit: Fit, patches: Patches | None = None) -> Solution:
-    return Solution(outcome, fit, fit.global_px, fit.field_px, fit.error_px, patches)
+        return math.sqrt(self.fit.global_px.var(axis=0).sum())
 
 
 def _beats(refiner: Refiner, fit: Fit, simpler_px: np.ndarray, parameters: float) -> bool:
@@ -81,7 +78,7 @@ def solve(
 ) -> Solution:
     """Go on from the track's first step. The signal is judged there, since further steps fit noise too."""
     if first.deviations <= SIGNAL_DEVIATIONS:
-        return _solution("no signal", first)
+        return Solution("no signal", first, first, first.error_px)
     fit, left_out_px2 = first, 0.0
     if settings.wants_local_motion:
         patches = search_patches(backend, refiner.tiles, refiner.likelihood, fit, settings, timer)
@@ -92,12 +89,11 @@ def solve(
         fit = refiner.settle(start_px, local=True)
         assert fit.field is not None
         if _beats(refiner, fit, fit.global_px[:, None], fit.field.degrees_of_freedom):
-            return _solution("local", fit, patches)
+            return Solution("local", fit, fit, fit.error_px, patches)
         left_out_px2 = fit.field.variance_px2 + float(fit.field.shifts_px.var(axis=1).sum(axis=0).mean())
     fit = refiner.settle(fit.global_px[:, None], local=False)
     moves = _beats(refiner, fit, np.zeros_like(fit.global_px)[:, None], fit.track.degrees_of_freedom)
-    solution = _solution("global" if moves else "still", fit)
-    return replace(solution, error_px=math.sqrt(fit.error_px**2 + left_out_px2))
+    return Solution("global" if moves else "still", fit, fit, math.sqrt(fit.error_px**2 + left_out_px2))
 
 
 def with_features(
@@ -113,24 +109,20 @@ def with_features(
         return specimen
     refiner.use_features(True)
     first = refiner.fit(
-        specimen.global_px[:, None] if has_signal else refiner.tiles.followed_px, False, steps=1
+        specimen.fit.global_px[:, None] if has_signal else refiner.tiles.followed_px, False, steps=1
     )
     features = solve(backend, refiner, first, shape, settings, timer)
     still = features.fit.signal.tiles.left_out[refiner.likelihood.has_features]
     refiner.use_features(False)
-    is_weak = specimen.fit.deviations < CLEAR_DEVIATIONS
-    if still.sum() > max(MOST_STILL_FEATURES * len(still), FEWEST_FRINGE_TILES):
-        # The faint outer fringes lie in other tiles, and can make all of so weak a signal.
-        return replace(specimen, outcome="no signal", patches=None) if is_weak else specimen
-    if not features.moves or not len(still):
+    if not features.moves or still.sum() >= MOST_STILL_FEATURES * len(still):
         return specimen
+    if specimen.is_weak:
+        return replace(features, specimen_fit=refiner.fit(features.fit.shifts_px, local=False, steps=1))
     signal = specimen.fit.signal
-    if is_weak:
-        return replace(features, fit=refiner.fit(features.fit.shifts_px, local=False, steps=1))
     loss = refiner.log_likelihood(signal, specimen.fit.shifts_px) - refiner.log_likelihood(
         signal, features.fit.shifts_px
     )
     agrees = loss < specimen.fit.degrees_of_freedom + SEARCH_LOG_LIKELIHOOD
     if agrees and features.error_px < BETTER_ERROR_RATIO * specimen.error_px:
-        return replace(features, fit=specimen.fit)
+        return replace(features, specimen_fit=specimen.fit)
     return specimen

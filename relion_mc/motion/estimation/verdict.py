@@ -10,7 +10,7 @@ import numpy as np
 from relion_mc.motion.estimation.likelihood import Likelihood
 from relion_mc.motion.estimation.newton import Fit
 from relion_mc.motion.estimation.signal import even_weights, fit_signal, ratio
-from relion_mc.motion.estimation.solution import CLEAR_DEVIATIONS, Solution
+from relion_mc.motion.estimation.solution import Solution
 from relion_mc.motion.geometry import Tiling
 from relion_mc.motion.result import Model, Quality
 from relion_mc.motion.settings import Settings
@@ -22,11 +22,15 @@ SCORE_COARSEST_PIXEL_ANGSTROM = 1.575
 # The motion is unknown if its error is above both.
 LARGEST_ERROR_ANGSTROM = 1.5
 LARGEST_ERROR_PX = 0.75
-# The pattern that is taken off may be wrong by this share, which stretches the track by up to so much.
+# The pattern taken off may be wrong by this share, which stretches tracks of about this RMS length most.
 PATTERN_UNCERTAINTY = 0.2
 PATTERN_REACH_ANGSTROM = 3.0
 LARGEST_PATTERN_RATIO = 3.0
 LARGEST_UNCHANGING_SHARE = 0.5
+SUSPECT_UNCHANGING_SHARE = 0.15
+SUSPECT_PATTERN_RATIO = 1.0
+# A detector is poorly corrected if the white pattern in the sum has this share of the noise's variance.
+POOR_DETECTOR_SHARE = 0.25
 
 MOST_REPAIRED_FRACTION = 0.1
 MOST_FAULTY_FRAMES_FRACTION = 0.25
@@ -49,6 +53,11 @@ class Evidence:
     pattern_ratio: float
     unchanging_share: float
 
+    @property
+    def is_suspect(self) -> bool:
+        """Whether a pattern may have held the fit back."""
+        return self.unchanging_share > SUSPECT_UNCHANGING_SHARE or self.pattern_ratio > SUSPECT_PATTERN_RATIO
+
 
 def weigh_evidence(likelihood: Likelihood, fit: Fit, tiling: Tiling, settings: Settings) -> Evidence:
     rings, signal, pixel = likelihood.rings, fit.signal, settings.pixel_size_angstrom
@@ -69,45 +78,62 @@ def weigh_evidence(likelihood: Likelihood, fit: Fit, tiling: Tiling, settings: S
     return Evidence(score, float(pattern_ratio), float(unchanging_share))
 
 
-def judge_alignment(solution: Solution, evidence: Evidence, survey: Survey, settings: Settings) -> Quality:
-    """The verdict on the motion."""
-    if solution.outcome == "no signal":
-        return Quality(
-            "none", evidence.score, True, "the frames share no signal: no specimen, or ice too thick"
-        )
-    if solution.outcome == "still" and solution.fit.deviations < CLEAR_DEVIATIONS:
-        return Quality("none", evidence.score, True, "too little signal to find the motion")
-    # Only a dose that was stated says how fast a specimen fades.
-    fades = evidence.unchanging_share < LARGEST_UNCHANGING_SHARE or not settings.dose_weighting
-    above_noise = survey.half_sums.white_pattern > survey.sums.noise_variance / len(
-        survey.faulty_frames.sound
-    )
-    if solution.outcome == "still" and (above_noise or not fades):
-        return Quality("none", 0.0, True, "nothing moves or fades like a specimen: an empty hole, or no beam")
-
-    reach_px = PATTERN_REACH_ANGSTROM / settings.pixel_size_angstrom
-    bias_px = solution.length_px
-    if solution.moves:
-        bias_px = min(solution.length_px, reach_px) * min(PATTERN_UNCERTAINTY * evidence.pattern_ratio, 1)
-    error_px = math.hypot(solution.error_px, bias_px)
-    error_angstrom = error_px * settings.pixel_size_angstrom
-    model: Model = "local" if solution.outcome == "local" else "global" if solution.moves else "none"
-    quality = Quality(model, evidence.score, motion_error_angstrom=error_angstrom)
+def _follows_pattern(solution: Solution, evidence: Evidence, survey: Survey, settings: Settings) -> bool:
+    """Whether the fit may have followed the detector's pattern instead of a specimen."""
+    frames = len(survey.faulty_frames.sound)
+    white, noise = survey.half_sums.white_pattern, survey.sums.noise_variance / frames
     # A specimen that moves far cannot be what the unaligned frames share.
-    if evidence.pattern_ratio > LARGEST_PATTERN_RATIO or (above_noise and solution.length_px > reach_px):
-        reason = "a fixed pattern outweighs the specimen: check the gain and dark references"
-        return replace(quality, flagged=True, reason=reason)
-    if error_angstrom > LARGEST_ERROR_ANGSTROM and error_px > LARGEST_ERROR_PX:
-        return replace(
-            quality,
-            flagged=True,
-            reason=f"too little signal: the motion is uncertain by {error_angstrom:.1f} A",
-        )
-    if model == "none":
-        return replace(quality, reason="alignment does not beat the plain sum")
-    if model == "global" and settings.wants_local_motion:
-        return replace(quality, reason="local motion does not help")
-    return quality
+    moves_far = solution.length_px * settings.pixel_size_angstrom > PATTERN_REACH_ANGSTROM
+    if evidence.pattern_ratio > LARGEST_PATTERN_RATIO or (
+        white > noise and (moves_far or not solution.moves)
+    ):
+        return True
+    if not settings.dose_weighting:  # Only a dose that was stated says how fast a specimen fades.
+        return False
+    if not solution.moves and evidence.unchanging_share > LARGEST_UNCHANGING_SHARE:
+        return True
+    return (
+        evidence.unchanging_share > SUSPECT_UNCHANGING_SHARE and frames * white > POOR_DETECTOR_SHARE * noise
+    )
+
+
+def _error_angstrom(solution: Solution, evidence: Evidence, pixel_size_angstrom: float) -> float:
+    """What the noise leaves, with what the pattern may add, or with the small motion that is not applied."""
+    bias_angstrom = solution.length_px * pixel_size_angstrom
+    if solution.moves:
+        share = min(PATTERN_UNCERTAINTY * evidence.pattern_ratio, 1)
+        bias_angstrom = share * min(bias_angstrom, PATTERN_REACH_ANGSTROM**2 / bias_angstrom)
+    return math.hypot(solution.error_px * pixel_size_angstrom, bias_angstrom)
+
+
+def judge_alignment(solution: Solution, evidence: Evidence, survey: Survey, settings: Settings) -> Quality:
+    """The verdict on the motion. Where that is unknown, its error is NaN."""
+    score, pixel = evidence.score, settings.pixel_size_angstrom
+    model: Model = "local" if solution.outcome == "local" else "global" if solution.moves else "none"
+    if solution.outcome == "no signal":
+        return Quality(model, score, True, "the frames share no signal: no specimen, or ice too thick")
+    if _follows_pattern(solution, evidence, survey, settings):
+        if solution.moves:
+            reason = "a fixed pattern outweighs the specimen: check the gain and dark references"
+        else:
+            reason = "nothing moves or fades like a specimen: an empty hole, no beam, or a wrong gain"
+        return Quality(model, 0.0, True, reason)
+    # The fringes of the beam's edge make a weak signal that hardly moves, even in an empty hole.
+    may_be_fringes = (
+        survey.half_sums.dark_fraction > 0 and solution.length_px * pixel < PATTERN_REACH_ANGSTROM
+    )
+    if solution.is_weak and (may_be_fringes or not solution.moves):
+        return Quality(model, score, True, "too little signal to find the motion")
+
+    error_angstrom = _error_angstrom(solution, evidence, pixel)
+    flagged, reason = error_angstrom > max(LARGEST_ERROR_ANGSTROM, LARGEST_ERROR_PX * pixel), ""
+    if flagged:
+        reason = f"too little signal: the motion is uncertain by {error_angstrom:.1f} A"
+    elif model == "none":
+        reason = "alignment does not beat the plain sum"
+    elif model == "global" and settings.wants_local_motion:
+        reason = "local motion does not help"
+    return Quality(model, score, flagged, reason, motion_error_angstrom=error_angstrom)
 
 
 def _named(frames: Sequence[int], what: str) -> str:

@@ -1,5 +1,7 @@
 """How much each tile counts: by its signal, unless that stands out from the specimen or stands still."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from relion_mc.motion.estimation.signal import (
@@ -10,6 +12,7 @@ from relion_mc.motion.estimation.signal import (
     TileWeights,
     even_weights,
     fit_signal,
+    median,
     ratio,
     typical,
 )
@@ -47,9 +50,9 @@ def _contrast(rings: Rings, products: Products, signal: Signal) -> tuple[np.ndar
     if not precision.any():
         return np.zeros(len(precision)), precision
     judged = precision > LIT**2 * precision.max()
-    middle = np.median(measured[judged])
+    middle = median(measured[judged])
     deviations = np.abs(measured - middle) * np.sqrt(precision)
-    spread = max((MAD_TO_DEVIATION * np.median(deviations[judged])) ** 2 - 1, 0) / precision[judged].mean()
+    spread = max((MAD_TO_DEVIATION * median(deviations[judged])) ** 2 - 1, 0) / precision[judged].mean()
     if_ordinary = spread * precision / (spread * precision + 1)
     if_outlier = 1 - (CLEAR_DEVIATIONS / np.maximum(deviations, CLEAR_DEVIATIONS)) ** 2
     contrast = middle + (measured - middle) * np.maximum(if_ordinary, if_outlier)
@@ -59,7 +62,7 @@ def _contrast(rings: Rings, products: Products, signal: Signal) -> tuple[np.ndar
 def weigh_tiles(
     rings: Rings, products: Products, pattern: np.ndarray, usable: np.ndarray, features: bool
 ) -> Signal:
-    """The model of this alignment, with a weight for each tile.
+    """A first model of this alignment, and a weight for each tile.
 
     An empty tile gets little weight, and one that stands still or is not `usable` gets none. A tile far
     stronger than the typical one (foil, frost) is held to the same information as that. With `features`,
@@ -85,5 +88,4 @@ def weigh_tiles(
     specimen = weight * rings.brightness * contrast
     # Outliers take information away, most of all from a tile whose low rings are left out.
     kept = rings.counts @ (signal.weight * signal.specimen * rings.pairs * np.arange(len(pattern)) ** 2)
-    weights = TileWeights(weight, specimen, specimen * kept / kept.max(), ~moving)
-    return fit_signal(rings, products, weights, pattern)
+    return replace(signal, tiles=TileWeights(weight, specimen, specimen * kept / kept.max(), ~moving))

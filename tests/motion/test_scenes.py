@@ -1,0 +1,119 @@
+"""Small simulated scenes. Each needs some part of the estimator, and its bound fails without that part."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+import relion_mc
+from relion_mc.simulate import specimen
+from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.scenes import SCENES
+from relion_mc.simulate.scores import motion_error_angstrom
+
+
+def small(name, effects="", side=512, **changes):
+    scene = SCENES[name]
+    return replace(scene, width=side, height=side, effects=scene.effects.adding(effects.split()), **changes)
+
+
+@cache
+def judged(workload, seed=1):
+    """The verdict, and the true error in angstroms."""
+    movie = simulate_movie(workload, seed)
+    found = relion_mc.correct(movie.frames, workload.settings(), gain=movie.gain, device="cpu", threads=1)
+    return found.quality, motion_error_angstrom(movie, found.motion)
+
+
+CLEAN, WEAK = small("clean"), small("clean_weak")
+PATTERNS = {
+    "block gain error": small("block_gain_error"),
+    "sub-pixel bias": small("subpixel_bias"),
+    "smooth gain error": small("clean", "smooth_gain_error=0.035"),
+    "dark level": small("dark"),
+}
+GOOD = {
+    "clean": (CLEAN, 0.21),
+    "weak": (WEAK, 0.40),
+    "block gain error": (PATTERNS["block gain error"], 0.21),
+    "sub-pixel bias": (PATTERNS["sub-pixel bias"], 0.23),
+    "smooth gain error": (PATTERNS["smooth gain error"], 0.30),
+    "dark level": (PATTERNS["dark level"], 0.58),
+    "a pattern that hides a fast drift": (small("clean", "smooth_gain_error=0.06 stage_drift=40"), 0.4),
+    "white gain error": (small("clean", gain_error=0.2), 0.32),
+    "wild gain": (small("wild_gain"), 0.40),
+    "shadow": (small("shadow"), 0.40),
+    "beam edge": (small("clean", "beam_edge", side=768), 0.45),
+    "gold beads": (small("gold_beads", "gold_beads=5"), 0.72),
+    "gold beads alone": (small("gold_beads_weak", "gold_beads=5"), 0.58),
+    "gold beads beside a shadow": (small("gold_beads_weak", "shadow=0.3"), 0.7),
+    "sparse particles": (small("sparse_particles"), 0.26),
+    "sliding frost": (small("clean", "sliding_frost=2", signal=1), 0.49),
+    "crystalline ice": (small("crystalline_ice", "crystalline_ice=3"), 0.22),
+    "repeated frame": (small("repeated_frame"), 0.45),
+    "doming": (small("clean", "doming=25"), 0.6),
+    "fast drift": (small("clean_weak", "stage_drift=150"), 0.37),
+    "drift over most of the frame": (small("clean", "stage_drift=400"), 0.62),
+}
+
+
+@pytest.mark.parametrize("name", GOOD)
+def test_the_motion_comes_back_unflagged_with_a_fair_estimate_of_its_error(name):
+    workload, allowed_angstrom = GOOD[name]
+    quality, error_angstrom = judged(workload)
+    assert error_angstrom < allowed_angstrom
+    assert not quality.flagged
+    assert error_angstrom / 3 < quality.motion_error_angstrom < 2 * error_angstrom
+
+
+@pytest.mark.parametrize(
+    ("workload", "reason"),
+    [
+        (small("empty_hole"), "no specimen"),
+        (small("thick_ice"), "ice too thick"),
+        (small("clean", "smooth_gain_error", signal=0), "empty hole"),
+        (small("dark", signal=0), "empty hole"),
+        (small("no_beam"), "no beam|dark reference"),
+        (small("clean", "beam_edge", side=768, signal=0), "signal"),
+        (small("grid_bar"), "% of the frame is dark"),
+    ],
+    ids=["dust", "thick ice", "gain error", "dark level", "no beam", "beam edge", "grid bar"],
+)
+def test_a_movie_without_a_usable_specimen_is_flagged(workload, reason):
+    quality, _ = judged(workload)
+    assert quality.flagged
+    assert any(words in quality.reason for words in reason.split("|")), quality.reason
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_pattern_does_not_raise_the_score(name):
+    assert judged(PATTERNS[name])[0].score < 1.02 * judged(CLEAN)[0].score
+
+
+def test_the_score_ranks_weak_tilts():
+    scores = [judged(small("clean_tilt", signal=signal))[0].score for signal in (0, 0.3, 0.6, 1, 3)]
+    assert (np.diff(scores) > 0.005).all()
+
+
+def test_a_slow_specimen_that_does_not_fade_is_not_taken_for_a_pattern(monkeypatch):
+    monkeypatch.setattr(
+        specimen, "fading", lambda workload, frequency: np.ones((workload.frames, len(frequency)))
+    )
+    quality, error_angstrom = judged.__wrapped__(small("clean", drift=0.15))
+    assert error_angstrom < 0.12 and not quality.flagged
+
+
+def test_the_figures_of_a_clean_movie():
+    quality, _ = judged(CLEAN)
+    assert quality.mean_counts == pytest.approx(CLEAN.frames * CLEAN.counts_per_pixel, rel=0.01)
+    assert (quality.usable_fraction, quality.ice_ring) == pytest.approx((1, 1), abs=0.02)
+
+
+def test_a_shadow_is_not_usable():
+    assert judged(GOOD["shadow"][0])[0].usable_fraction == pytest.approx(0.4, abs=0.07)
+
+
+def test_crystals_raise_the_ice_ring_unless_the_pixels_are_too_coarse_to_show_it():
+    assert judged(GOOD["crystalline ice"][0])[0].ice_ring > 1.15
+    assert np.isnan(judged(small("clean_tilt"))[0].ice_ring)
