@@ -22,7 +22,7 @@ import cupy
 import numpy as np
 
 from relion_mc.device.gpu.cuda import Cuda
-from relion_mc.device.gpu.decode import Tuning, decode, scratch_bytes, suits_gpu
+from relion_mc.device.gpu.decode import Tuning, decode, scratch_bytes
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_tiff_movie
 
@@ -53,6 +53,10 @@ CASES = {
     "lzw_predictor": Case("lzw", (50, 3710, 3838), 1.0, 2, "u2", predictor=True),
     "deflate_8_rows": Case("deflate", (24, 3838, 3710), 1.0, 8, "u2"),
     "deflate_48_rows": Case("deflate", (24, 3838, 3710), 1.0, 48, "u2"),
+    "deflate_2_rows": Case("deflate", (24, 3838, 3710), 1.0, 2, "u2"),
+    "deflate_whole_frames": Case("deflate", (24, 3838, 3710), 1.0, None, "u2"),
+    "deflate_whole_frames_sparse": Case("deflate", (40, 4096, 4096), 0.1, None, "u1"),
+    "deflate_whole_frames_bright": Case("deflate", (24, 4096, 4096), 8.0, None, "u2"),
     "raw": Case("raw", (50, 4092, 5760), 0.7),
 }
 
@@ -63,6 +67,10 @@ SWEEPS = {
         "deflate_runs": (1, 4),
         "deflate_scratch_bytes": (200_000_000, 800_000_000),
     },
+    "deflate_2_rows": {"short_deflate_bytes": (0,)},
+    "deflate_8_rows": {"long_deflate_threads": (128, 512), "long_deflate_span_bits": (256,)},
+    "deflate_48_rows": {"long_deflate_threads": (512, 1024)},
+    "deflate_whole_frames": {"long_deflate_span_bits": (256, 1024), "long_deflate_few_strips": (0,)},
     "k3": LZW_SWEEP,
     "k3_super": LZW_SWEEP,
     "lzw_682_rows": {"lzw_few_strips": (1000,)},
@@ -158,7 +166,7 @@ def measure(runtime, name, folder, options):
     out = cupy.empty((frames, *expected.shape), expected.dtype)
     print(
         f"{name}: {layout.offsets.size:,} strips, {data.nbytes / 1e6:.0f} MB to {out.nbytes / 1e6:.0f} MB, "
-        f"scratch {scratch_bytes(layout) / 1e6:.0f} MB, goes to the {'GPU' if suits_gpu(layout) else 'CPU'}"
+        f"scratch {scratch_bytes(layout) / 1e6:.0f} MB"
     )
     sweep = SWEEPS.get(name, {}) if options.sweep else {}
     all_right = True

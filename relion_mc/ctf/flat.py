@@ -137,7 +137,7 @@ class _BandFit:
 def fit_flat(
     spectra: Spectra, microscope: Microscope, search: CtfSearch, astigmatism: np.ndarray | None = None
 ) -> tuple[Choice, Band]:
-    """The best CTF of the mean spectrum, and the band in which it was fitted. The astigmatism may be known."""
+    """The best CTF of the mean spectrum, and the band that was fitted. The astigmatism may be known."""
     spectrum = spectra.mean
     band, defocus_range = fitted_band(spectrum, search), searched_range(search)
     fit = _BandFit(spectrum, band, microscope, search, astigmatism)

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, wait
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from relion_mc.device.gpu.decode import TOO_WIDE, decode, scratch_bytes, strip_bytes, suits_gpu
+from relion_mc.device.gpu.decode import TOO_WIDE, decode, scratch_bytes, suits_gpu
 from relion_mc.device.runtime import Array, FourierRuntime
 from relion_mc.engine.task import MovieTask
 from relion_mc.formats.movies.eer import EerMovie
@@ -92,41 +91,13 @@ def _finish(pieces: list[Future]) -> None:
         piece.result()
 
 
-def _inflated_on_cpu(
-    task: MovieTask, layout: Strips, take: Callable[[int], np.ndarray], pool: Executor
-) -> EncodedMovie:
-    """Long Deflate strips as raw ones, which the GPU flips and unpacks. A damaged strip gets length 0."""
-    import imagecodecs
-
-    size = strip_bytes(layout)
-    data = take(layout.offsets.size * size)
-    strips, lengths = data.reshape(*layout.offsets.shape, size), np.zeros_like(layout.lengths)
-
-    def inflate(frame: int) -> None:
-        for strip, out in enumerate(strips[frame]):
-            stored = source.read(int(layout.offsets[frame, strip]), int(layout.lengths[frame, strip]))
-            with suppress(imagecodecs.DeflateError):
-                lengths[frame, strip] = len(imagecodecs.deflate_decode(stored, out=out))
-
-    with open_source(task.movie.path) as source:
-        _finish([pool.submit(inflate, frame) for frame in range(len(strips))])
-    offsets = size * np.arange(lengths.size).reshape(lengths.shape)
-    return EncodedMovie(task, replace(layout, codec="raw", offsets=offsets, lengths=lengths), data)
-
-
 def read_encoded(
     task: MovieTask, take: Callable[[int], np.ndarray], pool: Executor, threads: int, timer: Timer
 ) -> EncodedMovie:
-    """Read into a buffer from `take`. What the GPU cannot decode, or is slower at, is decoded here."""
+    """Read into a buffer from `take`. What the GPU cannot decode is decoded here."""
     layout = task.movie.layout(task.frames)
-    if layout is None or not suits_gpu(layout, threads):
+    if layout is None or not suits_gpu(layout):
         with timer.stage("decode movie"):
-            if (
-                isinstance(layout, Strips)
-                and layout.codec == "deflate"
-                and suits_gpu(replace(layout, codec="raw"))
-            ):
-                return _inflated_on_cpu(task, layout, take, pool)
             return _decoded_on_cpu(task, take, threads)
     layout, start, stop = _rebased(layout)
     data = take(max(stop - start, 1))

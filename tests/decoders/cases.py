@@ -15,8 +15,11 @@ CLEAR, END = 256, 257
 ENCODERS = {"raw": bytes, "lzw": imagecodecs.lzw_encode, "deflate": zlib.compress}
 SCALES = {-1: 0.5, 1: 1, 2: 2, 3: 4}
 
-# Small test movies have few strips; this sends them to the LZW kernel that full-size ones use.
-MANY_STRIPS = Tuning(lzw_few_strips=0)
+# Small test movies have few strips; this sends them to the kernels that full-size ones use.
+MANY_STRIPS = Tuning(lzw_few_strips=0, long_deflate_few_strips=0)
+# Each of the two decoders, for strips of any length.
+SHORT_DEFLATE = Tuning(short_deflate_bytes=1 << 30)
+LONG_DEFLATE = Tuning(short_deflate_bytes=0, long_deflate_threads=64, long_deflate_few_strips=0)
 
 
 def join(pieces, frames):

@@ -62,7 +62,13 @@ def fuzz_deflate(runtime, rng):
     whole = cases.deflate(original, rng.choice([0, 1, 6, 6, 6]), rng.integers(5), rng.choice([None, 300]))
     pieces = [whole, with_missing_history(original, original[: rng.integers(1, size)])]
     pieces += [damage(rng, whole) for _ in range(STREAMS)]
-    for piece, row, fault in zip(pieces, *cases.run_strips(runtime, "deflate", pieces, size), strict=True):
+    for tuning in (cases.SHORT_DEFLATE, cases.LONG_DEFLATE):
+        check_deflate(pieces, *cases.run_strips(runtime, "deflate", pieces, size, tuning), original)
+
+
+def check_deflate(pieces, rows, faults, original):
+    size = len(original)
+    for piece, row, fault in zip(pieces, rows, faults, strict=True):
         try:
             expected = zlib.decompress(piece)
         except zlib.error as error:

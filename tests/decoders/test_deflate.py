@@ -6,7 +6,7 @@ import pytest
 
 from relion_mc.device.gpu.decode import Tuning
 from tests.decoders import cases
-from tests.decoders.cases import GOOD, deflate, run_strips
+from tests.decoders.cases import GOOD, LONG_DEFLATE, SHORT_DEFLATE, deflate, run_strips
 
 ENCODERS = {
     "zlib": deflate,
@@ -17,6 +17,7 @@ ENCODERS = {
     "runs": lambda row: deflate(row, strategy=zlib.Z_RLE),
     "many blocks": lambda row: deflate(row, flush_every=701),
 }
+both_decoders = pytest.mark.parametrize("tuning", [SHORT_DEFLATE, LONG_DEFLATE], ids=["short", "long"])
 
 
 def contents(size):
@@ -32,17 +33,48 @@ def contents(size):
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
-def test_every_kind_of_block(runtime, encoder):
+@both_decoders
+def test_every_kind_of_block(runtime, tuning, encoder):
     rows = contents(7421)
     pieces = [ENCODERS[encoder](row) for row in rows]
-    assert run_strips(runtime, "deflate", pieces, 7421) == (rows, [GOOD] * len(rows))
+    assert run_strips(runtime, "deflate", pieces, 7421, tuning) == (rows, [GOOD] * len(rows))
 
 
 @pytest.mark.parametrize("size", [8192, 46 << 10, 90_001])
-def test_strips_that_fill_the_window_or_slide_it(runtime, size):
+@both_decoders
+def test_strips_that_fill_the_window_or_slide_it(runtime, tuning, size):
     rows = [*contents(size), (np.random.default_rng(2).bytes(32_500) * 3)[:size]]
     pieces = [deflate(row) for row in rows]
-    assert run_strips(runtime, "deflate", pieces, size) == (rows, [GOOD] * len(rows))
+    assert run_strips(runtime, "deflate", pieces, size, tuning) == (rows, [GOOD] * len(rows))
+
+
+@pytest.mark.parametrize("encoder", ["zlib", "libdeflate", "literals"])
+@pytest.mark.parametrize("tuning", [Tuning(), LONG_DEFLATE], ids=["few strips", "many strips"])
+def test_a_frame_in_one_strip(runtime, tuning, encoder):
+    movie = np.random.default_rng(5).poisson([[[1]], [[0.01]]], (2, 330, 501)).astype(np.int16)
+    layout, data = cases.encode_strips(movie, "deflate", 330, ENCODERS[encoder], flip_rows=True)
+    out, status = cases.run(runtime, layout, data, tuning)
+    np.testing.assert_array_equal(out, movie)
+    assert not status.any()
+
+
+@both_decoders
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_last_strip_with_fewer_rows(runtime, tuning, padded):
+    movie = np.random.default_rng(6).poisson(1, (2, 50, 301)).astype(np.uint16)
+    size = 2 * 30 * 301 * padded
+    layout, data = cases.encode_strips(movie, "deflate", 30, lambda rows: deflate(rows.ljust(size, b"x")))
+    out, status = cases.run(runtime, layout, data, tuning)
+    np.testing.assert_array_equal(out, movie)
+    assert not status.any()
+
+
+def test_more_long_strips_than_blocks(runtime, monkeypatch):
+    monkeypatch.setattr("relion_mc.device.gpu.decode._MOST_STREAM_THREADS", 128)
+    rows = contents(9001)
+    pieces = [deflate(rows[0])[:-9], *map(deflate, rows)]
+    found, status = run_strips(runtime, "deflate", pieces, 9001, LONG_DEFLATE)
+    assert (found[1:], status) == (rows, [cases.TOO_SHORT] + [GOOD] * len(rows))
 
 
 def test_batches(runtime):
@@ -68,26 +100,29 @@ FIXED, DYNAMIC = "1" + number(1, 2), "1" + number(2, 2) + number(0, 14)
 LITERAL_0, LENGTH_3, LENGTH_258, END_OF_BLOCK = "00110000", "0000001", "11000101", "0000000"
 
 
-def test_the_most_tokens_that_a_strip_can_have(runtime):
+@both_decoders
+def test_the_most_tokens_that_a_strip_can_have(runtime, tuning):
     row = bytes(1001)
     piece = stream(FIXED + (LITERAL_0 + LENGTH_3 + "00000") * 250 + LITERAL_0 + END_OF_BLOCK, row)
     assert zlib.decompress(piece) == row
-    assert run_strips(runtime, "deflate", [piece] * 2, len(row)) == ([row] * 2, [GOOD] * 2)
+    assert run_strips(runtime, "deflate", [piece] * 2, len(row), tuning) == ([row] * 2, [GOOD] * 2)
 
 
-def test_the_farthest_match(runtime):
+@both_decoders
+def test_the_farthest_match(runtime, tuning):
     start = np.random.default_rng(3).bytes(32768)
     row = start + (start * 2)[: 258 * 140]
     stored = "0" * 8 + number(32768, 16) + number(32767, 16) + "".join(number(byte, 8) for byte in start)
     piece = stream(stored + FIXED + (LENGTH_258 + "11101" + "1" * 13) * 140 + END_OF_BLOCK, row)
     assert zlib.decompress(piece) == row
-    assert run_strips(runtime, "deflate", [piece], len(row)) == ([row], [GOOD])
+    assert run_strips(runtime, "deflate", [piece], len(row), tuning) == ([row], [GOOD])
 
 
-def test_the_longest_codes(runtime):
+@both_decoders
+def test_the_longest_codes(runtime, tuning):
     row = b"".join(bytes([value]) * int(1.7**value) for value in range(17))
     row = bytes(np.random.default_rng(4).permutation(np.frombuffer(row, np.uint8))) * 3
-    assert run_strips(runtime, "deflate", [ENCODERS["literals"](row)], len(row)) == ([row], [GOOD])
+    assert run_strips(runtime, "deflate", [ENCODERS["literals"](row)], len(row), tuning) == ([row], [GOOD])
 
 
 ROW = bytes(4)
@@ -114,8 +149,9 @@ DAMAGED = {
 
 
 @pytest.mark.parametrize("damage", DAMAGED)
-def test_faults(runtime, damage):
+@both_decoders
+def test_faults(runtime, tuning, damage):
     piece, status = DAMAGED[damage]
     with pytest.raises(zlib.error):
         zlib.decompress(piece)
-    assert run_strips(runtime, "deflate", [piece, deflate(ROW)], 4)[1] == [status, GOOD]
+    assert run_strips(runtime, "deflate", [piece, deflate(ROW)], 4, tuning)[1] == [status, GOOD]

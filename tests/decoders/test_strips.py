@@ -117,12 +117,9 @@ def full_size(codec, rows_per_strip, strip_bytes):
     return Strips(codec, lengths, lengths, rows_per_strip, (3838, 3710), np.dtype(np.uint16))
 
 
-def test_only_long_deflate_strips_and_huge_ones_go_to_the_cpu():
+def test_only_huge_strips_go_to_the_cpu():
     assert suits_gpu(full_size("deflate", 1, 1400))
-    assert suits_gpu(full_size("deflate", 8, 11_000))
-    assert suits_gpu(full_size("deflate", 48, 66_000), threads=4)
-    assert not suits_gpu(full_size("deflate", 48, 66_000), threads=16)
-    assert not suits_gpu(full_size("deflate", 3838, 5_000_000))
+    assert suits_gpu(full_size("deflate", 3838, 5_000_000))
     assert suits_gpu(full_size("lzw", 3838, 5_000_000))
     assert suits_gpu(full_size("raw", 3838, 1 << 29))
     assert not suits_gpu(full_size("lzw", 3838, 1 << 29))

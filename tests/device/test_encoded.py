@@ -49,11 +49,11 @@ def test_a_damaged_strip_is_named(kind, tmp_path):
 
 @every_gpu
 @pytest.mark.parametrize("rows_per_strip", [None, 150])
-def test_long_deflate_strips_are_inflated_on_the_cpu_and_checked(kind, rows_per_strip, tmp_path):
+def test_long_deflate_strips_are_inflated_and_checked(kind, rows_per_strip, tmp_path):
     counts, path = np.random.default_rng(0).integers(-9, 99, (3, 200, 131), np.int16), tmp_path / "a.tif"
     write_tiff_movie(path, counts, "deflate", rows_per_strip, predictor=True)
     layout = open_movie(path).layout(range(3))
-    assert not suits_gpu(layout)
+    assert suits_gpu(layout)
     np.testing.assert_array_equal(load(kind, open_movie(path), range(1, 3)), counts[1:])
     patch(path, int(layout.offsets[2, -1] + layout.lengths[2, -1]) - 2, b"\xff\x00")
     with pytest.raises(InputError, match="frame 3"):

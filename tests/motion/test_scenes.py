@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import relion_mc
-from relion_mc.simulate.parts import specimen
 from relion_mc.simulate.movie import simulate_movie
+from relion_mc.simulate.parts import specimen
 from relion_mc.simulate.scenes import SCENES
 from relion_mc.simulate.scores import motion_error_angstrom
 

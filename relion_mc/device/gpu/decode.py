@@ -14,16 +14,12 @@ _MAX_DECODED_BYTES = 1 << 30
 _MAX_EER_SIDE_PX = 8192
 _MAX_GRID_ROWS = 65535
 
-# A batch of Deflate strips takes the GPU as long as its longest strip, which one thread reads. The CPU's
-# threads share the frames instead. Short strips always go to the GPU.
-_GPU_DEFLATE_STORED_BYTES_PER_S = 1.2e6
-_CPU_DEFLATE_DECODED_BYTES_PER_S = 0.7e9
-_SHORT_DEFLATE_BYTES = 8192
-
 _DEFLATE_SLIDING_WINDOW_BYTES = 46 << 10
 _TOO_MANY_TOKENS, TOO_WIDE = 7, 8  # As in kernels/decoding.cuh.
 _DEFLATE_HEADER_BYTES = 800  # Of scratch for each strip, as in kernels/deflate.cu.
 _MOST_TOKENS_PER_BYTE = 8
+_STREAM_TOKENS_PER_THREAD = 64  # As in kernels/long_deflate.cu.
+_MOST_STREAM_THREADS = 1 << 18
 _COPY_THREADS = 256
 _UNPACK_WARPS = 4
 _LOG_SCALES = {-1: -1, 1: 0, 2: 1, 3: 2}
@@ -40,6 +36,10 @@ class Tuning:
     deflate_runs: int = 2
     deflate_tokens_per_byte: float = 1.1  # Of a stored strip. Counting movies have 0.4 to 1.
     deflate_scratch_bytes: int = 400_000_000
+    short_deflate_bytes: int = 4096  # Of a stored strip. Longer ones get a block of threads each.
+    long_deflate_threads: int = 256
+    long_deflate_span_bits: int = 512
+    long_deflate_few_strips: int = 256
     eer_chunk_words: int = 16
     eer_index_threads: int = 64
     eer_render_threads: int = 256
@@ -61,7 +61,7 @@ def decode(
     Returns an int32 `Fault` (kernels/decoding.cuh) for each strip or stream, 0 if it is good. A bad strip
     leaves its rows undefined, and a bad event stream adds nothing to its fraction.
     """
-    if not _within_limits(layout):
+    if not suits_gpu(layout):
         raise ValueError("the layout is beyond the GPU decoders' limits")
     status = runtime.zeros(layout.offsets.shape, np.int32)
     offsets = runtime.upload(np.ascontiguousarray(layout.offsets, np.int64))
@@ -78,20 +78,6 @@ def decode(
     return faults
 
 
-def suits_gpu(layout: Layout, threads: int = 16) -> bool:
-    """Whether `decode` takes this layout, and is expected to beat that many CPU threads."""
-    if not _within_limits(layout):
-        return False
-    if isinstance(layout, EventStreams) or layout.codec != "deflate":
-        return True
-    longest, strips = int(layout.lengths.max()), layout.offsets.size
-    batches = math.ceil(strips / _deflate_batch(layout, DEFAULT_TUNING))
-    gpu_s = batches * longest / _GPU_DEFLATE_STORED_BYTES_PER_S
-    threads = min(threads, len(layout.offsets))
-    cpu_s = strips * strip_bytes(layout) / (_CPU_DEFLATE_DECODED_BYTES_PER_S * threads)
-    return longest <= _SHORT_DEFLATE_BYTES or gpu_s < cpu_s
-
-
 def can_narrow(layout: Layout) -> bool:
     """Whether 16-bit samples can be decoded into bytes. A strip with one that does not fit gets TOO_WIDE."""
     if isinstance(layout, EventStreams) or layout.big_endian or layout.predictor:
@@ -104,13 +90,16 @@ def scratch_bytes(layout: Layout) -> int:
     tables = 32 * layout.offsets.size + 4096
     if isinstance(layout, EventStreams):
         return tables + 4 * int(_chunk_counts(layout, DEFAULT_TUNING).sum())
+    if layout.codec == "deflate" and _has_long_streams(layout, DEFAULT_TUNING):
+        return tables + 4 * _STREAM_TOKENS_PER_THREAD * math.prod(_stream_grid(layout, DEFAULT_TUNING))
     if layout.codec == "deflate":
         batch = _deflate_batch(layout, DEFAULT_TUNING) + DEFAULT_TUNING.deflate_threads
         return tables + batch * _deflate_scratch_bytes(layout, DEFAULT_TUNING)
     return tables
 
 
-def _within_limits(layout: Layout) -> bool:
+def suits_gpu(layout: Layout) -> bool:
+    """Whether `decode` takes this layout."""
     if isinstance(layout, EventStreams):
         fits = (
             layout.side.bit_count() == 1
@@ -156,6 +145,8 @@ def _decode_strips(
         runtime.launch("unpack", "copy_rows", frames * height, _COPY_THREADS, *stored, *target)
     elif layout.codec == "lzw":
         _decode_lzw(runtime, layout.offsets.size, stored, target, tuning)
+    elif _has_long_streams(layout, tuning):
+        _decode_long_deflate(runtime, layout, stored, target, tuning)
     else:
         _decode_deflate(runtime, layout, stored, target, tuning)
     sample_bytes = layout.dtype.itemsize
@@ -211,6 +202,27 @@ def _decode_deflate(
         arguments = (*stored, *target, first, count, *lists, headers)
         runtime.launch("deflate", "read_tokens", grid, threads, *arguments, defines=defines)
         runtime.launch("deflate", "expand_tokens", count, 32, *target, first, *lists, defines=defines)
+
+
+def _has_long_streams(layout: Strips, tuning: Tuning) -> bool:
+    return int(layout.lengths.max()) > tuning.short_deflate_bytes
+
+
+def _stream_grid(layout: Strips, tuning: Tuning) -> tuple[int, int]:
+    """Blocks, and threads in each."""
+    strips = layout.offsets.size
+    threads = 1024 if strips < tuning.long_deflate_few_strips else tuning.long_deflate_threads
+    return min(strips, _MOST_STREAM_THREADS // threads), threads
+
+
+def _decode_long_deflate(
+    runtime: Runtime, layout: Strips, stored: tuple[Array, ...], target: tuple[Array, ...], tuning: Tuning
+) -> None:
+    blocks, threads = _stream_grid(layout, tuning)
+    tokens = runtime.empty((blocks, _STREAM_TOKENS_PER_THREAD * threads), np.uint32)
+    defines = _defines(STREAM_THREADS=threads, SPAN_BITS=tuning.long_deflate_span_bits)
+    arguments = (*stored, *target, layout.offsets.size, tokens)
+    runtime.launch("long_deflate", "inflate_streams", blocks, threads, *arguments, defines=defines)
 
 
 def _chunk_counts(layout: EventStreams, tuning: Tuning) -> np.ndarray:

@@ -1,6 +1,7 @@
-// Zlib streams (RFC 1950 and 1951), in two steps. Huffman decoding is serial, so in read_tokens a thread
+// Short zlib streams (RFC 1950 and 1951), in two steps. Huffman decoding is serial, so in read_tokens a thread
 // turns one strip into a list of checked tokens. Copying is not, so in expand_tokens a warp turns one list
 // into bytes. Both work on a batch of strips that starts at `first_strip`.
+#include "adler.cuh"
 #include "inflater.cuh"
 
 // Holds a whole strip, or else the history and the output of 32 tokens.
@@ -11,8 +12,6 @@
 #ifndef DEFLATE_RUNS
 #define DEFLATE_RUNS 2
 #endif
-
-constexpr u32 HISTORY_BYTES = 32768, ADLER_MODULUS = 65521, LONGEST_MATCH = 258;
 
 struct Summary {
     u32 tokens, bytes, checksum;
@@ -40,8 +39,8 @@ extern "C" __global__ void __launch_bounds__(DEFLATE_THREADS)
     const StripRows rows(*geometry, strip, out);
     TokenWriter writer{(uint4*)(tokens + u64(slot) * capacity), make_uint4(0, 0, 0, 0), 1, u32(capacity)};
     HeaderScratch& scratch = header_scratch[blockIdx.x];
-    Inflater inflater{{buffer, data, offsets[strip], lengths[strip]}, writer, {literal_columns, scratch.rare_literals},
-                      {distance_columns, nullptr}, rows.padded_bytes, 0, GOOD};
+    Inflater inflater{{buffer, data, offsets[strip], lengths[strip]}, writer, {&literal_columns, scratch.rare_literals},
+                      {&distance_columns, nullptr}, rows.padded_bytes, 0, GOOD};
     u32 checksum = inflater.read_stream(scratch.code_lengths);
     inflater.writer.finish();
     summaries[slot] = {inflater.writer.count, inflater.produced, checksum};
@@ -50,41 +49,6 @@ extern "C" __global__ void __launch_bounds__(DEFLATE_THREADS)
                     : inflater.writer.count > u32(capacity) ? TOO_MANY_TOKENS
                                                             : GOOD;
 }
-
-// `sum` plus the products of the four pairs of bytes. The P100 has no instruction for it.
-__device__ __forceinline__ u32 byte_dot(u32 a, u32 b, u32 sum) {
-#if __CUDA_ARCH__ >= 610
-    return __dp4a(a, b, sum);
-#else
-    for (int bit = 0; bit < 32; bit += 8) sum += (a >> bit & 255) * (b >> bit & 255);
-    return sum;
-#endif
-}
-
-// One lane's share of the sums of Adler-32: of the bytes, and of each times its distance from the end.
-struct Adler {
-    u64 plain, weighted;
-
-    // `remaining` counts from the first of these bytes to the strip's end.
-    __device__ __forceinline__ void add(const u32* words, u32 count, u32 remaining) {
-        u32 sum = 0, within = 0;
-#pragma unroll 2
-        for (u32 i = 4 * threadIdx.x; i < count; i += 4 * 32) {
-            u32 word = words[i / 4] & 0xffffffffu >> 8 * (4 - min(count - i, 4u));
-            u32 bytes = byte_dot(word, 0x01010101u, 0u);
-            sum += bytes;
-            weighted += u64(remaining - i) * bytes;
-            within = byte_dot(word, 0x03020100u, within);
-        }
-        plain += sum;
-        weighted = (weighted - within) % ADLER_MODULUS;
-    }
-
-    __device__ __forceinline__ u32 checksum(u32 bytes) const {
-        u32 low = warp_prefix(plain % ADLER_MODULUS) + 1, high = warp_prefix(weighted) + bytes;
-        return __shfl_sync(ALL_LANES, high % ADLER_MODULUS << 16 | low % ADLER_MODULUS, 31);
-    }
-};
 
 __device__ __forceinline__ void put_bytes(u8* to, u32 word, u32 count) {
 #pragma unroll
@@ -96,7 +60,7 @@ __device__ __forceinline__ void put_bytes(u8* to, u32 word, u32 count) {
 // at once. The bytes of matches are then copied in runs of 32, a lane a byte. `marks` has a bit for each byte that
 // starts a token, and is zero between calls.
 __device__ __forceinline__ void expand(u32 token, u32 length, u32 start, u32 total, u8* out, u32* marks) {
-    const int lane = threadIdx.x, distance = token >= MATCH ? token >> 9 & 0xffff : 0;
+    const int lane = threadIdx.x, distance = token_distance(token);
     if (!distance) put_bytes(out + start, token, length);
     if (length) atomicOr(marks + start / 32, 1u << start % 32);
     __syncwarp();
@@ -146,7 +110,7 @@ extern "C" __global__ void __launch_bounds__(32)
     auto load = [&](u32 first) {
         return first + threadIdx.x < summary.tokens ? tokens[first + threadIdx.x] : 0;
     };
-    Adler adler{0, 0};
+    Adler<32> adler{0, 0};
     u32 stored = 0, filled = 0;
     auto store = [&](u32 count) {
         adler.add((const u32*)window, count, summary.bytes - stored);
@@ -158,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(32)
     u32 next = load(0);
     __syncwarp();
     for (u32 first = 0; first < summary.tokens; first += 32) {
-        u32 token = next, length = token >= MATCH ? token & 511 : token >> 24;
+        u32 token = next, length = token_length(token);
         next = load(first + 32);
         u32 through = warp_prefix(length), total = __shfl_sync(ALL_LANES, through, 31);
         if (DEFLATE_WINDOW_BYTES > HISTORY_BYTES && filled + total > DEFLATE_WINDOW_BYTES) {

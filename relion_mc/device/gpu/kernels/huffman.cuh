@@ -33,7 +33,8 @@ template <int THREADS> struct BitReader {
 
     // Whether a symbol pair of up to 48 bits can be read without a refill.
     __device__ __forceinline__ bool stocked() const { return bit < 32 * (BUFFER_WORDS - 3); }
-    __device__ __forceinline__ bool overran() const { return origin + bit > end_bit; }
+    __device__ __forceinline__ bool overran() const { return position() > end_bit; }
+    __device__ __forceinline__ u32 position() const { return origin + bit; }
     __device__ __forceinline__ void skip(u32 count) { bit += count; }
     __device__ __forceinline__ void skip_to_byte() { bit += -bit & 7; }
 
@@ -63,24 +64,27 @@ template <class Symbol, int ALL_SYMBOLS, int COMMON_SYMBOLS, int THREADS> struct
 // Decodes without a look-up table and without branches. Aligned to 15 bits, the codes of each length lie
 // below a limit, so the number of limits that the next 15 bits reach gives the length.
 template <class Columns> struct HuffmanCode {
-    Columns& columns;
+    Columns* columns;
     u16 (*rare)[Columns::WIDTH];  // The rest of `sorted`, in global memory.
     u32 limits[8];                // Two to a register, for lengths 0 to 15.
 
+    // A code of one column is built by thread 0, and any thread may decode with it.
+    __device__ __forceinline__ static u32 column() { return Columns::WIDTH == 1 ? 0 : threadIdx.x; }
+
     __device__ __forceinline__ void put(u32 place, u32 symbol) {
-        if (Columns::COMMON == Columns::SYMBOLS || place < Columns::COMMON) columns.sorted[place][threadIdx.x] = symbol;
+        if (Columns::COMMON == Columns::SYMBOLS || place < Columns::COMMON) columns->sorted[place][threadIdx.x] = symbol;
         else rare[place - Columns::COMMON][threadIdx.x] = symbol;
     }
 
     __device__ __forceinline__ u32 symbol_at(u32 place) const {
-        u32 symbol = columns.sorted[min(place, Columns::COMMON - 1)][threadIdx.x];
-        if (Columns::COMMON <= place && place < Columns::SYMBOLS) symbol = rare[place - Columns::COMMON][threadIdx.x];
+        u32 symbol = columns->sorted[min(place, Columns::COMMON - 1)][column()];
+        if (Columns::COMMON <= place && place < Columns::SYMBOLS) symbol = rare[place - Columns::COMMON][column()];
         return symbol;
     }
 
     // Returns false if there are more codes than their lengths allow.
     __device__ __forceinline__ bool build(const u8 (*lengths)[Columns::WIDTH], u32 count) {
-        auto tally = [&](u32 length) -> u16& { return columns.shifts[length][threadIdx.x]; };
+        auto tally = [&](u32 length) -> u16& { return columns->shifts[length][threadIdx.x]; };
         for (u32 length = 0; length <= MAX_CODE_BITS; length++) tally(length) = 0;
 #pragma unroll 8
         for (u32 symbol = 0; symbol < count; symbol++) tally(lengths[symbol][threadIdx.x])++;
@@ -110,7 +114,7 @@ template <class Columns> struct HuffmanCode {
 #pragma unroll
         for (int i = 0; i < 8; i++) reached |= ((twice - limits[i]) & 0x80008000) >> i;
         length = __popc(reached & ~0x01000000);  // The last limit does not add a bit: it ends the codes.
-        u16 place = (code >> (MAX_CODE_BITS - length)) + columns.shifts[length][threadIdx.x];
+        u16 place = (code >> (MAX_CODE_BITS - length)) + columns->shifts[length][column()];
         u32 symbol = symbol_at(place);
         return reached & 0x01000000 ? NO_SYMBOL : symbol;
     }

@@ -7,10 +7,41 @@
 #endif
 
 constexpr u32 END_OF_BLOCK = 256, LENGTH_SYMBOLS = 29, DISTANCE_SYMBOLS = 30;
+constexpr u32 HISTORY_BYTES = 32768, LONGEST_MATCH = 258;
 
 // A token is MATCH | distance << 9 | length, or count << 24 | up to three literal bytes. So a strip of n
 // bytes has at most n / 2 + 2 tokens.
 constexpr u32 MATCH = 1u << 31, ONE_LITERAL = 1u << 24;
+
+__device__ __forceinline__ u32 token_length(u32 token) { return token >= MATCH ? token & 511 : token >> 24; }
+__device__ __forceinline__ u32 token_distance(u32 token) { return token >= MATCH ? token >> 9 & 0xffff : 0; }
+
+// Lengths (LOG_GROUP 2) and distances (1) come in groups of symbols, each with one more extra bit.
+template <int LOG_GROUP, class Reader>
+__device__ __forceinline__ u32 take_extra(Reader& reader, u32 symbol, u32 bits, u32 used) {
+    u32 extra = max(symbol >> LOG_GROUP, 1u) - 1;
+    reader.skip(used + extra);
+    return ((symbol - (extra << LOG_GROUP)) << extra) + (bits >> used & ((1u << extra) - 1));
+}
+
+// The next literal or match, or 0 at the end of the block.
+template <class Reader, class Literals, class Distances>
+__device__ __forceinline__ u32 read_token(Reader& reader, const Literals& literals, const Distances& distances,
+                                          Fault& fault) {
+    u32 bits = reader.peek(), used, symbol = literals.decode(bits, used);
+    u32 length_symbol = symbol - END_OF_BLOCK - 1;
+    u32 length = 3 + take_extra<2>(reader, length_symbol < LENGTH_SYMBOLS - 1 ? length_symbol : 0, bits, used);
+    u32 token = symbol < END_OF_BLOCK ? ONE_LITERAL | symbol : 0;
+    if (symbol > END_OF_BLOCK) {
+        if (length_symbol == LENGTH_SYMBOLS - 1) length = LONGEST_MATCH;
+        bits = reader.peek();
+        u32 distance_symbol = distances.decode(bits, used);
+        u32 distance = 1 + take_extra<1>(reader, min(distance_symbol, DISTANCE_SYMBOLS - 1), bits, used);
+        if (length_symbol >= LENGTH_SYMBOLS || distance_symbol >= DISTANCE_SYMBOLS) fault = BAD_CODE;
+        token = MATCH | distance << 9 | length;
+    }
+    return token;
+}
 
 // Stores tokens four at a time. Those beyond the capacity are counted and dropped.
 struct TokenWriter {
@@ -43,6 +74,11 @@ using CodeLengths = u8 (*)[DEFLATE_THREADS];  // (symbol, thread)
 
 __constant__ u8 LENGTH_CODE_ORDER[19] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
 
+struct BlockHeader {
+    bool is_last, is_stored;
+    u32 stored_bytes;
+};
+
 // Loops have one exit and faults are kept, not returned, so that a warp's lanes come together again.
 struct Inflater {
     BitReader<DEFLATE_THREADS> reader;
@@ -58,10 +94,7 @@ struct Inflater {
         if (!fault) writer.add(token);
     }
 
-    __device__ __forceinline__ void read_stored_block() {
-        reader.skip_to_byte();
-        u32 count = reader.take(16);
-        if ((count ^ reader.take(16)) != 0xffff) fault = BAD_HEADER;
+    __device__ __forceinline__ void read_stored_block(u32 count) {
         for (; count && !fault; count--) {
             if (!reader.stocked()) reader.refill();
             emit(ONE_LITERAL | reader.take(8), 1);
@@ -104,64 +137,64 @@ struct Inflater {
         if (!fault && !distances.build(lengths + literal_count, distance_count)) fault = BAD_HEADER;
     }
 
-    // Lengths (LOG_GROUP 2) and distances (1) come in groups of symbols, each with one more extra bit.
-    template <int LOG_GROUP> __device__ __forceinline__ u32 take_extra(u32 symbol, u32 bits, u32 used) {
-        u32 extra = max(symbol >> LOG_GROUP, 1u) - 1;
-        reader.skip(used + extra);
-        return ((symbol - (extra << LOG_GROUP)) << extra) + (bits >> used & ((1u << extra) - 1));
-    }
-
     // Returns false at the end of the block.
-    __device__ __forceinline__ bool read_token() {
-        u32 bits = reader.peek(), used, symbol = literals.decode(bits, used);
-        u32 length_symbol = symbol - END_OF_BLOCK - 1;
-        u32 length = 3 + take_extra<2>(length_symbol < LENGTH_SYMBOLS - 1 ? length_symbol : 0, bits, used);
-        u32 token = ONE_LITERAL | symbol;
-        if (symbol > END_OF_BLOCK) {
-            if (length_symbol == LENGTH_SYMBOLS - 1) length = 258;
-            bits = reader.peek();
-            u32 distance_symbol = distances.decode(bits, used);
-            u32 distance = 1 + take_extra<1>(min(distance_symbol, DISTANCE_SYMBOLS - 1), bits, used);
-            if (distance > produced) fault = BAD_DISTANCE;
-            if (length_symbol >= LENGTH_SYMBOLS || distance_symbol >= DISTANCE_SYMBOLS) fault = BAD_CODE;
-            token = MATCH | distance << 9 | length;
-        }
-        if (symbol != END_OF_BLOCK) emit(token, symbol < END_OF_BLOCK ? 1 : length);
-        return symbol != END_OF_BLOCK;
+    __device__ __forceinline__ bool add_token() {
+        u32 token = read_token(reader, literals, distances, fault);
+        if (!fault && token_distance(token) > produced) fault = BAD_DISTANCE;
+        if (token) emit(token, token_length(token));
+        return token;
     }
 
     // Lanes use up their buffers at about the same time, and refill them together.
     __device__ __forceinline__ void read_coded_block() {
         for (bool more = !fault; more;) {
             reader.refill();
-            do more = read_token() & !fault;
+            do more = add_token() & !fault;
             while (more & reader.stocked());
         }
     }
 
-    // Returns the stream's checksum. `lengths` is room for the code lengths of one block.
-    __device__ __forceinline__ u32 read_stream(CodeLengths lengths) {
+    __device__ __forceinline__ void read_stream_header() {
         reader.refill();
         u32 method = reader.take(8), flags = reader.take(8);
         if ((method & 0x8f) != 8 || flags & 0x20 || (method << 8 | flags) % 31) fault = BAD_HEADER;
-        for (bool last = false; !last && !fault && !reader.overran();) {
-            reader.refill();
-            last = reader.take(1);
-            u32 type = reader.take(2);
-            if (type == 3) {
-                fault = BAD_HEADER;
-            } else if (type == 0) {
-                read_stored_block();
-            } else {
-                read_codes(type == 1, lengths);
-                read_coded_block();
-            }
+    }
+
+    // Reads up to the block's first token or stored byte. `lengths` is room for the code lengths.
+    __device__ __forceinline__ BlockHeader read_block_header(CodeLengths lengths) {
+        reader.refill();
+        bool is_last = reader.take(1);
+        u32 type = reader.take(2), stored_bytes = 0;
+        if (type == 3) {
+            fault = BAD_HEADER;
+        } else if (type == 0) {
+            reader.skip_to_byte();
+            stored_bytes = reader.take(16);
+            if ((stored_bytes ^ reader.take(16)) != 0xffff) fault = BAD_HEADER;
+        } else {
+            read_codes(type == 1, lengths);
         }
+        return {is_last, type == 0, stored_bytes};
+    }
+
+    __device__ __forceinline__ u32 read_checksum() {
         reader.skip_to_byte();
         reader.refill();
         u32 checksum = __byte_perm(reader.peek(), 0, 0x0123);
         if (!fault) reader.skip(32);
         if (reader.overran()) fault = TOO_SHORT;
         return checksum;
+    }
+
+    // Returns the stream's checksum.
+    __device__ __forceinline__ u32 read_stream(CodeLengths lengths) {
+        read_stream_header();
+        for (bool is_last = false; !is_last && !fault && !reader.overran();) {
+            const BlockHeader header = read_block_header(lengths);
+            if (header.is_stored) read_stored_block(header.stored_bytes);
+            else read_coded_block();
+            is_last = header.is_last;
+        }
+        return read_checksum();
     }
 };
