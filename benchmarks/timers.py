@@ -45,8 +45,7 @@ def main(words: list[str] | None = None) -> int:
             options.device,
             "--timing",
             "--skip_logfile",
-            "--lanes",
-            "1",
+            *("--lanes", "1", "--pattern_movies", "0"),
             *shlex.split(options.flags),
         ]
         ends_s, report_s = _run([*job, *flags], timed)

@@ -16,9 +16,7 @@ from relion_mc.errors import InputError
 SPECTRUM_PIXEL_ANGSTROM = 1.4
 # A tile covers half of a small image's side, so that the slope can be seen, but no less than this.
 SMALL_TILE_ANGSTROM = 400.0
-# Tiles overlap by the first share of their side, or by up to the second so that several fit across an image.
-LEAST_OVERLAP, MOST_OVERLAP = 0.3, 0.65
-SEVERAL_TILES, MAX_TILES_ACROSS = 6, 12
+TILE_STRIDE, MAX_TILES_ACROSS = 0.7, 12
 SECTORS, MIN_CELL_PIXELS, MIN_RINGS = 16, 5, 128
 # The rings of cells are thin enough to give so many to a Thon ring of that defocus.
 CELLS_PER_RING, CELL_DEFOCUS_ANGSTROM = 2.5, 90_000.0
@@ -72,10 +70,7 @@ def _tile_sides(shape: tuple[int, int], pixel_size_angstrom: float, box: int) ->
 
 
 def _tile_starts(length: int, side: int) -> np.ndarray:
-    least, most = (
-        math.ceil((length - side) / ((1 - share) * side)) + 1 for share in (LEAST_OVERLAP, MOST_OVERLAP)
-    )
-    count = min(max(least, SEVERAL_TILES), most, MAX_TILES_ACROSS)
+    count = min(math.ceil((length - side) / (TILE_STRIDE * side)) + 1, MAX_TILES_ACROSS)
     return np.rint(np.linspace(0, length - side, count)).astype(np.int32)
 
 

@@ -1,12 +1,11 @@
 """How many processes a job on the CPU shares its threads among."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from relion_mc.device import resources
 from relion_mc.device.select import Devices
 from relion_mc.job.scheduling.placement import place_lanes
+from relion_mc.job.settings import JobSettings
 
 
 @pytest.mark.parametrize(
@@ -22,5 +21,5 @@ from relion_mc.job.scheduling.placement import place_lanes
 def test_lanes_follow_threads_movies_and_memory(threads, movies, memory_gb, shares, monkeypatch):
     monkeypatch.setattr(resources, "cores", lambda: 16)
     monkeypatch.setattr(resources, "memory_bytes", lambda: memory_gb * 10**9)
-    lanes = place_lanes(SimpleNamespace(inline=False, lanes=None), Devices("CPU", threads), 2 * 10**9, movies)
+    lanes = place_lanes(JobSettings(inputs=("a.star",)), Devices("CPU", threads), 2 * 10**9, movies)
     assert [lane.threads for lane in lanes] == shares

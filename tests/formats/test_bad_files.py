@@ -150,7 +150,7 @@ def test_sound_deflate_strips_are_inflated_once(rows, tmp_path, monkeypatch):
 def test_damage_in_a_compressed_stream(name, tmp_path):
     path = BY_NAME[name].write(tmp_path, COUNTS)
     patch(path, path.stat().st_size - 300, b"damage")
-    refuses(path, "damaged|MRC")
+    refuses(path, "damaged")
 
 
 @pytest.mark.parametrize("suffix", [".mrc", ".mrc.xz"])

@@ -44,7 +44,7 @@ def test_lanes_in_processes_write_the_bytes_of_one_lane():
     correct()
     expected = results()
     shutil.rmtree(OUT)
-    with started("--lanes", 2, "--timing", FAULT="hold m00") as process:
+    with started("--lanes", 2, "--timing", FAULT="hold rank0") as process:
         wait_until(Path(OUT, "Movies/m05.star").exists, process)
         Path("release").touch()
         ended(process)
@@ -55,7 +55,7 @@ def test_lanes_in_processes_write_the_bytes_of_one_lane():
 
 def test_a_lane_that_is_killed_fails_the_job():
     make_movies(6)
-    with started("--lanes", 2, FAULT="hold m00") as process:
+    with started("--lanes", 2, FAULT="hold rank0") as process:
         wait_until(Path(OUT, "Movies/m05.star").exists, process)
         lane_processes(process)[0].kill()
         wait_until(Path(OUT, "corrected_micrographs.star").exists, process)
@@ -66,7 +66,7 @@ def test_a_lane_that_is_killed_fails_the_job():
 
 def test_a_lane_outlasts_a_schedulers_signal_and_never_its_rank():
     make_movies(6)
-    with started("--lanes", 2, FAULT="hold m00") as process:
+    with started("--lanes", 2, FAULT="hold rank0") as process:
         wait_until(Path(OUT, "Movies/m05.star").exists, process)
         (lane,) = lane_processes(process)
         lane.send_signal(signal.SIGTERM)
@@ -94,8 +94,8 @@ def test_an_inline_job_starts_no_thread_and_writes_the_same_bytes(monkeypatch):
 @pytest.mark.parametrize(
     ("gpu_ids", "ranks", "cores", "free_gb", "expected"),
     [
-        ((0,), 1, 16, 80, [(0, 3)] * 3),
-        ((0, 1), 1, 16, 80, [(0, 3), (1, 3)] * 3),
+        ((0,), 1, 16, 80, [(0, 4)] * 4),
+        ((0, 1), 1, 16, 80, [(0, 4), (1, 4)] * 4),
         ((0,), 1, 16, 5, [(0, 2)] * 2),
         ((0,), 1, 16, 1.6, [(0, 1)]),
         ((0,), 4, 16, 80, [(0, 4)]),

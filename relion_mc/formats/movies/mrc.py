@@ -20,6 +20,8 @@ DECOMPRESSORS = {
     ".xz": "lzma",
     ".zst": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
 }
+# bzip2 checks a block only once all of it has been read, and a block holds less than this.
+FIRST_BLOCK_BYTES = 48 << 20
 
 
 class _Sections(Movie):
@@ -83,7 +85,11 @@ class CompressedMrcMovie(_Sections):
         self._suffix = suffix
         self._verified = False
         with self._open(path) as stream:
-            super().__init__(path, mrc.parse_header(stream.read(mrc.HEADER_BYTES), path))
+            try:
+                super().__init__(path, mrc.parse_header(stream.read(mrc.HEADER_BYTES), path))
+            except InputError:
+                stream.read(FIRST_BLOCK_BYTES)  # If damage has garbled the header, this names the cause.
+                raise
 
     def read(self, frames: range, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
         pixels, header = self._output(frames, out), self.header

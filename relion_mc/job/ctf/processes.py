@@ -68,9 +68,9 @@ class FitProcesses:
 
 
 def _serve() -> None:
-    import scipy.ndimage  # noqa: F401 (it loads while the first movie is corrected)
+    import scipy.ndimage  # noqa: F401 (these load while the first movie is corrected)
 
-    import relion_mc.job.ctf.fitting  # noqa: F401
+    import relion_mc.ctf.fit  # noqa: F401
 
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
