@@ -113,14 +113,19 @@ class Benchmark:
 
     def _run_relion(self, trials: list[Trial]) -> None:
         (trial,) = trials
-        flags = ["--j", str(min(RELION_THREADS, len(CORES)))]
         program = ["nice", self.options.relion]
-        command = programs.relion_style(program, trial.project, [trial.movie], f"relion_{trial.seed}", flags)
-        (micrograph,) = command.micrographs
-        if not micrograph.with_suffix(".star").exists():
-            programs.run([command])
-        self._score(trial, "relion", _read(micrograph), micrograph.with_suffix(".star"))
-        self.results.add(f"{trial.workload} {trial.seed} realism", realism(micrograph.with_suffix("")))
+        for number, setting in enumerate(self.options.relion_settings):
+            flags = ["--j", str(min(RELION_THREADS, len(CORES))), *shlex.split(setting)]
+            output = f"relion_{trial.seed}{setting.replace(' ', '')}"
+            command = programs.relion_style(program, trial.project, [trial.movie], output, flags)
+            (micrograph,) = command.micrographs
+            if not micrograph.with_suffix(".star").exists():
+                programs.run([command])
+            self._score(trial, "relion", _read(micrograph), micrograph.with_suffix(".star"), setting)
+            if number == 0:
+                self.results.add(
+                    f"{trial.workload} {trial.seed} realism", realism(micrograph.with_suffix(""))
+                )
 
     def _run_motioncor3(self, trials: list[Trial]) -> None:
         output = "_".join(["motioncor3", *(str(trial.seed) for trial in trials)])
@@ -131,10 +136,17 @@ class Benchmark:
         for trial, micrograph in zip(trials, command.micrographs, strict=True):
             self._score(trial, "motioncor3", _read(micrograph))
 
-    def _score(self, trial: Trial, program: str, micrograph: np.ndarray, record: Path | None = None) -> None:
+    def _score(
+        self,
+        trial: Trial,
+        program: str,
+        micrograph: np.ndarray,
+        record: Path | None = None,
+        setting: str = "",
+    ) -> None:
         kept = trial.scorer.signal_kept(micrograph)
         figures = {f"kept_{band}": kept[band] for band in BANDS_ANGSTROM}
-        details = {"workload": trial.workload, "seed": trial.seed, "program": program}
+        details = {"workload": trial.workload, "seed": trial.seed, "program": program, "setting": setting}
         details["curve"] = {band: kept[band] for band in CURVE}
         if record:
             points, true_px = trial.project.truth(trial.seed)
@@ -144,11 +156,19 @@ class Benchmark:
             # The error that remains at each scoring point, as an RMS over the frames.
             errors = np.sqrt((shifts_px - true_px).var(axis=0).sum(axis=1)) * pixel
             details["error_map_angstrom"] = errors.round(3).tolist()
-        self.results.add(f"{trial.workload} {trial.seed} {program}", figures, details)
+        self.results.add(f"{trial.workload} {trial.seed} {program} {setting}".strip(), figures, details)
 
 
 def _read(path: Path) -> np.ndarray:
     return open_movie(str(path)).read(range(1))[0]
+
+
+def best_setting(rows: list[dict], workload: str, program: str) -> list[dict]:
+    """A program's rows at the setting that keeps the most signal, on average over the seeds."""
+    own = [row for row in rows if (row.get("workload"), row.get("program")) == (workload, program)]
+    settings = dict.fromkeys(row["setting"] for row in own)
+    by_setting = [[row for row in own if row["setting"] == setting] for setting in settings]
+    return max(by_setting, key=lambda rows: statistics.mean(row["kept_4-3"] for row in rows), default=[])
 
 
 def summary(rows: list[dict], workloads: list[str], names: list[str]) -> str:
@@ -157,7 +177,7 @@ def summary(rows: list[dict], workloads: list[str], names: list[str]) -> str:
     for workload in workloads:
         cells = [f"`{workload}`"]
         for name in names:
-            own = [row for row in rows if (row.get("workload"), row.get("program")) == (workload, name)]
+            own = best_setting(rows, workload, name)
             cell = f"{statistics.mean(row['kept_4-3'] for row in own):.3f}" if own else ""
             if own and "error_angstrom" in own[0]:
                 cell += f" ({statistics.mean(row['error_angstrom'] for row in own):.2f} A)"
@@ -174,6 +194,12 @@ def main(words: list[str] | None = None) -> int:
     parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103], help="(101 102 103)")
     parser.add_argument(
         "--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS, help="(all that are given)"
+    )
+    parser.add_argument(
+        "--relion_settings",
+        nargs="+",
+        default=programs.RELION_SETTINGS,
+        help="RELION runs with each of these flags",
     )
     options = parser.parse_args(words)
     workloads = []

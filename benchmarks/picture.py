@@ -7,6 +7,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 
+from benchmarks.accuracy import best_setting
+
 STYLES = {
     "relion_mc": ("relion_mc", "#0072b2"),
     "relion": ("RELION", "#d55e00"),
@@ -23,10 +25,10 @@ def main() -> None:
     parser.add_argument("--workload", default="tilted")
     options = parser.parse_args()
     rows = map(json.loads, options.results.read_text().splitlines())
-    latest = {(row["program"], row["seed"]): row for row in rows if row.get("workload") == options.workload}
+    latest = {row["case"]: row for row in rows if row.get("workload") == options.workload}
     if not latest:
         parser.error(f"{options.results} has no results for {options.workload}")
-    by_program = {name: [row for row in latest.values() if row["program"] == name] for name in STYLES}
+    by_program = {name: best_setting(list(latest.values()), options.workload, name) for name in STYLES}
     by_program = {name: rows for name, rows in by_program.items() if rows}
     maps = {
         name: np.sqrt(np.mean(np.square([row["error_map_angstrom"] for row in rows]), axis=0)).reshape(9, 9)
@@ -47,7 +49,7 @@ def main() -> None:
         panel.set(title=f"Motion error, {STYLES[name][0]}", xticks=[], yticks=[], xlabel="place in the image")
     if maps:
         figure.colorbar(image, ax=axes[0, 1:], label="RMS over frames (Å)", shrink=0.8)
-    seeds = ", ".join(map(str, sorted({seed for _, seed in latest})))
+    seeds = ", ".join(map(str, sorted({row["seed"] for row in latest.values()})))
     figure.suptitle(f"Simulated workload '{options.workload}', seeds {seeds}")
     figure.savefig(options.picture, dpi=100)
 

@@ -15,6 +15,8 @@ from typing import IO
 from relion_mc.simulate.project import Project
 
 RELION_MC = [sys.executable, "-m", "relion_mc"]
+# RELION's default comes first.
+RELION_SETTINGS = ("--bfactor 150", "--bfactor 50", "--bfactor 500")
 CHECKOUT = Path(__file__).resolve().parent.parent
 TIME_LIMIT_S = 1800
 LOG_TAIL_CHARACTERS = 1500

@@ -31,6 +31,7 @@ import numpy as np
 
 from benchmarks import programs
 from benchmarks.harness import CORES, Results, common_parser
+from benchmarks.programs import RELION_SETTINGS
 from relion_mc.api import read_motion
 from relion_mc.device.select import select_devices
 from relion_mc.engine.opening import open_engine
@@ -52,7 +53,6 @@ GROUPS = {
     "mild": scenes.MILD_SCENES,
     "bad": scenes.BAD_SCENES,
 }
-RELION_SETTINGS = ("--bfactor 150", "--bfactor 50", "--bfactor 500")
 FIRST_OTHER_SEED = 1001
 
 Figures = dict[str, Any]

@@ -39,7 +39,10 @@ def test_accuracy_scores_each_program(tmp_path, monkeypatch, capsys):
     programs = ["--programs", "relion_mc", "relion", "plain"]
     assert accuracy.main(["small", "--seeds", "1", *programs, *common_flags(tmp_path)]) == 0
     results = rows(tmp_path / "results.jsonl")
-    ours, relion, plain = (results[f"small 1 {name}"]["kept_4-3"] for name in programs[1:])
+    names = ("relion_mc", "relion --bfactor 150", "plain")
+    ours, relion, plain = (results[f"small 1 {name}"]["kept_4-3"] for name in names)
+    best = max(row["kept_4-3"] for row in results.values() if row.get("program") == "relion")
     assert plain < 0.5 < min(ours, relion)
     assert results["small 1 realism"]["spectrum_excess"] > 0
-    assert f"| `small` | {ours:.3f} (" in capsys.readouterr().out
+    table = capsys.readouterr().out
+    assert f"| `small` | {ours:.3f} (" in table and f"A) | {best:.3f} (" in table
