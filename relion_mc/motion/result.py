@@ -40,7 +40,7 @@ class Quality:
     Attributes:
         model: The motion that was applied; "none" is the plain sum.
         score: Signal-to-noise of the aligned sum, averaged over a band of frequencies. Higher is better.
-        flagged: The micrograph is doubtful: its frames share no signal, or many pixels are bad.
+        flagged: The micrograph is doubtful: its motion is unknown, or much of it is blank, dark or bad.
         reason: Why the movie is flagged or got a simpler model than was asked for; else empty.
         mean_counts: Mean gain-corrected counts in a pixel of the sum.
         motion_error_angstrom: Estimated error of the motion.
