@@ -59,7 +59,7 @@ def _count_limit(mean: float, noise_variance: float, spread: float, pixels: floa
     return unit * (poisson_limit(mean * (1 + spread) / unit, FALSE_HOT_PIXELS_PER_MOVIE / pixels) + 0.5)
 
 
-def _statistics(
+def sum_statistics(
     backend: Backend, halves: Array, ratio: float, gain: Array, bad: Array | None
 ) -> SumStatistics:
     pixels, *totals = backend.sum_moments(halves, ratio, gain, bad).tolist()
@@ -97,14 +97,14 @@ def find_bad_pixels(
     or 0 for a single frame. One extreme pixel inflates the standard deviation and hides the lesser ones,
     so the limits are set anew from the pixels that remain.
     """
-    sums, found = _statistics(backend, halves, ratio, gain, known), []
+    sums, found = sum_statistics(backend, halves, ratio, gain, known), []
     for _ in range(MAX_ROUNDS):
         bad, new = backend.find_bad(halves, gain, known, _limits(sums) if find_hot else ONLY_NOT_FINITE)
         found.append(new)
         known = bad
         if len(new) == 0:
             break
-        deviation, sums = sums.standard_deviation, _statistics(backend, halves, ratio, gain, bad)
+        deviation, sums = sums.standard_deviation, sum_statistics(backend, halves, ratio, gain, bad)
         if sums.standard_deviation >= SETTLED_DEVIATION * deviation:
             break
     rms = math.hypot(sums.mean, sums.standard_deviation)

@@ -7,7 +7,13 @@ import numpy as np
 
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
-from relion_mc.motion.bad_pixels import ONLY_NOT_FINITE, SumStatistics, find_bad_pixels, repaired
+from relion_mc.motion.bad_pixels import (
+    ONLY_NOT_FINITE,
+    SumStatistics,
+    find_bad_pixels,
+    repaired,
+    sum_statistics,
+)
 from relion_mc.motion.dose import frame_doses
 from relion_mc.motion.estimation.tiles import cut_tiles
 from relion_mc.motion.faulty_frames import FaultyFrames, find_faulty_frames, sampled_windows
@@ -57,6 +63,7 @@ class Survey:
         faulty_frames: Those that the statistics and the estimate leave out.
         sums: Statistics of the unaligned sum.
         half_sums: What its two halves show.
+        frame_noise_variance: Of a pixel in a typical frame.
         hot_pixels: (pixel, xy) positions of the bad pixels that were not known before.
         uses_flat_field: A flat field was given, and the movie has the pattern that it takes out.
     """
@@ -64,6 +71,7 @@ class Survey:
     faulty_frames: FaultyFrames
     sums: SumStatistics
     half_sums: HalfSums
+    frame_noise_variance: float
     hot_pixels: np.ndarray
     uses_flat_field: bool
 
@@ -146,6 +154,18 @@ def _has_pattern(backend: Backend, halves: Array, gain: Array, flat_gain: Array,
     return float(np.clip(flat - raw, -MOST_TILE_SAY * raw, MOST_TILE_SAY * raw).sum()) < 0
 
 
+def _frame_noise_variance(
+    backend: Backend, frames: Frames, faulty: FaultyFrames, sums: SumStatistics, scratch: Array
+) -> float:
+    """An odd frame, such as a camera's first, may hold most of the noise. Two usual ones then tell it."""
+    sound = faulty.sound
+    usual = sound[faulty.intensities[sound] == 1]
+    if not 2 <= len(usual) < len(sound):
+        return sums.noise_variance / len(sound)
+    _sum_halves(backend, selected(frames, usual[-2:]), scratch)
+    return sum_statistics(backend, scratch, 1.0, frames.gain, None).noise_variance / 2
+
+
 def survey_and_repair(
     backend: Backend,
     frames: Frames,
@@ -182,5 +202,7 @@ def survey_and_repair(
         half_sums = _measure_half_sums(
             backend, halves, flat_gain if is_flat else frames.gain, early * late, settings
         )
+        noise_variance = _frame_noise_variance(backend, frames, faulty, sums, halves)
     hot = np.sort(np.concatenate([not_finite, hot]))
-    return frames, Survey(faulty, sums, half_sums, np.stack([hot % width, hot // width], axis=1), is_flat)
+    hot_pixels = np.stack([hot % width, hot // width], axis=1)
+    return frames, Survey(faulty, sums, half_sums, noise_variance, hot_pixels, is_flat)

@@ -5,12 +5,14 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import relion_mc
 from relion_mc.simulate.movie import simulate_movie
 from relion_mc.simulate.parts import specimen
 from relion_mc.simulate.scenes import SCENES
 from relion_mc.simulate.scores import motion_error_angstrom
+from tests.support import REAL
 
 
 def small(name, effects="", side=512, **changes):
@@ -84,6 +86,35 @@ def test_a_movie_without_a_usable_specimen_is_flagged(workload, reason):
     quality, _ = judged(workload)
     assert quality.flagged
     assert any(words in quality.reason for words in reason.split("|")), quality.reason
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("pixel_size_angstrom", [1, 2.7])
+@pytest.mark.parametrize(
+    ("name", "shape", "stride"),
+    [
+        ("de_raw_5_frames_256x128.seq", (5, 128, 256), 73728),
+        ("de_raw_10_frames_64x64.seq", (10, 64, 64), 16384),
+    ],
+)
+def test_real_frames_without_a_beam_are_flagged(name, shape, stride, pixel_size_angstrom):
+    path = REAL.parent / "samples/detector" / name
+    if not path.exists():
+        pytest.skip("needs the real detector files")
+    frames = np.ndarray(shape, "<u2", path.read_bytes(), 8192, (stride, 2 * shape[2], 2))
+    settings = relion_mc.Settings(pixel_size_angstrom=pixel_size_angstrom)
+    quality = relion_mc.correct(frames, settings, device="cpu", threads=1).quality
+    assert quality.flagged and quality.score == 0 and "no beam" in quality.reason
+
+
+def test_a_dark_level_is_flagged_although_the_first_frame_is_noisy():
+    rng = np.random.default_rng(0)
+    level = 300 + 15 * rng.normal(size=(256, 256)) + 60 * gaussian_filter(rng.normal(size=(256, 256)), 1)
+    frames = level + rng.normal(size=(5, 256, 256)) * np.array([60, 3, 3, 3, 3])[:, None, None]
+    quality = relion_mc.correct(
+        frames, relion_mc.Settings(pixel_size_angstrom=1), device="cpu", threads=1
+    ).quality
+    assert quality.flagged and "no beam" in quality.reason
 
 
 @pytest.mark.parametrize("name", PATTERNS)

@@ -81,7 +81,7 @@ def weigh_evidence(likelihood: Likelihood, fit: Fit, tiling: Tiling, settings: S
 def _follows_pattern(solution: Solution, evidence: Evidence, survey: Survey, settings: Settings) -> bool:
     """Whether the fit may have followed the detector's pattern instead of a specimen."""
     frames = len(survey.faulty_frames.sound)
-    white, noise = survey.half_sums.white_pattern, survey.sums.noise_variance / frames
+    white, noise = survey.half_sums.white_pattern, survey.frame_noise_variance
     # A specimen that moves far cannot be what the unaligned frames share.
     moves_far = solution.length_px * settings.pixel_size_angstrom > PATTERN_REACH_ANGSTROM
     if evidence.pattern_ratio > LARGEST_PATTERN_RATIO or (
