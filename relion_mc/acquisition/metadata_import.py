@@ -10,10 +10,11 @@ from pathlib import Path
 from relion_mc.acquisition.beam_shift import EPU_RADIUS, MDOC_RADIUS, BeamShiftGroups
 from relion_mc.acquisition.camera_dose import with_doses
 from relion_mc.acquisition.collection import Collection
-from relion_mc.acquisition.files import movie_key
-from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, is_same, value_range
+from relion_mc.acquisition.files import base_name, movie_key
+from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, fill_gaps, is_same, value_range
 from relion_mc.acquisition.importer import DEFAULT_GROUP_NAME, FileList, OpticsGroup
 from relion_mc.acquisition.metadata import EER_SCALES, MovieMetadata, is_eer
+from relion_mc.acquisition.readers.epu import time_in_name
 from relion_mc.acquisition.table import AcquisitionRow, read_acquisition_table, write_acquisition_table
 from relion_mc.errors import require
 from relion_mc.formats.relion import labels
@@ -105,7 +106,9 @@ class MetadataImport:
 
     def _read_metadata(self, collection: Collection, movies: Sequence[str]) -> list[MovieMetadata | None]:
         results = [collection.metadata(movie) for movie in movies]
-        others_have_some = any(found for found, _ in results) or any(r.acquired_s for r in self.rows.values())
+        others_have_some = any(found for found, _ in results) or any(
+            row.exposure_s or row.dose_e_per_a2 for row in self.rows.values()
+        )
         for movie, (found, fault) in zip(movies, results, strict=True):
             if others_have_some and (fault or not found):
                 cause = fault or "no sidecar was found"
@@ -166,6 +169,14 @@ class MetadataImport:
             numbers[index] = self._optics_group(rows[index].beam_shift_group, *optics[index])
         self.rows |= zip(movies, rows, strict=True)
         self._list.add(movies, numbers)
+        self._borrow_times([movie for movie in movies if self.rows[movie].acquired_s is None])
+
+    def _borrow_times(self, movies: list[str]) -> None:
+        """The time of a copied file would put these movies far from the others in the reports."""
+        if movies and any(row.acquired_s for row in self.rows.values()):
+            filled = fill_gaps({movie: row.acquired_s for movie, row in self.rows.items()})
+            times_s = dict(zip(self.rows, filled, strict=True))
+            self.rows |= {movie: replace(self.rows[movie], acquired_s=times_s[movie]) for movie in movies}
 
     def _pixel_size(self, movie: str, found: MovieMetadata | None) -> float | None:
         if found is None or found.pixel_size_angstrom is None:
@@ -176,10 +187,10 @@ class MetadataImport:
         has_own_grid = is_eer(movie) and self._settings.pixel_size_angstrom is None
         upsampling = self._settings.eer_upsampling if has_own_grid else None
         if found is None:
-            return AcquisitionRow(eer_upsampling=upsampling)
+            return AcquisitionRow(acquired_s=time_in_name(base_name(movie)), eer_upsampling=upsampling)
         shift_x, shift_y = found.beam_shift or (None, None)
         return AcquisitionRow(
-            acquired_s=found.acquired_s,
+            acquired_s=found.acquired_s or time_in_name(base_name(movie)),
             dose_e_per_a2=None if found.dose_is_on_camera else found.dose_e_per_a2,
             camera_dose_e_per_a2=found.dose_e_per_a2 if found.dose_is_on_camera else None,
             exposure_s=found.exposure_s,

@@ -11,6 +11,7 @@ from relion_mc.acquisition.table import read_acquisition_table, table_path
 from tests.acquisition.folders import (
     DATA,
     SAMPLES,
+    START,
     command,
     epu_stem,
     mdoc_section,
@@ -84,7 +85,7 @@ def test_a_bad_sidecar_costs_one_movie_its_metadata(damage, capsys):
     sidecar.unlink() if damage is None else sidecar.write_bytes(damage)
     command(f"{IMPORT} --i Movies")
     assert listed() == dict.fromkeys(movies, (1.2, 200, 1)) and doses() == [40] * 3
-    assert [row.acquired_s is None for row in read_acquisition_table(LIST).values()] == [True, False, False]
+    assert read_acquisition_table(LIST)[movies[0]].acquired_s == START.timestamp()
     assert f"WARNING: {movies[0]}: " in capsys.readouterr().err
 
 
@@ -295,3 +296,20 @@ def test_two_magnifications_do_not_share_a_dose():
         if index % 2:
             command(f"{IMPORT} --i Movies --continue")
     assert doses() == [40, 10, 40, 10]
+
+
+def test_epu_movies_without_any_sidecar_get_the_times_in_their_names(capsys):
+    for stem in (epu_stem(1), epu_stem(12)[:-2]):
+        write_movie(f"Movies/{stem}_Fractions.mrc")
+        command(f"{IMPORT} --i Movies --angpix 1 --continue")
+    times_s = [row.acquired_s - START.timestamp() for row in read_acquisition_table(LIST).values()]
+    assert times_s == [10, 120]
+    assert capsys.readouterr().err == ""
+
+
+def test_a_movie_without_its_mdoc_gets_the_time_of_the_one_before():
+    for index, name in enumerate("abc"):
+        write_serialem_movie(f"Movies/{name}.tif", index)
+    Path("Movies/b.tif.mdoc").unlink()
+    command(f"{IMPORT} --i Movies")
+    assert [row.acquired_s - START.timestamp() for row in read_acquisition_table(LIST).values()] == [0, 0, 60]

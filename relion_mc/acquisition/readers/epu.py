@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -60,6 +61,15 @@ def sidecar_name(movie_name: str) -> str:
     exposure = exposure_name(movie_name)
     stem = exposure.stem if exposure else FRAMES_ENDING.sub("", movie_stem(movie_name))
     return stem + ".xml"
+
+
+def time_in_name(name: str) -> float | None:
+    """When an exposure was taken, by its name. The time has no zone, so it is taken to be this computer's."""
+    if exposure := exposure_name(name):
+        day, clock = exposure.stem.split("_")[-2:]
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{day}T{clock}").timestamp()
+    return None
 
 
 def is_overview(name: str) -> bool:
