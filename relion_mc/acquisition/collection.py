@@ -1,5 +1,6 @@
 """A collection on disk: which of its files are movies, and what its other files say about them."""
 
+import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -50,6 +51,9 @@ class Collection:
         for folder in metadata_folders:
             if not Path(folder).is_dir():
                 raise InputError(f"--metadata_dir: expected a folder, found none named {folder}")
+        self._seen: set[str] = set()
+        self._image_paths: set[str] = set()
+        self._mdoc_paths: set[str] = set()
         self._by_name: dict[str, list[str]] = {}
         self._exposures: dict[str, list[Exposure]] = {}
         self._sizes: dict[str, int] = {}
@@ -65,12 +69,10 @@ class Collection:
             path for folder in self._metadata_folders for path in files_under(folder, self._warn)
         }
         seen = self.described_by | neighbours(chosen)
-        self._by_name = defaultdict(list)
-        for path in sorted(seen):
-            self._by_name[base_name(path)].append(path)
-        self._read_mdocs([path for path in seen if path.lower().endswith(".mdoc")])
-        candidates = sorted(path for path in chosen if MOVIE_NAME.match(path))
-        names = filter(MOVIE_NAME.match, self._by_name)
+        self._index(seen)
+        self._read_mdocs(self._mdoc_paths)
+        candidates = sorted(chosen & self._image_paths)
+        names = map(base_name, self._image_paths)
         self.movies = self._finder.movies_among(candidates, names, self.mdocs, self._exposures)
         self.images = sorted(set(candidates) - set(self.movies))
 
@@ -119,7 +121,19 @@ class Collection:
                 fault = fault or str(error)
         return found, fault
 
-    def _read_mdocs(self, paths: list[str]) -> None:
+    def _index(self, seen: set[str]) -> None:
+        """Only new files are looked at, unless some have gone."""
+        if not self._seen <= seen:
+            self._seen, self._image_paths, self._mdoc_paths, self._by_name = set(), set(), set(), {}
+        for path in sorted(seen - self._seen):
+            bisect.insort(self._by_name.setdefault(base_name(path), []), path)
+            if MOVIE_NAME.match(path):
+                self._image_paths.add(path)
+            elif path.lower().endswith(".mdoc"):
+                self._mdoc_paths.add(path)
+        self._seen = seen
+
+    def _read_mdocs(self, paths: Iterable[str]) -> None:
         """Read those that are new or have grown."""
         for path in paths:
             if self._has_changed(path):

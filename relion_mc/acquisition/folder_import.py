@@ -8,7 +8,7 @@ from pathlib import Path
 
 from relion_mc.acquisition.collection import Collection
 from relion_mc.acquisition.findings import Findings
-from relion_mc.acquisition.metadata_import import ImportSettings, MetadataImport
+from relion_mc.acquisition.metadata_import import ImportSettings, MetadataImport, StarWriter
 from relion_mc.acquisition.readers.mdoc import Mdoc
 from relion_mc.acquisition.tilts.importer import SERIES_LIST, TiltImport
 from relion_mc.acquisition.tilts.series import join_movie_mdocs, why_not_tilt_series
@@ -41,6 +41,8 @@ def shows_its_kind(collection: Collection) -> bool:
 class FolderImport:
     """The list of a folder's movies or tilt series. The type of `settings` says which.
 
+    `write` writes the tables of a list of movies, which only ever gain rows.
+
     Attributes:
         list_path: The list, for a job to take as its input.
         movies: The movies in it.
@@ -52,6 +54,7 @@ class FolderImport:
         output_dir: str,
         settings: ImportSettings | TiltImportSettings,
         findings: Findings,
+        write: StarWriter,
     ) -> None:
         self._collection, self._findings = collection, findings
         self._first_seen_s: dict[str, float] = {}
@@ -62,7 +65,7 @@ class FolderImport:
             self._tables = TiltImport(Path(output_dir), settings, findings)
         else:
             self.list_path = Path(output_dir, MOVIE_LIST)
-            self._tables = MetadataImport(self.list_path, settings, findings, extend=True)
+            self._tables = MetadataImport(self.list_path, settings, findings, extend=True, write=write)
 
     @property
     def is_tomography(self) -> bool:

@@ -68,7 +68,7 @@ class FileList:
     """
 
     def __init__(self, path: Path, kind: Kind, extend: bool, warn: Callable[[str], None]) -> None:
-        self._path, self._kind, self._warn = path, kind, warn
+        self._kind, self._warn = kind, warn
         self._blocks = read_star(path) if extend and path.exists() else {}
         self.optics, self.files = _old_tables(self._blocks, kind, path)
 
@@ -93,9 +93,9 @@ class FileList:
         if names:
             _append(self.files, {NAME_LABELS[self._kind]: names, labels.GROUP: list(map(str, groups))})
 
-    def write(self) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        write_star(self._path, {**self._blocks, "optics": self.optics, self._kind: self.files})
+    @property
+    def blocks(self) -> dict[str, Block]:
+        return {**self._blocks, "optics": self.optics, self._kind: self.files}
 
 
 def import_files(
@@ -122,7 +122,8 @@ def import_files(
     listed.add(new_names, [number] * len(new_names))
     if not extend:
         table_path(output).unlink(missing_ok=True)
-    listed.write()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    write_star(output, listed.blocks)
     return len(listed.files), len(new_names)
 
 

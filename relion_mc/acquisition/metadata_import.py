@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 from relion_mc.acquisition.beam_shift import EPU_RADIUS, MDOC_RADIUS, BeamShiftGroups
@@ -15,9 +16,12 @@ from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, Quantity, f
 from relion_mc.acquisition.importer import DEFAULT_GROUP_NAME, FileList, OpticsGroup
 from relion_mc.acquisition.metadata import EER_SCALES, MovieMetadata, is_eer
 from relion_mc.acquisition.readers.epu import time_in_name
-from relion_mc.acquisition.table import AcquisitionRow, read_acquisition_table, write_acquisition_table
+from relion_mc.acquisition.table import BLOCK, AcquisitionRow, as_table, read_acquisition_table, table_path
 from relion_mc.errors import require
 from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import Block, Table, write_star
+
+StarWriter = Callable[[Path, Mapping[str, Block]], None]
 
 PIXEL_SIZE = Quantity("pixel size", "A", "--angpix")
 VOLTAGE = Quantity("voltage", "kV", "--kV", 300.0)
@@ -53,11 +57,22 @@ class ImportSettings:
 class MetadataImport:
     """A movie list and its acquisition table. `add` may be called again as the collection grows.
 
+    Rows are only ever added at the end, so `write` may leave the earlier ones on the disk as they are.
+
     Attributes:
         rows: The acquisition table's row of every listed movie.
     """
 
-    def __init__(self, output: Path, settings: ImportSettings, findings: Findings, *, extend: bool) -> None:
+    def __init__(
+        self,
+        output: Path,
+        settings: ImportSettings,
+        findings: Findings,
+        *,
+        extend: bool,
+        write: StarWriter = write_star,
+    ) -> None:
+        self._write, self._acquisition_table = write, Table()
         self._output, self._settings, self._findings = output, settings, findings
         self._list = FileList(output, "movies", extend, findings.warn)
         self._shifts = BeamShiftGroups(use_names=settings.beam_shift_radius is None)
@@ -71,17 +86,21 @@ class MetadataImport:
 
     def unlisted(self, movies: Sequence[str]) -> list[str]:
         """A listed movie that was converted to another format is not new."""
-        listed = {movie_key(movie.removeprefix("./")) for movie in self.rows}
-        return [movie for movie in movies if movie_key(movie.removeprefix("./")) not in listed]
+        others = [movie for movie in movies if movie not in self.rows]
+        listed = {movie_key(movie.removeprefix("./")) for movie in self.rows} if others else set()
+        return [movie for movie in others if movie_key(movie.removeprefix("./")) not in listed]
 
     def add(self, collection: Collection, movies: Sequence[str]) -> None:
         """List movies that are not yet listed, and write both tables."""
         if movies:
             self._add_rows(list(movies), self._read_metadata(collection, movies))
+        new_rows = as_table(islice(self.rows.items(), len(self._acquisition_table), None))
+        for label, values in new_rows.columns.items():
+            self._acquisition_table.columns.setdefault(label, []).extend(values)
         self._output.parent.mkdir(parents=True, exist_ok=True)
         # A job that follows the list must find a row for each movie in it.
-        write_acquisition_table(self._output, self.rows.items())
-        self._list.write()
+        self._write(table_path(self._output), {BLOCK: self._acquisition_table})
+        self._write(self._output, self._list.blocks)
         self._describe()
 
     def _take_old_rows(self) -> None:

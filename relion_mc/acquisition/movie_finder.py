@@ -36,12 +36,12 @@ class MovieFinder:
             described: The `movie_key` of each movie that an mdoc names.
         """
         stacks = {mdoc.image_name for mdoc in mdocs.values() if mdoc.is_series}
-        exposures = filter(None, map(epu.exposure_name, seen))
-        with_frames = {exposure.stem for exposure in exposures if _names_frames(exposure)}
-        movies = []
+        exposures = {name: exposure for name in seen if (exposure := epu.exposure_name(name))}
+        with_frames = {exposure.stem for exposure in exposures.values() if _names_frames(exposure)}
+        stems = {}
         for path in paths:
             name = base_name(path)
-            if exposure := epu.exposure_name(name):
+            if exposure := exposures.get(name):
                 if exposure.ending:
                     is_movie = _names_frames(exposure)
                 else:
@@ -56,17 +56,16 @@ class MovieFinder:
                 frames = self._count_frames(path)
                 is_movie = frames > 1 if frames else not GAIN_NAME.search(name)
             if is_movie:
-                movies.append(path)
-        return self._without_copies(self._without_sums(movies))
+                stems[path] = exposure.stem if exposure else movie_stem(name)
+        return self._without_copies(self._without_sums(stems))
 
-    def _without_sums(self, movies: list[str]) -> list[str]:
+    def _without_sums(self, stems: Mapping[str, str]) -> list[str]:
         """Other programs name their sums after the movies, so files of one exposure are opened."""
-        exposures = [_exposure_of(base_name(movie)) for movie in movies]
-        counts = Counter(exposures)
+        counts = Counter(stems.values())
         return [
             movie
-            for movie, exposure in zip(movies, exposures, strict=True)
-            if counts[exposure] == 1 or ".mrc" not in base_name(movie) or self._count_frames(movie) != 1
+            for movie, stem in stems.items()
+            if counts[stem] == 1 or ".mrc" not in base_name(movie) or self._count_frames(movie) != 1
         ]
 
     def _without_copies(self, movies: list[str]) -> list[str]:
@@ -95,11 +94,6 @@ class MovieFinder:
 
 def _names_frames(name: epu.ExposureName) -> bool:
     return bool(name.ending) and not _EPU_REFERENCE.search(name.ending)
-
-
-def _exposure_of(name: str) -> str:
-    exposure = epu.exposure_name(name)
-    return exposure.stem if exposure else movie_stem(name)
 
 
 def _preference(movie: str) -> int:

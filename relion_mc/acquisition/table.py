@@ -12,7 +12,7 @@ from pathlib import Path
 from relion_mc.errors import InputError
 from relion_mc.formats.limits import MAX_FRAMES
 from relion_mc.formats.relion import labels
-from relion_mc.formats.relion.star import Table, Value, read_tables, write_star
+from relion_mc.formats.relion.star import Table, Value, read_tables
 
 BLOCK = "acquisition"
 UNKNOWN = "-"
@@ -76,9 +76,9 @@ def read_acquisition_table(list_path: str | Path) -> dict[str, AcquisitionRow]:
     }
 
 
-def write_acquisition_table(list_path: str | Path, rows: Iterable[tuple[str, AcquisitionRow]]) -> None:
-    """Write the (movie, row) pairs that belong to a list."""
-    write_star(table_path(list_path), {BLOCK: Table.from_rows(_format_row(*pair) for pair in rows)})
+def as_table(rows: Iterable[tuple[str, AcquisitionRow]]) -> Table:
+    """The table of some (movie, row) pairs."""
+    return Table.from_rows(_format_row(*pair) for pair in rows)
 
 
 def _format_row(movie: str, row: AcquisitionRow) -> dict[str, Value]:

@@ -9,7 +9,7 @@ from relion_mc.acquisition.collection import Collection
 from relion_mc.acquisition.findings import DOSE_ON_CAMERA, Findings, is_same, value_range
 from relion_mc.acquisition.metadata import EER_SCALES, is_eer
 from relion_mc.acquisition.readers.mdoc import Mdoc
-from relion_mc.acquisition.table import AcquisitionRow, write_acquisition_table
+from relion_mc.acquisition.table import BLOCK, AcquisitionRow, as_table, table_path
 from relion_mc.acquisition.tilts import series as tilt_series
 from relion_mc.acquisition.tilts.series import Tilt
 from relion_mc.acquisition.tilts.settings import PIXEL_SIZE, VOLTAGE, TiltImportSettings
@@ -62,7 +62,8 @@ class TiltImport:
         (self._output_dir / "tilt_series").mkdir(parents=True, exist_ok=True)
         list_path = self._output_dir / SERIES_LIST
         every_tilt = [tilt for tilts in self.series.values() for tilt in tilts]
-        write_acquisition_table(list_path, ((tilt.movie, self._acquisition(tilt)) for tilt in every_tilt))
+        acquired = as_table((tilt.movie, self._acquisition(tilt)) for tilt in every_tilt)
+        self._write_if_changed(table_path(list_path), BLOCK, acquired)
         rows = []
         for (name, tilts), axis, (pixel, voltage) in zip(self.series.items(), axes, optics, strict=True):
             path = self._output_dir / "tilt_series" / f"{name}.star"

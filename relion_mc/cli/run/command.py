@@ -16,6 +16,7 @@ from relion_mc.cli import motioncorr
 from relion_mc.cli.parser import warn
 from relion_mc.cli.run import choices, flags
 from relion_mc.cli.run.flags import Given
+from relion_mc.cli.run.growing_tables import GrowingTables
 from relion_mc.errors import InputError
 from relion_mc.formats.atomic import write_text
 from relion_mc.formats.relion.pipeline import JobState, JobType, NodeType, PipelineJob, enter_jobs
@@ -25,6 +26,7 @@ from relion_mc.job.control.lock import claim_folder
 from relion_mc.job.control.markers import Status, clear_markers, write_marker
 from relion_mc.job.ctf import tables as ctf_tables
 from relion_mc.job.outputs import naming
+from relion_mc.job.outputs.index import clear_temporary_files
 from relion_mc.job.outputs.selected_tables import SELECTION_FOLDER
 from relion_mc.job.project import Run
 from relion_mc.report.selection import tables as selection_tables
@@ -88,13 +90,14 @@ def _process(run: Run, args: SimpleNamespace, given: Given) -> int:
     if is_watch and collection.has_sidecars():
         patience_s = min(SIDECAR_PATIENCE * args.watch_settle, (args.watch_timeout or math.inf) / 2)
     Path(run.import_dir).mkdir(parents=True, exist_ok=True)
-    with claim_folder(run.import_dir):
+    with claim_folder(run.import_dir), contextlib.closing(GrowingTables()) as tables:
+        clear_temporary_files([run.import_dir])
         if not project.is_known(run):
             _clear_import(run)
         project.remember(run)
         enter_jobs([], [], run.first_job + 2)  # Keeps RELION from taking the numbers, if the run stops early.
         findings.lines["movies"] = collection.describe_movies()
-        imported = FolderImport(collection, run.import_dir, settings, findings)
+        imported = FolderImport(collection, run.import_dir, settings, findings, tables.write)
         imported.start(args.watch_settle / 2, patience_s)
         line = ["--i", str(imported.list_path), "--o", run.correction_dir]
         line += flags.as_words(choices.correction_flags(args, given, collection, imported, findings))
