@@ -208,3 +208,16 @@ def test_an_mdoc_may_give_eer_movies_the_name_of_fractions():
     mdoc.write_text(mdoc.read_text().replace(".tif", "_Fractions.mrc"))
     command(IMPORT)
     assert column("rlnMicrographMovieName") == renamed
+
+
+def test_an_image_whose_name_has_gained_a_word_is_found_if_it_is_the_only_one(capsys):
+    movies = write_tilt_series()
+    sums = [movie.replace(".tif", "_aligned_DW.mrc") for movie in movies]
+    for movie, image in zip(movies, sums, strict=True):
+        shutil.copy(movie, image)
+    for movie in movies[1:]:
+        Path(movie).unlink()
+    shutil.copy(sums[3], sums[3].replace("_DW", "_EVN"))
+    command(f"{IMPORT} --images-are-motion-corrected")
+    assert column("rlnMicrographName") == [movies[0], *sums[1:3]]
+    assert "1 of its 4 movies are left out" in capsys.readouterr().err

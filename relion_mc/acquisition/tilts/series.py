@@ -18,6 +18,7 @@ MAX_REPEATED_SHARE = 0.5
 
 # SerialEM names a tilt's movie after the series, a running number and the angle.
 _TILT_MOVIE_NAME = re.compile(r"(.+?)_\d{3,5}_-?\d+\.\d")
+_ADDED_WORD = re.compile(r"_[A-Za-z]")
 
 
 @dataclass(frozen=True)
@@ -47,18 +48,25 @@ def share_out_movies(mdocs: Sequence[Mdoc], files: Iterable[str]) -> dict[str, d
     """For each mdoc's path, the file of each movie that it names. Their formats may differ.
 
     Series of several grids may use the same names, and a series may have a second mdoc. A file then goes
-    to the mdoc that lies nearest to it.
+    to the mdoc that lies nearest to it. A file whose name has gained a word, such as `_aligned`, serves
+    if it is the only one of its movie.
     """
     wanted: dict[str, dict[str, str]] = defaultdict(dict)
     for mdoc in sorted(mdocs, key=lambda mdoc: mdoc.path):
         for exposure in mdoc.exposures:
             wanted[movie_key(exposure.movie_name)][mdoc.path] = exposure.movie_name
     candidates: dict[tuple[str, str], list[str]] = defaultdict(list)
+    derived: dict[tuple[str, str], list[str]] = defaultdict(list)
     for file in files:
-        names = wanted.get(movie_key(base_name(file)), {})
+        key = movie_key(base_name(file))
+        keys = (key, *(movie_key(key[: ending.start()]) for ending in _ADDED_WORD.finditer(key)))
+        names = next((wanted[one] for one in keys if one and one in wanted), {})
         if owner := nearest_path(list(names), file):
-            candidates[owner, names[owner]].append(file)
+            (candidates if key in wanted else derived)[owner, names[owner]].append(file)
     movies: dict[str, dict[str, str]] = {mdoc.path: {} for mdoc in mdocs}
+    for (owner, name), paths in derived.items():
+        if len(paths) == 1:
+            movies[owner][name] = paths[0]
     for (owner, name), paths in candidates.items():
         exact = [path for path in paths if base_name(path) == name]
         movies[owner][name] = nearest_path(exact or paths, owner) or paths[0]
