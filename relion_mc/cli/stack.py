@@ -8,7 +8,8 @@ from relion_mc.errors import InputError
 from relion_mc.flags import Flag
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import read_tables
-from relion_mc.job.outputs.naming import QUALITY_TABLE
+from relion_mc.job.outputs.naming import QUALITY_TABLE, TILT_SERIES_TABLE
+from relion_mc.report.selection.tables import KEPT_SERIES_TABLE
 
 SUMMARY = """\
 Write each corrected tilt series as a stack by ascending angle, with its halves and its angle and dose
@@ -16,17 +17,18 @@ files, for IMOD and AreTomo. Run it in the project folder."""
 EXAMPLE = "--i MotionCorr/job002/corrected_tilt_series.star --o Stacks --skip_flagged"
 FLAGS = [
     Flag(
-        "--i", str, help="the corrected_tilt_series.star of a motion correction", required=True, value="FILE"
+        "--i", str, help="a motion correction's folder or table, or a selection's", required=True, value="JOB"
     ),
     Flag("--o", str, help="the output folder; it is created", required=True, value="DIR"),
-    Flag("--skip_flagged", bool, help="leave out the tilts that the motion correction flagged"),
+    Flag("--skip_flagged", bool, help="leave out the flagged tilts; a doubtful CTF fit alone does not count"),
 ]
 
 
 def main(words: list[str]) -> int:
     args = parse("stack", SUMMARY, FLAGS, words, EXAMPLE)
-    listed = read_corrected_series(args.i)
-    left_out = _flagged_micrographs(Path(args.i).with_name(QUALITY_TABLE)) if args.skip_flagged else set()
+    table = _find_table(Path(args.i))
+    listed = read_corrected_series(str(table))
+    left_out = _flagged_micrographs(table.with_name(QUALITY_TABLE)) if args.skip_flagged else set()
     folder = Path(args.o)
     folder.mkdir(parents=True, exist_ok=True)
     failures = 0
@@ -41,6 +43,12 @@ def main(words: list[str]) -> int:
     if failures:
         raise InputError(f"{failures} of {len(listed)} tilt series could not be stacked")
     return 0
+
+
+def _find_table(given: Path) -> Path:
+    if not given.is_dir():
+        return given
+    return given / (KEPT_SERIES_TABLE if (given / KEPT_SERIES_TABLE).exists() else TILT_SERIES_TABLE)
 
 
 def _flagged_micrographs(path: Path) -> set[str]:

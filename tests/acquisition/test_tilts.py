@@ -221,3 +221,24 @@ def test_an_image_whose_name_has_gained_a_word_is_found_if_it_is_the_only_one(ca
     command(f"{IMPORT} --images-are-motion-corrected")
     assert column("rlnMicrographName") == [movies[0], *sums[1:3]]
     assert "1 of its 4 movies are left out" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("flags", "first_dose"), [("", 20), ("--dose_per_frame 5", 3)])
+def test_the_stack_of_a_series_whose_first_tilt_had_a_higher_dose(flags, first_dose):
+    write_tilt_series()
+    mdoc = Path("Movies/TS_1.mrc.mdoc")
+    mdoc.write_text(mdoc.read_text().replace("ExposureDose = 3", "ExposureDose = 20", 1))
+    command(IMPORT)
+    command(f"motioncorr --i {LIST} --o MC --device cpu --max_iter 0 --inline {flags}")
+    command("select --i MC --o Select --keep_flagged")
+    for folder in ("MC", "Select"):
+        command(f"stack --i {folder} --o Stacks")
+        assert np.loadtxt("Stacks/TS_1_dose.txt").tolist() == [[23, 3], [0, first_dose], [20, 3], [26, 3]]
+
+
+def test_stacking_weighted_tilts_draws_a_warning(capsys):
+    write_tilt_series()
+    command(IMPORT)
+    command(f"motioncorr --i {LIST} --o MC --device cpu --max_iter 0 --inline --dose_weighting")
+    command("stack --i MC --o Stacks")
+    assert "dose-weighted already" in capsys.readouterr().err

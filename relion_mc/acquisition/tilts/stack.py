@@ -1,6 +1,7 @@
 """Writes corrected tilt series as IMOD and AreTomo take them: stacks by angle, with angle and dose files."""
 
 import itertools
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from relion_mc.acquisition.dose import tilt_doses
+from relion_mc.acquisition.findings import is_same
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import write_text
 from relion_mc.formats.images import read_image
 from relion_mc.formats.relion import labels
-from relion_mc.formats.relion.star import Table, read_star, read_tables
+from relion_mc.formats.relion.record import MotionRecord, read_record
+from relion_mc.formats.relion.star import Table, read_tables
 
 HALVES = {labels.EVEN: "_EVN.mrc", labels.ODD: "_ODD.mrc"}
+SAME_DOSE_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,8 @@ def write_stacks(
     if not rows:
         raise InputError(f"{series.table_path}: none of its {len(tilts)} tilts is left")
     main = labels.UNWEIGHTED if labels.UNWEIGHTED in tilts else labels.MICROGRAPH
-    if main == labels.MICROGRAPH and _is_dose_weighted(tilts):
+    records = _records(tilts)
+    if main == labels.MICROGRAPH and any(map(_is_dose_weighted, records)):
         warn(f"the tilts of {series.name} are dose-weighted already; do not weight them again")
     stacks = {label: folder / (series.name + end) for label, end in {main: ".mrc", **HALVES}.items()}
     _check_not_inputs(stacks, tilts)
@@ -74,7 +79,7 @@ def write_stacks(
             mrc.write_stack(path, _images([tilts[label][row] for row in rows]), series.pixel_size_angstrom)
         else:
             path.unlink(missing_ok=True)  # The halves of an earlier run would not match this stack.
-    doses = tilt_doses(pre_exposures)
+    doses = _own_doses(pre_exposures, records)
     if doses is None:
         warn(f"{series.table_path}: its pre-exposures do not tell the dose of a tilt, so 0 is written")
     own = doses or [0.0] * len(tilts)
@@ -89,13 +94,30 @@ def write_stacks(
     return len(rows), len(tilts)
 
 
-def _is_dose_weighted(tilts: Table) -> bool:
-    """Only our own motion records tell."""
+def _records(tilts: Table) -> list[MotionRecord]:
+    """The motion record of each tilt; none if one cannot be read."""
     try:
-        flags = read_star(tilts[labels.METADATA][0]).get("mc_flags")
+        return list(map(read_record, tilts[labels.METADATA]))
     except InputError:
-        return False
-    return isinstance(flags, dict) and flags.get("mc_dose_weighting") == "on"
+        return []
+
+
+def _is_dose_weighted(record: MotionRecord) -> bool:
+    """Only our own motion records tell."""
+    return record.extra_blocks.get("mc_flags", {}).get("mc_dose_weighting") == "on"
+
+
+def _own_doses(pre_exposures: list[float], records: list[MotionRecord]) -> list[float] | None:
+    """The records' doses, unless the pre-exposures show that the job had a wrong one.
+
+    The pre-exposures alone cannot tell a tilt with a higher dose from one that has a missing successor.
+    """
+    steps = tilt_doses(pre_exposures)
+    recorded = [record.movie_shape[0] * record.dose_per_frame_e_per_a2 for record in records]
+    if not (steps and recorded):
+        return steps
+    agree = is_same(statistics.median(steps), statistics.median(recorded), SAME_DOSE_TOLERANCE)
+    return recorded if agree else steps
 
 
 def _check_not_inputs(stacks: dict[str, Path], tilts: Table) -> None:
