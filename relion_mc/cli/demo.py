@@ -17,6 +17,7 @@ from relion_mc.simulate.project import Project
 from relion_mc.simulate.scores import rms_difference_px
 
 SUMMARY = "Copy a small simulated project, import and correct it, and compare the motion with the truth."
+EXAMPLE = "my_demo --device cpu"
 FLAGS = (
     Flag("FOLDER", str, "demo", "where the project goes"),
     Flag("--device", str, None, "default: a GPU if there is one", choices=DEVICES),
@@ -26,7 +27,7 @@ MAX_THREADS = 4
 
 
 def main(words: list[str]) -> int:
-    args = parse("demo", SUMMARY, FLAGS, words)
+    args = parse("demo", SUMMARY, FLAGS, words, EXAMPLE)
     sample = Project.open(sample_folder())
     project = Project.create(Path(args.folder), sample.workload)
     for path in sample.folder.glob("*/*"):

@@ -3,7 +3,14 @@
 import os
 from typing import Any
 
-from relion_mc.cli.motioncor2_flags import FLAGS, INPUT_SUFFIXES, LACKING, Given, read_flags
+from relion_mc.cli.motioncor2_flags import (
+    FLAGS_BY_SUBJECT,
+    IDLE_FLAGS,
+    INPUT_SUFFIXES,
+    LACKING,
+    Given,
+    read_flags,
+)
 from relion_mc.cli.parser import UsageShown, warn
 from relion_mc.device.resources import cores
 from relion_mc.device.select import preload, select_devices
@@ -143,7 +150,10 @@ def _doubts(options: Options) -> list[str]:
 
 
 def _usage() -> str:
-    lines = [f"  {f'{flag.name} {flag.values}':<26}{flag.help}" for flag in FLAGS if flag.help]
-    idle = " ".join(flag.name for flag in FLAGS if not flag.help)
+    subjects = [
+        "\n".join([f"{subject}:", *(f"  {f'{flag.name} {flag.values}':<26}{flag.help}" for flag in flags)])
+        for subject, flags in FLAGS_BY_SUBJECT.items()
+    ]
+    idle = " ".join(flag.name for flag in IDLE_FLAGS)
     ending = f"Accepted, with no effect:\n  {idle}\nRefused, unless they are off:\n  {' '.join(LACKING)}"
-    return "\n\n".join([USAGE, "\n".join(lines), ending, EXAMPLE])
+    return "\n\n".join([USAGE, *subjects, ending, EXAMPLE])

@@ -1,5 +1,6 @@
 """Reads MotionCor's flags. They ignore case, and numbers may share a word, as in "5 5" or 5,5."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ class Flag:
         name: As MotionCor's help spells it.
         values: Names of its values, for the help; one word for each that it takes at most.
         kind: The type of its values: str, int or float.
-        help: What it does here. A flag with none is accepted, and changes nothing.
+        help: What it does here.
     """
 
     name: str
@@ -30,52 +31,78 @@ class Flag:
     help: str = ""
 
 
-FLAGS = [
-    Flag("-InMrc", "FILE", str, "the movie, as MRC; with -Serial, the start of the movies' paths"),
-    Flag("-InTiff", "FILE", str, "the same, as TIFF"),
-    Flag("-InEer", "FILE", str, "the same, as EER; it needs -FmIntFile"),
-    Flag("-OutMrc", "FILE", str, "the unweighted sum; with -Serial, the start of the sums' paths"),
-    Flag("-Serial", "N", int, "1 takes many movies; more waits for new ones until N seconds bring none"),
-    Flag("-InSuffix", "TEXT", str, "with -Serial, the end of the movies' names"),
-    Flag("-InSkips", "WORDS", str, "with -Serial, skip names that hold one of these, parted by commas"),
-    Flag("-LogDir", "DIR", str, "write logs of the shifts there, as MotionCor3 does"),
-    Flag("-LogFile", "PREFIX", str, "write logs of the shifts, as MotionCor2 1.4 does"),
-    Flag("-Gain", "FILE", str, "gain reference, which multiplies"),
-    Flag("-RotGain", "N", int, "quarter turns of the gain and dark references, 0 to 3"),
-    Flag("-FlipGain", "N", int, "then 1 flips them top to bottom, 2 left to right"),
-    Flag("-InvGain", "0|1", int, "divide by the gain"),
-    Flag("-Dark", "FILE", str, "dark reference, subtracted before the gain"),
-    Flag("-DefectFile", "FILE", str, "known bad pixels, as lines of x y width height"),
-    Flag("-DefectMap", "FILE", str, "known bad pixels, as an image"),
-    Flag("-FmIntFile", "FILE", str, "lines of raw frames, raw frames a fraction and dose of a raw frame"),
-    Flag("-EerSampling", "N", int, "1, 2 or 3 for a grid of 1, 2 or 4 times the detector's side"),
-    Flag("-Throw", "N", int, "frames to leave out at the start"),
-    Flag("-Trunc", "N", int, "frames to leave out at the end"),
-    Flag("-Align", "0|1", int, "0 sums the frames as they are"),
-    Flag("-Patch", "X Y OVERLAP", int, "2 or more along both axes corrects local motion"),
-    Flag("-Bft", "GLOBAL LOCAL", float, "B-factor of the first search; the last value given counts"),
-    Flag("-Group", "GLOBAL LOCAL", int, "frames summed in the patch search; the last value given counts"),
-    Flag("-Iter", "N", int, "cap on the rounds of the first search"),
-    Flag("-FmRef", "N", int, "the frame that stays in place, from 1; by default the middle one"),
-    Flag("-FtBin", "X", float, "Fourier binning of the sums"),
-    Flag("-Mag", "MAJOR MINOR ANGLE", float, "correct anisotropic magnification"),
-    Flag("-PixSize", "X", float, "pixel size of the frames, in A"),
-    Flag("-kV", "X", float, "voltage (300)"),
-    Flag("-FmDose", "X", float, "dose of a frame, in e/A^2; with -PixSize it gives the _DW sum"),
-    Flag("-InitDose", "X", float, "dose before the first frame"),
-    Flag("-SumRange", "FROM TO", float, "doses of the frames in the _DWS sum (3 25); 0 0 gives none"),
-    Flag("-SplitSum", "0|1", int, "also write the _ODD and _EVN sums"),
-    Flag("-OutStack", "0|1 FRAMES", int, "also write the aligned frames as _Stk, in groups of FRAMES"),
-    Flag("-Cs", "X", float, "spherical aberration for the CTF fit, in mm (2.7); 0 gives no fit"),
-    Flag("-AmpCont", "X", float, "amplitude contrast (0.07)"),
-    Flag("-ExtPhase", "X", float, "more than 0 also fits a phase plate's shift"),
-    Flag("-Gpu", "N ...", int, "GPU numbers; the first is used"),
+FLAGS_BY_SUBJECT = {
+    "Movies": [
+        Flag("-InMrc", "FILE", str, "the movie, as MRC; with -Serial, the start of the movies' paths"),
+        Flag("-InTiff", "FILE", str, "the same, as TIFF"),
+        Flag("-InEer", "FILE", str, "the same, as EER; it needs -FmIntFile"),
+        Flag("-OutMrc", "FILE", str, "the unweighted sum; with -Serial, the start of the sums' paths"),
+        Flag("-LogDir", "DIR", str, "write logs of the shifts there, as MotionCor3 does"),
+        Flag("-LogFile", "PREFIX", str, "write logs of the shifts, as MotionCor2 1.4 does"),
+    ],
+    "Many movies": [
+        Flag("-Serial", "N", int, "1 takes many movies; more waits for new ones until N seconds bring none"),
+        Flag("-InSuffix", "TEXT", str, "with -Serial, the end of the movies' names"),
+        Flag("-InSkips", "WORDS", str, "with -Serial, skip names that hold one of these, parted by commas"),
+    ],
+    "References": [
+        Flag("-Gain", "FILE", str, "gain reference, which multiplies"),
+        Flag("-RotGain", "N", int, "quarter turns of the gain and dark references, 0 to 3"),
+        Flag("-FlipGain", "N", int, "then 1 flips them top to bottom, 2 left to right"),
+        Flag("-InvGain", "0|1", int, "divide by the gain"),
+        Flag("-Dark", "FILE", str, "dark reference, subtracted before the gain"),
+        Flag("-DefectFile", "FILE", str, "known bad pixels, as lines of x y width height"),
+        Flag("-DefectMap", "FILE", str, "known bad pixels, as an image"),
+    ],
+    "Frames": [
+        Flag("-FmIntFile", "FILE", str, "lines of raw frames, raw frames a fraction and dose of a raw frame"),
+        Flag("-EerSampling", "N", int, "1, 2 or 3 for a grid of 1, 2 or 4 times the detector's side"),
+        Flag("-Throw", "N", int, "frames to leave out at the start"),
+        Flag("-Trunc", "N", int, "frames to leave out at the end"),
+    ],
+    "Alignment": [
+        Flag("-Align", "0|1", int, "0 sums the frames as they are"),
+        Flag("-Patch", "X Y OVERLAP", int, "2 or more along both axes corrects local motion"),
+        Flag("-Bft", "GLOBAL LOCAL", float, "B-factor of the first search; the last value given counts"),
+        Flag("-Group", "GLOBAL LOCAL", int, "frames summed in the patch search; the last value given counts"),
+        Flag("-Iter", "N", int, "cap on the rounds of the first search"),
+        Flag("-FmRef", "N", int, "the frame that stays in place, from 1; by default the middle one"),
+    ],
+    "Sums": [
+        Flag("-FtBin", "FACTOR", float, "Fourier binning of the sums"),
+        Flag("-Mag", "MAJOR MINOR ANGLE", float, "correct anisotropic magnification"),
+        Flag("-SplitSum", "0|1", int, "also write the _ODD and _EVN sums"),
+        Flag("-OutStack", "0|1 FRAMES", int, "also write the aligned frames as _Stk, in groups of FRAMES"),
+    ],
+    "Dose": [
+        Flag("-PixSize", "A", float, "pixel size of the frames"),
+        Flag("-kV", "KV", float, "voltage (default: 300)"),
+        Flag("-FmDose", "E/A^2", float, "dose of a frame; with -PixSize it gives the _DW sum"),
+        Flag("-InitDose", "E/A^2", float, "dose before the first frame"),
+        Flag(
+            "-SumRange",
+            "FROM TO",
+            float,
+            "doses of the frames in the _DWS sum (default: 3 25); 0 0 gives none",
+        ),
+    ],
+    "CTF": [
+        Flag("-Cs", "MM", float, "spherical aberration for the CTF fit (default: 2.7); 0 gives no fit"),
+        Flag("-AmpCont", "FRACTION", float, "amplitude contrast (default: 0.07)"),
+        Flag("-ExtPhase", "DEGREES", float, "more than 0 also fits a phase plate's shift"),
+    ],
+    "The machine": [
+        Flag("-Gpu", "N ...", int, "GPU numbers; the first is used"),
+    ],
+}
+IDLE_FLAGS = [
     Flag("-Tol", "X", float),
     Flag("-CorrInterp", "0|1", int),
     Flag("-GpuMemUsage", "X", float),
     Flag("-UseGpus", "N", int),
     Flag("-TmpFile", "FILE", str),
 ]
+FLAGS = [*itertools.chain(*FLAGS_BY_SUBJECT.values()), *IDLE_FLAGS]
 
 # Flags for what relion_mc lacks: the values at which each does nothing, and what it would do otherwise.
 LACKING: dict[str, tuple[tuple[float, ...], str]] = {

@@ -102,6 +102,9 @@ def usage(command: str, summary: str, flags: Sequence[Flag], example: str = "") 
             text = flag.help or "accepted, with no effect"
             text += f" (default: {flag.default})" if shows_default else ""
             head = f"  {_spelling(flag)} ".ljust(HELP_COLUMN)
+            if len(head) > HELP_COLUMN:
+                lines.append(head.rstrip())
+                head = " " * HELP_COLUMN
             lines += textwrap.wrap(text, HELP_WIDTH, initial_indent=head, subsequent_indent=" " * HELP_COLUMN)
     if example:
         # A line is broken only before a flag, in the way that a shell takes.

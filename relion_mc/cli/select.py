@@ -16,10 +16,9 @@ from relion_mc.report.selection.flags import selection_flags, selection_from
 from relion_mc.report.selection.limits import Limit, Selection
 from relion_mc.report.selection.outliers import MIN_PEERS, outlier_limits, peer_group
 
-SUMMARY = (
-    "Write a table of the micrographs or tilts that are within the given limits and not flagged, "
-    "and one of the others with their reasons."
-)
+SUMMARY = """\
+Write a table of the micrographs or tilts that are within the given limits and not flagged, and one of
+the others with their reasons."""
 EXAMPLE = "--i MotionCorr/job002 --o Select --auto --max_motion 30 --max_ctf_resolution 6"
 FLAGS = [
     Flag(

@@ -15,6 +15,14 @@ def test_usage_succeeds(words, capsys):
     assert "relion_mc" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "shims"])
+def test_help_ends_with_an_example_of_flags_that_it_lists(name, capsys):
+    main([name, "--help"])
+    listed, example = capsys.readouterr().out.split("\nExample:\n")
+    assert example.startswith(f"  relion_mc {name} ")
+    assert all(f"\n  {word} " in listed for word in example.split() if word.startswith("-"))
+
+
 def test_help_leaves_markers_alone(tmp_path):
     (tmp_path / "RELION_JOB_EXIT_FAILURE").touch()
     assert main(["motioncorr", "--help", "--pipeline_control", f"{tmp_path}/"]) == 0

@@ -15,7 +15,8 @@ Given = dict[str, list[str]]
 
 SUMMARY = """\
 Find the movies or tilt series in a folder, with their gain and metadata, and correct them into a RELION
-project. Flags override what is found. Run it again to continue: the flags are remembered."""
+project. Flags override what is found. Run it again to continue: the flags are remembered.
+A switch is turned off with false, as in --ctf false."""
 EXAMPLE = "/data/2026-01-15_grid3 --o my_project --watch"
 ALIASES = {"--kV": "--voltage", "--nominal-pixel-size": "--angpix"}
 # A new one of these replaces a remembered one.
@@ -42,9 +43,26 @@ TILT_FLAGS = under(
 )
 # fmt: on
 _OWN_NAMES = {flag.name for flag in (*OWN_FLAGS, *TILT_FLAGS)}
-_CHOSEN = {"--patch_x", "--patch_y", "--eer_grouping", "--gain_rot", "--grouping_for_ps", "--j"}
+# Where `run` has another default than `motioncorr`.
+_CHOSEN = {
+    "--gainref": "found in the folder; none uses none",
+    "--gain_rot": "auto",
+    "--defect_file": "found in the folder; none uses none",
+    "--patch_x": "5 along the short side",
+    "--patch_y": "5 along the short side",
+    "--dose_weighting": "on, but not for tilt series",
+    "--eer_grouping": "by --eer_fraction_dose",
+    "--eer_fraction_dose": "1, and 0.5 for tilt series",
+    "--ctf": "on",
+    "--even_odd_split": "on for tilt series",
+    "--grouping_for_ps": "4 e/A^2 in each",
+    "--only_do_unfinished": "on",
+    "--j": "all cores",
+}
 CORRECTION_FLAGS = tuple(
-    replace(flag, default=None) if flag.name in _CHOSEN else flag
+    replace(flag, default=None, help=f"{flag.help} (default: {_CHOSEN[flag.name]})")
+    if flag.name in _CHOSEN
+    else flag
     for flag in motioncorr.FLAGS
     if flag.name not in {*_OWN_NAMES, "--i", "--in_movies"} and flag not in motioncorr.RELION_ONLY_FLAGS
 )

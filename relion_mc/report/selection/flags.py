@@ -30,7 +30,7 @@ def selection_from(values: Mapping[str, Any]) -> Selection:
 
 def _limit_flag(measure: Measure, side: Side) -> Flag:
     beyond = "above" if side == "max" else "below"
-    value = {"Å": "A", "°": "DEGREES"}.get(measure.unit, "X")
+    value = {"Å": "A", "°": "DEGREES"}.get(measure.unit, "VALUE")
     return Flag(
         f"--{side}_{measure.key}",
         float,
