@@ -1,6 +1,6 @@
-"""What the page costs a job and a browser, in a small and a large collection: python -m benchmarks.reports
+"""What a new movie costs a watch, and what the page costs a browser: python -m benchmarks.reports
 
-The summaries are made up. The browser's figures need Chromium and its driver.
+The summaries and the EPU folder are made up. The browser's figures need Chromium and its driver.
 """
 
 import argparse
@@ -10,20 +10,32 @@ import pickle
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
+from relion_mc.acquisition.collection import Collection as Folder
+from relion_mc.acquisition.findings import Findings
+from relion_mc.acquisition.metadata_import import ImportSettings, MetadataImport
+from relion_mc.cli.run.growing_tables import GrowingTables
 from relion_mc.formats.summary import MovieSummary
+from relion_mc.job.inputs.movie_list import read_listing
+from relion_mc.job.motioncorr.work import MotionCorrection
+from relion_mc.job.outputs.table_writer import TableWriter
+from relion_mc.job.settings import JobSettings
 from relion_mc.report import events
 from relion_mc.report.collection import Collection
 from relion_mc.report.console import Console
 from relion_mc.report.drawing import Drawing
 from relion_mc.report.page.writer import ROWS_PER_FILE
 from relion_mc.report.settings import ReportSettings
+from tests.acquisition.folders import OPTICS, epu_stem, epu_xml, write_movie
 from tests.report.browser import open_browser
 from tests.report.summaries import good_movie
 
+MOVIES_IN_A_SQUARE = 300
+MEASURED_MOVIES = 20
 TIME_ACTION = """
     const [action, done] = [new Function(arguments[0]), arguments[1]];
     const start = performance.now();
@@ -38,10 +50,18 @@ ACTIONS = {
 
 
 def made_up(number: int) -> MovieSummary:
-    name = (
-        f"Movies/GridSquare_{number // 300}/Data/FoilHole_{number}_Data_11_12_20260101_090000_fractions.tiff"
-    )
-    return good_movie(number, movie=name)
+    root = f"Movies/GridSquare_{number // MOVIES_IN_A_SQUARE}/Data/{epu_stem(number)}_fractions"
+    return good_movie(number, movie=f"{root}.tiff", root=f"job/{root}")
+
+
+@contextlib.contextmanager
+def cost_of(name: str, movies: int) -> Iterator[None]:
+    """Print the CPU time and the written bytes of a block, for each of its movies."""
+    process = psutil.Process()
+    start_s, before = time.process_time(), process.io_counters().write_chars
+    yield
+    cpu_s, written = time.process_time() - start_s, process.io_counters().write_chars - before
+    print(f"  {name}: {1000 * cpu_s / movies:.1f} ms and {written / movies / 1000:.1f} kB a movie")
 
 
 def leader_ms_per_movie(movies: list[MovieSummary]) -> float:
@@ -54,16 +74,68 @@ def leader_ms_per_movie(movies: list[MovieSummary]) -> float:
     return 1000 * (time.process_time() - start_s) / len(movies)
 
 
-def page_kb_per_movie(folder: Path, movies: list[MovieSummary]) -> float:
+def time_page(folder: Path, movies: list[MovieSummary]) -> None:
     """The page is written after each of the last movies, as in a slow watch."""
-    drawing, process = Drawing(ReportSettings(f"{folder}/", is_watch=True)), psutil.Process()
+    drawing = Drawing(ReportSettings(f"{folder}/", is_watch=True))
     drawing.notify(events.ListChanged(len(movies), 0, kept=tuple(movies[:-ROWS_PER_FILE])))
     drawing.draw_page()
-    before = process.io_counters().write_chars
-    for movie in movies[-ROWS_PER_FILE:]:
-        drawing.notify(events.MovieFinished(movie))
-        drawing.draw_page()
-    return (process.io_counters().write_chars - before) / ROWS_PER_FILE / 1000
+    with cost_of("the page", ROWS_PER_FILE):
+        for movie in movies[-ROWS_PER_FILE:]:
+            drawing.notify(events.MovieFinished(movie))
+            drawing.draw_page()
+
+
+def time_tables(movies: list[MovieSummary]) -> None:
+    """The first movie after a start copies each table once, and is not counted."""
+    job = JobSettings(
+        inputs=("*.tiff",), output_dir="job/", pixel_size_angstrom=1, voltage_kv=300, watch=True
+    )
+    work = MotionCorrection(job)
+    writer, old = TableWriter(job, work.tables), movies[: -MEASURED_MOVIES - 1]
+    writer.set_listing(work.list_files([movie.movie for movie in movies]))
+    for event in (
+        events.ListChanged(len(movies), 0, kept=tuple(old)),
+        events.MovieFinished(movies[len(old)]),
+    ):
+        writer.notify(event)
+        writer.write_now()
+    with cost_of("the job's tables", MEASURED_MOVIES):
+        for movie in movies[-MEASURED_MOVIES:]:
+            writer.notify(events.MovieFinished(movie))
+            writer.write_now()
+    writer.settle()
+
+
+def write_exposure(number: int, movie: Path) -> None:
+    """A link to one tiny movie, with an empty sum and JPEG, and its sidecar."""
+    movie.parent.mkdir(parents=True, exist_ok=True)
+    movie.symlink_to(Path("tiny.tiff").absolute())
+    stem = movie.with_name(epu_stem(number))
+    stem.with_suffix(".mrc").touch()
+    stem.with_suffix(".jpg").touch()
+    stem.with_suffix(".xml").write_text(epu_xml(number))
+
+
+def time_import(movies: list[MovieSummary]) -> None:
+    """What `run --watch` adds: looking through the folder, listing the movie, and reading the list."""
+    write_movie("tiny.tiff")
+    path, folder, tables = Path("Import/movies.star"), Folder(["Movies"], print), GrowingTables()
+    settings = ImportSettings(optics=OPTICS, has_dose=True)
+    listed = MetadataImport(path, settings, Findings(print), extend=False, write=tables.write)
+
+    def update() -> None:
+        folder.scan()
+        listed.add(folder, listed.unlisted(folder.movies))
+
+    for number, movie in enumerate(movies[:-1]):
+        write_exposure(number, Path(movie.movie))
+        if number >= len(movies) - 3:
+            update()
+    write_exposure(len(movies) - 1, Path(movies[-1].movie))
+    with cost_of("run's import", 1):
+        update()
+    with cost_of("reading its list", 1):
+        read_listing(JobSettings(inputs=(str(path),), output_dir="job/"))
 
 
 def browser_cpu_s() -> float:
@@ -86,15 +158,20 @@ def time_browser(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("counts", type=int, nargs="*", default=[1000, 50_000], help="sizes of the collection")
+    parser.add_argument(
+        "counts", type=int, nargs="*", default=[1000, 20_000, 50_000], help="sizes of the collection"
+    )
     for count in parser.parse_args().counts:
         movies = list(map(made_up, range(count)))
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            Path("job").mkdir()
             print(f"{count} movies")
             print(f"  in the job's process: {leader_ms_per_movie(movies):.2f} ms a movie")
-            print(f"  written for the page: {page_kb_per_movie(Path(folder), movies):.0f} kB a movie")
+            time_page(Path(folder), movies)
             if shutil.which("chromedriver"):
                 time_browser(Path(folder))
+            time_tables(movies)
+            time_import(movies)
 
 
 if __name__ == "__main__":

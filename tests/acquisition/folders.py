@@ -7,6 +7,7 @@ from pathlib import Path
 import mrcfile
 import numpy as np
 
+from relion_mc.acquisition.importer import OpticsGroup
 from relion_mc.cli.main import main
 from relion_mc.formats.relion.star import read_star
 from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
@@ -15,6 +16,15 @@ from tests.support import REAL
 SAMPLES = REAL.parent / "samples" / "acquisition"
 DATA = "Movies/Images-Disc1/GridSquare_1/Data"
 START = datetime(2024, 3, 1, 12)
+OPTICS = OpticsGroup(
+    name="opticsGroup1",
+    mtf_path="",
+    pixel_size_angstrom=1,
+    voltage_kv=300,
+    spherical_aberration_mm=2.7,
+    amplitude_contrast=0.1,
+    beam_tilt_mrad=(0, 0),
+)
 
 
 def command(line, expect=0):

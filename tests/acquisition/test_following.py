@@ -8,21 +8,10 @@ import pytest
 
 from relion_mc.acquisition.collection import Collection
 from relion_mc.acquisition.findings import Findings
-from relion_mc.acquisition.importer import OpticsGroup
 from relion_mc.acquisition.metadata_import import ImportSettings, MetadataImport
 from relion_mc.cli.run.growing_tables import GrowingTables
 from relion_mc.formats.relion.star import write_star
-from tests.acquisition.folders import write_exposure
-
-OPTICS = OpticsGroup(
-    name="opticsGroup1",
-    mtf_path="",
-    pixel_size_angstrom=1,
-    voltage_kv=300,
-    spherical_aberration_mm=2.7,
-    amplitude_contrast=0.1,
-    beam_tilt_mrad=(0, 0),
-)
+from tests.acquisition.folders import OPTICS, write_exposure
 
 
 def follower(folder, write):
