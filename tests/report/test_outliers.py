@@ -106,3 +106,7 @@ def test_the_limits_cost_each_new_movie_no_more_in_a_large_collection(monkeypatc
         collection.notify(events.MovieFinished(replace(movie, movie=str(number))))
         collection.reasons(movie)
     assert sum(looked_at) < 25 * 5000 and looked_at[-1] > 0.9 * 5000
+
+
+def test_a_score_of_0_does_not_stand_out_where_no_movie_was_aligned():
+    assert not rejected([good_movie(number, score=0.0, total_px=0.0) for number in range(10)])

@@ -88,6 +88,8 @@ def _group_limits(peers: Sequence[MovieSummary]) -> tuple[Limit, ...]:
     return tuple(
         Limit(rule.key, rule.side, float(f"{math.exp(bound):.3g}"), rule.meaning)
         for rule, bound in zip(rules, bounds, strict=True)
+        # Where the typical value is 0, nothing lies below it.
+        if bound > math.log(SMALLEST_VALUE)
     )
 
 
