@@ -174,3 +174,18 @@ def test_raw_data_that_is_not_in_the_list_is_never_replaced(frames, found):
     write_list([write_movie("a.tif"), write_movie("b.tif")])
     assert found in correct("--o", "./").err
     assert Path("a.mrc").read_bytes() == raw and listed("corrected_micrographs.star") == ["b"]
+
+
+def test_a_selection_stays_true_in_a_job_that_is_continued_without_its_flags():
+    names, kept = make_movies(2), OUT + "selection/micrographs.star"
+    correct("--min_counts", 30)
+    write_movie(names[0], shape=(2, 64, 80))
+    write_list([*names, write_movie("Movies/m02.tif", 2)])
+    correct("--bin_factor", 2, RESUME)
+    assert read_star(kept)["optics"]["rlnMicrographPixelSize"] == ["3.000000"]
+    assert (listed(kept), listed(OUT + "selection/rejected.star")) == (["m01", "m02"], ["m00"])
+    Path(OUT, "selection/limits.json").write_text("{")
+    assert "limits.json: expected" in correct(RESUME, expect=1).err
+    shutil.rmtree(OUT + "selection")
+    correct("--bin_factor", 2, RESUME)
+    assert not Path(kept).exists()

@@ -1,22 +1,26 @@
 """The selection that a job keeps current when it is given the flags of `relion_mc select`."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from relion_mc.errors import InputError
 from relion_mc.formats.relion import labels
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.outputs.series_tables import SeriesTables
-from relion_mc.job.outputs.table_files import Columns, JobTable, MovieTable, Row, TableState
+from relion_mc.job.outputs.table_files import Columns, JobTable, MovieTable, Row, TableState, write_synced
 from relion_mc.job.outputs.tables import prose
 from relion_mc.job.settings import JobSettings
 from relion_mc.report.collection import CHANGE_BEFORE_NEW_LIMITS
-from relion_mc.report.measures import plain_units
+from relion_mc.report.measures import MEASURES, plain_units
 from relion_mc.report.selection import tables
 from relion_mc.report.selection.limits import Limit, Selection
 from relion_mc.report.selection.outliers import outlier_limits, peer_group
 
 SELECTION_FOLDER = "selection/"
+LIMITS_NAME = "limits.json"
+CTF_TABLE_ENDING = "_ctf.star"
 
 
 def rejected_columns(rows: Sequence[tuple[str, str, list[str]]]) -> Columns:
@@ -38,6 +42,8 @@ class SelectedTables:
         self._selection, self._folder = selection, output_dir + SELECTION_FOLDER
         self._limits: dict[str, tuple[Limit, ...]] = {}
         self._movies_at_limits = 0
+        stored = {**asdict(selection), "with_ctf": source.path.endswith(CTF_TABLE_ENDING)}
+        self._unwritten_limits = json.dumps(stored, indent=1) + "\n"
         if isinstance(source, SeriesTables):
             self._kept: JobTable = replace(
                 source,
@@ -68,6 +74,9 @@ class SelectedTables:
         if self._selection.auto and self._renew_limits(state):
             state = replace(state, added=None)
         Path(self._folder).mkdir(exist_ok=True)
+        if self._unwritten_limits:
+            write_synced(self._folder + LIMITS_NAME, self._unwritten_limits)
+            self._unwritten_limits = ""
         if state.added is None or any(self._reasons(movie) for _, movie in state.added):
             self._rejected.write(state)  # Not otherwise: one with no rows would look at every movie again.
         self._kept.write(state)
@@ -97,10 +106,32 @@ class SelectedTables:
 
 
 def with_selection(job: JobSettings, job_tables: list[JobTable]) -> list[JobTable]:
-    """A job's tables, and its selection if it has one: of the table with the CTF, if it fits one."""
-    if job.selection is None or not job_tables:
+    """A job's tables, and its selection if it has one: of the table with the CTF, if it fits one.
+
+    A selection that an earlier run left is kept true, by that run's limits.
+    """
+    selection, with_ctf = (job.selection, False) if job.selection else _read_limits(job.output_dir)
+    if selection is None or not job_tables:
         return job_tables
     source = job_tables[0]
-    if job.ctf:
-        source = next(table for table in job_tables if table.path.endswith("_ctf.star"))
-    return [*job_tables, SelectedTables(job.selection, job.output_dir, source)]
+    if with_ctf or job.ctf:
+        source = next((table for table in job_tables if table.path.endswith(CTF_TABLE_ENDING)), source)
+    return [*job_tables, SelectedTables(selection, job.output_dir, source)]
+
+
+def _read_limits(output_dir: str) -> tuple[Selection | None, bool]:
+    """An earlier run's selection, if it had one, and whether its rows hold the CTF."""
+    path = Path(output_dir, SELECTION_FOLDER, LIMITS_NAME)
+    if not path.is_file():
+        return None, False
+    try:
+        stored = json.loads(path.read_bytes())
+        limits = [
+            Limit(MEASURES[one["key"]].key, one["side"], float(one["value"])) for one in stored["limits"]
+        ]
+        return Selection(tuple(limits), stored["auto"], stored["keep_flagged"]), stored["with_ctf"]
+    except (OSError, ValueError, TypeError, LookupError):
+        raise InputError(
+            f"{path}: expected the limits that an earlier run wrote, found a file that cannot be read as "
+            f"such; give the selection's flags again, or delete {path.parent}"
+        ) from None
