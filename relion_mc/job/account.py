@@ -166,6 +166,11 @@ class Account:
                 self.emit(ListChanged(len(listing.entries), self._to_do, kept=tuple(untouched)))
             if odd := self._results.odd_frame_counts():
                 self.emit(JobWarning(_listed("these movies have an unusual number of frames", odd)))
+            if copies := self._results.copies():
+                heading = (
+                    f"these {self._work.noun}s are copies of others, so their particles would count twice"
+                )
+                self.emit(JobWarning(_listed(heading, copies)))
             self._tables.settle()
         finally:
             self.emit(JobEnded(stopped_by))

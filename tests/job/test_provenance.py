@@ -189,3 +189,23 @@ def test_a_selection_stays_true_in_a_job_that_is_continued_without_its_flags():
     shutil.rmtree(OUT + "selection")
     correct("--bin_factor", 2, RESUME)
     assert not Path(kept).exists()
+
+
+@pytest.mark.parametrize("keep_index", [True, False])
+def test_movies_that_moved_to_another_folder_are_listed_once(keep_index):
+    make_movies(2)
+    correct(*WILDCARD)
+    Path("Movies").rename("Raw")
+    write_movie("Raw/m01.tif", 5)  # Another exposure with the name of an archived one.
+    if not keep_index:
+        Path(OUT, INDEX_NAME).unlink()
+    assert correct("--i", "Raw/*.tif", *WILDCARD[2:], RESUME).err == ""
+    movies = column(OUT + "quality.star", "rlnMicrographMovieName")
+    assert movies == ["Movies/m01.tif", "Raw/m00.tif", "Raw/m01.tif"]
+
+
+def test_an_exposure_that_is_listed_under_two_names_is_named():
+    names = make_movies(2)
+    correct(*WILDCARD)
+    Path(names[0]).rename("Movies/renamed.tif")
+    assert "Movies/renamed.tif: the same as Movies/m00.tif" in correct(*WILDCARD, RESUME).err

@@ -9,7 +9,8 @@ import dataclasses
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -95,21 +96,28 @@ class Index:
             self._append(checked)
         return checked
 
-    def archived(self, present: Iterable[str], root_of: Callable[[str], str]) -> list[str]:
-        """The movies that have results in the folder, and no longer exist."""
+    def archived(self, present: Sequence[str], root_of: Callable[[str], str]) -> list[str]:
+        """The movies that have results in the folder and no longer exist, here or in another folder."""
         normal = os.path.normpath
-        by_root = {normal(summary.root): movie for movie, summary in self._known.items()}
+        by_root = {normal(summary.root): summary for summary in self._known.values()}
         present_roots, movies = {normal(root_of(movie)) for movie in present}, []
+        by_name = defaultdict(list)
+        for movie in present:
+            by_name[movie.rpartition("/")[2]].append(movie)
         for folder, _, names in os.walk(self._output_dir):
             for name in (name for name in names if name.endswith(self._record_suffix)):
                 root = normal(f"{folder}/{name}").removesuffix(self._record_suffix)
                 if root in present_roots:
                     continue
-                movie = by_root.get(root)
-                if movie is None or not is_untouched(self._known[movie], self._record_suffix):
-                    movie = summary.movie if (summary := self._read_result(root)) else None
-                if movie and normal(root_of(movie)) == root and not input_stamp(movie):
-                    movies.append(movie)
+                summary = by_root.get(root)
+                if summary is None or not is_untouched(summary, self._record_suffix):
+                    summary = self._read_result(root)
+                if not summary or normal(root_of(summary.movie)) != root or input_stamp(summary.movie):
+                    continue
+                if not any(
+                    _has_moved_to(path, summary) for path in by_name[summary.movie.rpartition("/")[2]]
+                ):
+                    movies.append(summary.movie)
         return movies
 
     def notify(self, event: Event) -> None:
@@ -137,6 +145,15 @@ class Index:
     def _append(self, summary: MovieSummary) -> None:
         with contextlib.suppress(OSError), self._path.open("a") as file:  # A lost line only costs time.
             file.write(_encode(summary) + "\n")
+
+
+def _has_moved_to(namesake: str, summary: MovieSummary) -> bool:
+    """Where the record holds no identity, the name alone decides."""
+    identity = summary.provenance.movie_identity
+    try:
+        return not identity or movie_identity(namesake) == identity
+    except InputError:
+        return False
 
 
 def _heading(cutoff_e_per_a2: float) -> list[Any]:

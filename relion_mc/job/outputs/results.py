@@ -82,6 +82,16 @@ class JobResults:
                 groups[entry.optics_group].append(self.finished[entry.movie])
         return [remark for group in groups.values() for remark in _odd_frame_counts(group)]
 
+    def copies(self) -> list[tuple[str, str]]:
+        """(movie, remark) where an earlier row was made from the same content."""
+        first: dict[str, str] = {}
+        return [
+            (one.movie, f"the same as {original}")
+            for one in self.in_order()
+            if (identity := one.provenance.movie_identity)
+            and (original := first.setdefault(identity, one.movie)) != one.movie
+        ]
+
     def summary(self, table: str, stopped_by: str) -> JobSummary:
         entries, results = self.listing.entries if self.listing else [], self.in_order()
         failed = sum(entry.movie in self.failed for entry in entries)
