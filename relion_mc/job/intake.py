@@ -95,7 +95,7 @@ class Intake:
             elif obstacle:
                 lost.append((entry.movie, obstacle))
             if not (obstacle and is_redone):
-                update.finished.append(entry.describe(summary))
+                update.finished.append(self._work.keep(entry, summary, listing))
                 if not is_redone or self._job.at_most is not None:
                     kept.append((entry, summary))
             (update.pending if is_redone else update.unchanged).append(entry)

@@ -105,7 +105,8 @@ class Planner:
             if is_last := watcher.has_timed_out:
                 written += watcher.give_up()
             pause_s = max(watcher.poll_interval_s, (time.monotonic() - start_s) / WATCH_DUTY)
-            if listing is None or not written:
+            is_due = written or ((changed or has_begun) and self._work.has_work_on_kept())
+            if listing is None or not is_due:
                 yield Release()
                 continue
             yield Update(listing, written)
@@ -122,7 +123,10 @@ class Planner:
             raise InputError(problem or f"{self._job.inputs[0]} did not settle before --watch_timeout")
         if not has_begun:
             yield Begin(processor)
-            yield Release(held)
+            if listing is not None and self._work.has_work_on_kept():
+                yield from self._release(listing, held)
+            else:
+                yield Release(held)
 
     def _follow(self, watcher: Watcher, listing: Listing) -> Update:
         """Watch the movies that are new in the listing. None is pending until it has settled."""

@@ -127,6 +127,14 @@ class Work(ABC):
         """Why a finished movie cannot stay as it is."""
         return None
 
+    def keep(self, entry: Entry, summary: MovieSummary, listing: Listing) -> MovieSummary:
+        """Take note of a finished movie that stays listed. Returns what is still true of it."""
+        return entry.describe(summary)
+
+    def has_work_on_kept(self) -> bool:
+        """Whether `before_work` has something to do for finished movies, even if none is pending."""
+        return False
+
     def compare_settings(self, kept: Iterable[tuple[Entry, MovieSummary]]) -> str:
         """A warning if kept results were made with other settings; else empty."""
         return ""

@@ -1,5 +1,8 @@
 """What `--ctf` adds to motion correction: a fit of each micrograph, as it is made or after the event."""
 
+import functools
+import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +15,8 @@ from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
 from relion_mc.formats import mrc
 from relion_mc.formats.atomic import write_text
+from relion_mc.formats.relion import labels
+from relion_mc.formats.relion.star import Table
 from relion_mc.formats.summary import MovieSummary
 from relion_mc.job.ctf import files
 from relion_mc.job.ctf.fitting import (
@@ -33,6 +38,7 @@ from relion_mc.job.ctf.record import (
     read_record,
 )
 from relion_mc.job.ctf.series import fit_series
+from relion_mc.job.ctf.tables import joint_path
 from relion_mc.job.outcome import Answer, Entry, Failed, Query, Staged
 from relion_mc.job.outputs import naming
 from relion_mc.job.outputs.identity import file_stamp
@@ -47,6 +53,7 @@ from relion_mc.timing.interface import Timer
 
 SUFFIXES = (RECORD_SUFFIX, IMAGE_SUFFIX, files.PROFILES_SUFFIX, files.SPECTRA_SUFFIX)
 MICROGRAPH_SUFFIX = naming.IMAGE_SUFFIXES["micrograph"]
+FITTED_OPTICS = (labels.SPHERICAL_ABERRATION, labels.AMPLITUDE_CONTRAST)
 MOST_LISTED = 10
 REVISED_AT_ONCE = 64
 
@@ -138,6 +145,35 @@ def with_stored_fit(summary: MovieSummary) -> MovieSummary:
     return with_fit(summary, read_record(summary.root) if is_whole else None)
 
 
+def without_fit(summary: MovieSummary) -> MovieSummary:
+    images = tuple(image for image in summary.provenance.images if image[0] not in SUFFIXES)
+    return replace(summary, ctf=None, provenance=replace(summary.provenance, images=images, ctf_plan=""))
+
+
+def under_optics(summary: MovieSummary, optics: Table, group: int) -> MovieSummary:
+    """Without its fit, unless that was made with the Cs and the amplitude contrast that the tables state."""
+    if summary.ctf is None:
+        return summary
+    stated = (optics[label][group - 1] if label in optics else "" for label in FITTED_OPTICS)
+    return summary if _is_fitted_with(summary.provenance.ctf_plan, *stated) else without_fit(summary)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_fitted_with(plan: str, cs_mm: str, amplitude_contrast: str) -> bool:
+    used = json.loads(plan)["microscope"]
+    try:
+        stated = {"cs_mm": float(cs_mm), "amplitude_contrast": float(amplitude_contrast)}
+    except ValueError:
+        return False
+    return all(math.isclose(used[name], value, abs_tol=1e-6) for name, value in stated.items())
+
+
+def lacks_fit(job: JobSettings, entry: Entry, summary: MovieSummary) -> bool:
+    """Whether the job asks for a fit, and the movie has none with these settings."""
+    plan = plan_for(job, entry)
+    return plan is not None and summary.provenance.ctf_plan != format_plan(plan)
+
+
 @dataclass(frozen=True)
 class FitQuery(Query):
     """Asks for the fit of a finished movie's micrograph. The answer is its `FitRecord`."""
@@ -160,16 +196,14 @@ class FitQuery(Query):
 
 
 def fit_finished(
-    job: JobSettings, kept: Sequence[tuple[Entry, MovieSummary]], pending: Sequence[Entry], ask: Ask
+    job: JobSettings, unfitted: Sequence[tuple[Entry, MovieSummary]], pending: Sequence[Entry], ask: Ask
 ) -> Iterator[Event]:
-    """Fit the micrographs of finished movies that have no fit with these settings. No movie is needed."""
+    """Fit the micrographs of finished movies, unless they are about to be redone. No movie is needed."""
     redone = {entry.movie for entry in pending}
     wanted = [
-        (FitQuery(entry.movie, summary.root, plan, bool(entry.series)), entry.describe(summary))
-        for entry, summary in kept
-        if entry.movie not in redone
-        and (plan := plan_for(job, entry))
-        and summary.provenance.ctf_plan != format_plan(plan)
+        (FitQuery(entry.movie, summary.root, plan, bool(entry.series)), summary)
+        for entry, summary in unfitted
+        if entry.movie not in redone and (plan := plan_for(job, entry))
     ]
     if wanted:
         yield Note(f"Fitting the CTF of {len(wanted)} finished micrographs, which stay as they are")
@@ -177,7 +211,7 @@ def fit_finished(
     for (_, summary), outcome in zip(wanted, ask([query for query, _ in wanted]), strict=True):
         if isinstance(outcome, Failed):
             yield JobWarning(f"{outcome.movie}: its CTF cannot be fitted: {outcome.cause}")
-            revised.append(replace(summary, ctf=None))
+            revised.append(without_fit(summary))
         else:
             revised.append(with_fit(summary, outcome.value))
         if len(revised) == REVISED_AT_ONCE:
@@ -190,6 +224,7 @@ def fit_finished(
 def revise(job: JobSettings, results: JobResults) -> Iterator[Event]:
     """Fit the tilt series as wholes, and list the doubtful fits."""
     if job.ctf is None:
+        yield from _warn_of_missing_fits(job, results)
         return
     yield from fit_series(results, job, with_fit, with_texts=False)
     doubts = [f"  {one.movie}: {one.ctf.reason}" for one in results.in_order() if one.ctf and one.ctf.reason]
@@ -199,4 +234,13 @@ def revise(job: JobSettings, results: JobResults) -> Iterator[Event]:
             "\n".join(
                 [f"CTF fits that are flagged (see {naming.QUALITY_TABLE}):", *doubts[:MOST_LISTED], *more]
             )
+        )
+
+
+def _warn_of_missing_fits(job: JobSettings, results: JobResults) -> Iterator[Event]:
+    table = joint_path(job.output_dir, bool(results.listing and results.listing.series is not None))
+    if Path(table).exists() and (count := sum(one.ctf is None for one in results.in_order())):
+        yield JobWarning(
+            f"{table} leaves out {count} micrographs that have no CTF fit with the present optics; "
+            "--ctf --only_do_unfinished fits them"
         )

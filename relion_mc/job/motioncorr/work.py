@@ -35,7 +35,7 @@ class MotionCorrection(Work):
 
     def __init__(self, job: JobSettings) -> None:
         super().__init__(job)
-        self._kept: list[tuple[Entry, MovieSummary]] = []
+        self._unfitted: list[tuple[Entry, MovieSummary]] = []
 
     @functools.cached_property
     def _provenance(self) -> JobProvenance:
@@ -78,10 +78,16 @@ class MotionCorrection(Work):
             return Obstacle(f"they have no {missing[0]} file", falsifies_table=True)
         return self._provenance.obstacle(entry, summary)
 
+    def keep(self, entry: Entry, summary: MovieSummary, listing: Listing) -> MovieSummary:
+        summary = ctf.under_optics(entry.describe(summary), listing.optics, entry.optics_group)
+        if ctf.lacks_fit(self.job, entry, summary):
+            self._unfitted.append((entry, summary))
+        return summary
+
+    def has_work_on_kept(self) -> bool:
+        return bool(self._unfitted)
+
     def compare_settings(self, kept: Iterable[tuple[Entry, MovieSummary]]) -> str:
-        kept = list(kept)
-        if self.job.ctf:
-            self._kept += kept
         return self._provenance.compare_settings(kept)
 
     def open(self, timers: Timers) -> MovieProcessor:
@@ -122,8 +128,8 @@ class MotionCorrection(Work):
         self, listing: Listing, pending: list[Entry], ask: Ask
     ) -> Generator[Event, None, list[Entry]]:
         """Fit the CTF of finished movies that lack it, and learn the detector's pattern."""
-        kept, self._kept = self._kept, []
-        yield from ctf.fit_finished(self.job, kept, pending, ask)
+        unfitted, self._unfitted = self._unfitted, []
+        yield from ctf.fit_finished(self.job, unfitted, pending, ask)
         return (yield from self._patterns.assign(listing, pending, ask))
 
     def review(self, entries: list[Entry]) -> Iterator[Event]:
