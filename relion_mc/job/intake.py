@@ -16,6 +16,15 @@ from relion_mc.job.outputs.index import Index, clear_temporary_files
 from relion_mc.job.outputs.naming import NameCheck
 from relion_mc.job.work import Obstacle, Work
 
+# By attribute of an entry, what the tables state of it. The last two are NaN in a job that fits no CTF.
+OPTICS = {
+    "pixel_size_angstrom": "pixel size",
+    "voltage_kv": "voltage",
+    "cs_mm": "Cs",
+    "amplitude_contrast": "amplitude contrast",
+}
+OPTICS_TOLERANCE = 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class Update:
@@ -46,7 +55,7 @@ class Intake:
     def __init__(self, work: Work, index: Index) -> None:
         self._work, self._job, self._index = work, work.job, index
         self._names = NameCheck()
-        self._seen: set[str] = set()
+        self._seen: dict[str, Entry] = {}
         self._is_first = True
 
     def list_wildcards(self) -> Listing:
@@ -71,12 +80,18 @@ class Intake:
         return self._index.archived(self._work.matching_files(), self._work.root)
 
     def forget(self, movies: Iterable[str]) -> None:
-        self._seen.difference_update(movies)
+        for movie in movies:
+            self._seen.pop(movie, None)
 
     def take_in(self, listing: Listing) -> Update:
         """Sort the movies that are new in the listing. Later on, a bad name fails only its movie."""
-        entries = [entry for entry in listing.entries if entry.movie not in self._seen]
-        self._seen.update(entry.movie for entry in entries)
+        entries = []
+        for entry in listing.entries:
+            if (earlier := self._seen.get(entry.movie)) is None:
+                entries.append(entry)
+            elif earlier is not entry:
+                self._check_same_optics(earlier, entry)
+        self._seen.update((entry.movie, entry) for entry in entries)
         update = Update(listing)
         entries = self._claim_names(listing, entries, update.failed)
         kept: list[tuple[Entry, MovieSummary]] = []
@@ -110,6 +125,16 @@ class Intake:
             clear_temporary_files({path.rpartition("/")[0] or "/" for path in paths})
         self._is_first = False
         return update
+
+    def _check_same_optics(self, earlier: Entry, entry: Entry) -> None:
+        """A watched list may grow, but the tables would be untrue of results made under other optics."""
+        for name, words in OPTICS.items():
+            then, now = getattr(earlier, name), getattr(entry, name)
+            if abs(then - now) > OPTICS_TOLERANCE:
+                raise InputError(
+                    f"{self._job.inputs[0]}: the {words} of {entry.movie} changed from {then:g} to {now:g} "
+                    "during the watch. Start it again with --only_do_unfinished, which redoes what it must"
+                )
 
     def _claim_names(self, listing: Listing, entries: list[Entry], failed: list[Failed]) -> list[Entry]:
         """The entries whose files overwrite no input and no other output."""

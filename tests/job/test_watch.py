@@ -8,10 +8,12 @@ import pytest
 
 from relion_mc.formats.mrc import write_image
 from relion_mc.formats.relion.record import read_record
+from relion_mc.formats.relion.star import read_star
 from relion_mc.job.inputs import watch
 from relion_mc.job.motioncorr.work import MotionCorrection
 from relion_mc.job.settings import JobSettings
 from tests.job.project import (
+    JOINT,
     OUT,
     WILDCARD,
     column,
@@ -93,6 +95,15 @@ def test_a_list_that_never_comes_fails_the_watch():
     assert "movies.star" in correct(*WATCH, "--watch_timeout", 0.3, expect=1).err
 
 
+def test_a_list_whose_pixel_size_changes_ends_the_watch_with_true_tables():
+    make_movies(1)
+    with started(*WATCH) as process:
+        wait_until(listed, process)
+        Path("movies.star").write_text(Path("movies.star").read_text().replace("1.500000", "2.500000"))
+        assert "pixel size of Movies/m00.tif changed from 1.5 to 2.5" in ended(process, 1).err
+    assert read_star(JOINT)["optics"]["rlnMicrographPixelSize"] == ["1.500000"] and listed() == ["m00"]
+
+
 class TestSettling:
     """The watcher alone, on a clock that the test moves."""
 
@@ -126,3 +137,17 @@ class TestSettling:
         assert (self.taken_at(0), self.taken_at(6)) == ([], ["a.tif"])
         write_movie("b.tif", shape=(3, 64, 80))
         assert (self.taken_at(7), self.taken_at(30), self.taken_at(70)) == ([], [], ["b.tif"])
+
+    @pytest.mark.parametrize("source", ["*.tif", "movies.star"])
+    def test_movies_that_came_while_the_job_was_suspended_are_taken_before_it_times_out(self, source):
+        optics = {"pixel_size_angstrom": 1.5, "voltage_kv": 300}
+        job = JobSettings(inputs=(source,), watch=True, watch_settle_s=5, watch_timeout_s=60, **optics)
+        self.watcher = watch.Watcher(MotionCorrection(job))
+        write_list([write_movie("a.tif")])
+        assert [self.taken_at(now_s) for now_s in (0, 1, 10)] == [[], [], ["a.tif"]]
+        self.now_s = 1000
+        write_list(["a.tif", write_movie("b.tif")])
+        assert not self.watcher.has_timed_out
+        assert self.taken_at(1000) == [] and not self.watcher.has_timed_out
+        assert [self.taken_at(now_s) for now_s in (1001, 1010, 1100)] == [[], ["b.tif"], []]
+        assert self.watcher.has_timed_out

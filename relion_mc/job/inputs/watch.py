@@ -68,7 +68,7 @@ class Watcher:
         self._waiting: dict[str, _Watched] = {}
         self._taken: deque[_Watched] = deque()
         self._frame_counts: Counter[tuple[int, int]] = Counter()
-        self._last_change_s = time.monotonic()
+        self._last_change_s = self._last_look_s = time.monotonic()
 
     @property
     def poll_interval_s(self) -> float:
@@ -76,8 +76,10 @@ class Watcher:
 
     @property
     def has_timed_out(self) -> bool:
-        timeout_s = self._job.watch_timeout_s
-        quiet_s = time.monotonic() - self._last_change_s
+        """As of the last look at the input, since files may have come while the job was suspended."""
+        if self._seen_stamps != self._read_stamps:  # The list has changed, and is yet to be read.
+            return False
+        timeout_s, quiet_s = self._job.watch_timeout_s, self._last_look_s - self._last_change_s
         return timeout_s is not None and quiet_s > max(timeout_s, self._job.watch_settle_s)
 
     def is_waiting(self, movie: str) -> bool:
@@ -85,6 +87,7 @@ class Watcher:
 
     def changed_listing(self) -> Listing | None:
         """The input, if it has changed since the last call."""
+        self._last_look_s = time.monotonic()
         listing = self._reread_table() if is_table(self._job.inputs) else self._rematch_files()
         if listing is not None:
             self._listing = listing
