@@ -46,7 +46,10 @@ def test_a_project_that_was_copied_is_not_redone(monkeypatch, tmp_path_factory):
     monkeypatch.chdir(copy)
     Path("gain.mrc").rename("renamed.mrc")
     output = correct("--gainref", "renamed.mrc", RESUME)
-    assert "0 movies corrected" in output.last_line and output.err == "" and results() == expected
+    assert "0 movies corrected" in output.last_line and results() == expected
+    assert "the records of 2 movies name gain.mrc, which is gone" in output.err
+    Path("gain.mrc").symlink_to("renamed.mrc")
+    assert correct("--gainref", "renamed.mrc", RESUME).err == ""
 
 
 @pytest.mark.parametrize("keep_index", [True, False])
@@ -209,3 +212,16 @@ def test_an_exposure_that_is_listed_under_two_names_is_named():
     correct(*WILDCARD)
     Path(names[0]).rename("Movies/renamed.tif")
     assert "Movies/renamed.tif: the same as Movies/m00.tif" in correct(*WILDCARD, RESUME).err
+
+
+def test_a_gain_that_is_replaced_during_a_watch_is_named():
+    make_movies(1)
+    write_gain(1)
+    with started(*WILDCARD, "--gainref", "gain.mrc", "--watch", "--watch_settle", 0.1) as process:
+        wait_until(listed, process)
+        write_gain(2)
+        write_movie("Movies/m01.tif", 1)
+        wait_until(lambda: len(listed()) == 2, process)
+        process.send_signal(signal.SIGTERM)
+        assert "gain.mrc was replaced after the job had read it" in ended(process).err
+    assert "2 movies corrected" in correct(*WILDCARD, "--gainref", "gain.mrc", RESUME).last_line

@@ -11,7 +11,7 @@ from relion_mc.job.flags import flag_value
 from relion_mc.job.motioncorr.dose import derived_flags
 from relion_mc.job.motioncorr.flags import FLAGS
 from relion_mc.job.outcome import Entry
-from relion_mc.job.outputs.identity import file_identity
+from relion_mc.job.outputs.identity import file_identity, input_stamp
 from relion_mc.job.settings import JobSettings
 from relion_mc.job.work import Obstacle
 from relion_mc.motion.settings import NO_MAGNIFICATION
@@ -23,6 +23,8 @@ PATTERN = "mcDetectorPattern"
 IDENTITY = "_identity"
 RECORDED = [flag for flag in FLAGS if flag.recorded]
 FILE_FLAGS = [flag for flag in RECORDED if flag.value == "FILE"]
+# In a summary's flags, the key of the files that polishing will open besides the movie.
+FOR_POLISHING = "for_polishing"
 # The tables state these for all the rows of an optics group.
 IN_TABLES = ("angpix", "voltage", "bin_factor", "magnification", "eer_upsampling")
 
@@ -41,9 +43,9 @@ def recorded_flags(record: MotionRecord) -> str:
         "magnification": NO_MAGNIFICATION,  # Unless the block of flags says otherwise.
     }
     flags = {flag: _spell(value) for flag, value in values.items() if value is not None}
-    return json.dumps(
-        flags | _without_prefix(record.extra_blocks.get(FLAGS_BLOCK, {})), separators=(",", ":")
-    )
+    flags |= _without_prefix(record.extra_blocks.get(FLAGS_BLOCK, {}))
+    files = [name for name in (record.gain_name, record.defect_name) if name]
+    return json.dumps({**flags, FOR_POLISHING: files}, separators=(",", ":"))
 
 
 class JobProvenance:
@@ -58,9 +60,12 @@ class JobProvenance:
         self._identity = functools.cache(file_identity)
         self._differences = functools.cache(self._find_differences)
         self._changed_file = functools.cache(self._find_changed_file)
+        self._lost_file = functools.cache(_find_lost_file)
+        self._stamps: dict[str, tuple[int, ...]] = {}
         self.labels = {LABEL_PREFIX + flag.key: _spell(flag_value(flag, job)) for flag in RECORDED}
         for flag in FILE_FLAGS:
             if path := flag_value(flag, job):
+                self._stamps[path] = input_stamp(path)
                 self.labels[LABEL_PREFIX + flag.key + IDENTITY] = self._identity(path)
 
     def obstacle(self, entry: Entry, summary: MovieSummary) -> Obstacle | None:
@@ -81,6 +86,16 @@ class JobProvenance:
             f"{counts.total()} finished movies were corrected with other settings, and are kept as they are "
             f"({counts.most_common(1)[0][0]}). To redo them, leave out --only_do_unfinished."
         )
+
+    def lost_file(self, summary: MovieSummary) -> str:
+        """A gain or defect file that the movie's record names, and that is not there; else empty."""
+        return self._lost_file(summary.provenance.flags)
+
+    def replaced_files(self) -> list[str]:
+        """The job's files that have had other content since it read them."""
+        touched = [path for path, stamp in self._stamps.items() if input_stamp(path) != stamp]
+        self._stamps.update((path, input_stamp(path)) for path in touched)
+        return [path for path in touched if file_identity(path) not in ("", self._identity(path))]
 
     def _compare(self, entry: Entry, summary: MovieSummary) -> Mapping[str, str]:
         optics = entry.pixel_size_angstrom, entry.voltage_kv, entry.pre_exposure_e_per_a2
@@ -120,6 +135,10 @@ class JobProvenance:
             if identity and self._identity(then[flag.key]) not in ("", identity):
                 return then[flag.key]
         return ""
+
+
+def _find_lost_file(recorded: str) -> str:
+    return next((path for path in json.loads(recorded).get(FOR_POLISHING, ()) if not input_stamp(path)), "")
 
 
 def _without_prefix(labels: dict[str, str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Motion correction as a kind of work."""
 
 import functools
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 
 from relion_mc.engine.task import MovieTask
@@ -130,6 +131,11 @@ class MotionCorrection(Work):
         """Fit the CTF of finished movies that lack it, and learn the detector's pattern."""
         unfitted, self._unfitted = self._unfitted, []
         yield from ctf.fit_finished(self.job, unfitted, pending, ask)
+        for path in self._provenance.replaced_files():
+            yield JobWarning(
+                f"{path} was replaced after the job had read it, and polishing would get the new one. "
+                "Put the old one back, or start the job again with --only_do_unfinished to redo its movies"
+            )
         return (yield from self._patterns.assign(listing, pending, ask))
 
     def review(self, entries: list[Entry]) -> Iterator[Event]:
@@ -152,7 +158,13 @@ class MotionCorrection(Work):
         return tables.job_tables(self.job, is_tomography)
 
     def revise(self, results: JobResults) -> Iterator[Event]:
-        return ctf.revise(self.job, results)
+        lost = Counter(filter(None, map(self._provenance.lost_file, results.in_order())))
+        for path, count in lost.items():
+            yield JobWarning(
+                f"the records of {count} movies name {path}, which is gone. RELION's polishing needs it "
+                "under that name"
+            )
+        yield from ctf.revise(self.job, results)
 
     def conclude(self, results: JobResults, timers: Timers) -> Iterator[Event]:
         assert results.listing
