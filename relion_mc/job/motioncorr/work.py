@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
 
 from relion_mc.engine.task import MovieTask
 from relion_mc.errors import InputError
@@ -81,7 +82,8 @@ class MotionCorrection(Work):
 
     def keep(self, entry: Entry, summary: MovieSummary, listing: Listing) -> MovieSummary:
         summary = ctf.under_optics(entry.describe(summary), listing.optics, entry.optics_group)
-        if ctf.lacks_fit(self.job, entry, summary):
+        is_redone = not self.job.only_unfinished and Path(entry.movie).exists()
+        if not is_redone and ctf.lacks_fit(self.job, entry, summary):
             self._unfitted.append((entry, summary))
         return summary
 

@@ -6,6 +6,7 @@ a line counts as long as the record and the images have the stamps and sizes tha
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import sys
@@ -101,9 +102,7 @@ class Index:
         normal = os.path.normpath
         by_root = {normal(summary.root): summary for summary in self._known.values()}
         present_roots, movies = {normal(root_of(movie)) for movie in present}, []
-        by_name = defaultdict(list)
-        for movie in present:
-            by_name[movie.rpartition("/")[2]].append(movie)
+        namesakes = _Namesakes(present)
         for folder, _, names in os.walk(self._output_dir):
             for name in (name for name in names if name.endswith(self._record_suffix)):
                 root = normal(f"{folder}/{name}").removesuffix(self._record_suffix)
@@ -114,9 +113,7 @@ class Index:
                     summary = self._read_result(root)
                 if not summary or normal(root_of(summary.movie)) != root or input_stamp(summary.movie):
                     continue
-                if not any(
-                    _has_moved_to(path, summary) for path in by_name[summary.movie.rpartition("/")[2]]
-                ):
+                if not namesakes.include(summary):
                     movies.append(summary.movie)
         return movies
 
@@ -147,13 +144,26 @@ class Index:
             file.write(_encode(summary) + "\n")
 
 
-def _has_moved_to(namesake: str, summary: MovieSummary) -> bool:
-    """Where the record holds no identity, the name alone decides."""
-    identity = summary.provenance.movie_identity
-    try:
-        return not identity or movie_identity(namesake) == identity
-    except InputError:
-        return False
+class _Namesakes:
+    """The present movies by file name, among which one whose folder has moved is found again."""
+
+    def __init__(self, movies: Iterable[str]) -> None:
+        self._paths: defaultdict[str, list[str]] = defaultdict(list)
+        for movie in movies:
+            self._paths[movie.rpartition("/")[2]].append(movie)
+        self._identities = functools.cache(self._read_identities)
+
+    def include(self, summary: MovieSummary) -> bool:
+        """Where the record holds no identity, the name alone decides."""
+        name, identity = summary.movie.rpartition("/")[2], summary.provenance.movie_identity
+        return name in self._paths and (not identity or identity in self._identities(name))
+
+    def _read_identities(self, name: str) -> set[str]:
+        identities = set()
+        for path in self._paths[name]:
+            with contextlib.suppress(InputError):
+                identities.add(movie_identity(path))
+        return identities
 
 
 def _heading(cutoff_e_per_a2: float) -> list[Any]:
