@@ -11,6 +11,7 @@ from relion_mc.job.intake import Update
 from relion_mc.job.outcome import Failed, Finished
 from relion_mc.job.outputs import naming
 from relion_mc.job.outputs.index import Index
+from relion_mc.job.outputs.notes import INPUT_WARNINGS, read_notes
 from relion_mc.job.outputs.results import JobResults
 from relion_mc.job.outputs.selected_tables import with_selection
 from relion_mc.job.outputs.table_writer import TableWriter
@@ -68,6 +69,7 @@ class Account:
         self._devices: list[str] = []
         self._topics: set[str] = set()
         self._answered = self._to_do = 0
+        self._earlier_notes = read_notes(job.output_dir, INPUT_WARNINGS)
 
     def emit(self, event: Event) -> None:
         if isinstance(event, JobStarted):
@@ -164,6 +166,7 @@ class Account:
             listing = self._results.listing
             if listing and (untouched := self._results.untouched(self._work.record_suffix)):
                 self.emit(ListChanged(len(listing.entries), self._to_do, kept=tuple(untouched)))
+            self._repeat_earlier_notes()
             if odd := self._results.odd_frame_counts():
                 self.emit(JobWarning(_listed("these movies have an unusual number of frames", odd)))
             if copies := self._results.copies():
@@ -206,6 +209,18 @@ class Account:
             why = strict if summary.finished else f"every {self._work.noun} failed"
             raise InputError(f"{why}; {job.output_dir}{naming.FAILED_TABLE} gives the causes")
         return summary
+
+    def _repeat_earlier_notes(self) -> None:
+        """A run that only keeps results has not looked at their movies, so what was found then stands."""
+        results, (facts, warnings) = self._results, self._earlier_notes
+        if not results.finished or results.summary("", "").corrected:
+            return
+        if facts and not results.facts:
+            self._tables.notify(JobStarted(facts))
+        said = {warning.text for warning in results.warnings}
+        for text in warnings:
+            if text not in said:
+                self.emit(JobWarning(text, of_input=True))
 
     def _opening_line(self, update: Update) -> str:
         job, work = self._job, self._work

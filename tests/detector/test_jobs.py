@@ -17,6 +17,7 @@ from relion_mc.cli.main import main
 from relion_mc.formats.relion.star import read_star
 from relion_mc.job.motioncorr.sampling import split_in_halves
 from relion_mc.job.outcome import Entry
+from relion_mc.job.outputs.notes import read_notes
 from relion_mc.simulate.scores import motion_error_angstrom
 from tests.detector.detectors import STALE, gain_error, movies, write_project
 from tests.job.project import OUT, correct, ended, results, run, started, wait_until, write_list
@@ -90,6 +91,24 @@ def test_bytes_depend_neither_on_order_nor_on_lanes_nor_on_a_resume(folder):
         Path(name).unlink()
     assert "Learned" not in correct(*GAIN, "--pattern_movies", 6, "--only_do_unfinished").out
     assert whole.items() <= results().items()
+
+
+def test_the_warnings_of_a_gain_outlast_a_run_with_nothing_to_do_but_not_a_redo(folder):
+    write_project(folder, movies(STALE))
+    correct(*GAIN, "--gain_flip", 1)
+    expected, notes = results(), read_notes(OUT)
+    assert b"is stale" in expected["quality.star"] and b"wrong way round" in expected["quality.star"]
+    correct(*GAIN, "--gain_flip", 1, "--only_do_unfinished")
+    assert results() == expected
+    Path("Archive").mkdir()
+    for movie in Path("Movies").glob("*.tiff"):
+        movie.rename(Path("Archive", movie.name))
+    correct(*GAIN, "--gain_flip", 1, "--only_do_unfinished")
+    facts, warnings = read_notes(OUT)
+    assert results() == expected and (facts, set(warnings)) == (notes[0], set(notes[1]))
+    shutil.copytree("Archive", "Movies", dirs_exist_ok=True)
+    correct(*GAIN)
+    assert b"wrong way round" not in results()["quality.star"]
 
 
 def test_a_movie_that_lacks_the_pattern_is_aligned_without_it(folder):

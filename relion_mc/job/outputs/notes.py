@@ -5,21 +5,30 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from relion_mc.job.outputs.table_files import write_synced
+from relion_mc.report.events import JobWarning
 
 NOTES_NAME = "job_notes.json"
 NOTES_VERSION = 1
+INPUT_WARNINGS = "input_warnings"
 
 
-def write_notes(output_dir: str, facts: Sequence[tuple[str, str]], warnings: Sequence[str]) -> None:
-    notes = {"version": NOTES_VERSION, "facts": dict(facts), "warnings": list(warnings)}
+def write_notes(output_dir: str, facts: Sequence[tuple[str, str]], warnings: Sequence[JobWarning]) -> None:
+    notes = {
+        "version": NOTES_VERSION,
+        "facts": dict(facts),
+        "warnings": [warning.text for warning in warnings],
+        INPUT_WARNINGS: [warning.text for warning in warnings if warning.of_input],
+    }
     write_synced(output_dir + NOTES_NAME, json.dumps(notes, indent=2) + "\n")
 
 
-def read_notes(output_dir: str) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
-    """The facts and the warnings; none of either in a folder that RELION or release 0.1 made."""
+def read_notes(
+    output_dir: str, kind: str = "warnings"
+) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
+    """The facts and the warnings of a kind; none of either in a folder that RELION or release 0.1 made."""
     try:
         notes = json.loads(Path(output_dir, NOTES_NAME).read_bytes())
         facts = tuple((str(name), str(value)) for name, value in notes["facts"].items())
-        return facts, tuple(map(str, notes["warnings"]))
+        return facts, tuple(map(str, notes[kind]))
     except (OSError, ValueError, TypeError, LookupError, AttributeError):
         return (), ()

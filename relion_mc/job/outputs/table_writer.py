@@ -125,7 +125,7 @@ class TableWriter:
         if self._has_failures or not may_append:
             write_failures(self._job, listing, results.failed)
         if is_last or any(isinstance(event, JobStarted | JobWarning) for event in events):
-            write_notes(self._job.output_dir, results.facts, [warning.text for warning in results.warnings])
+            write_notes(self._job.output_dir, results.facts, results.warnings)
         sync(self._job.output_dir)
         self._has_written, self._has_failures = True, False
         if not is_last:
