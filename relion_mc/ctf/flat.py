@@ -20,7 +20,7 @@ from relion_mc.ctf.search import (
 )
 from relion_mc.ctf.settings import DEFAULT_BAND_ANGSTROM, CtfSearch, Microscope
 from relion_mc.ctf.tiles import Spectra
-from relion_mc.ctf.verdict import SHIFT_MARGIN_DEG, Choice, choose, tolerance
+from relion_mc.ctf.verdict import SHIFT_MARGIN_DEG, Choice, choose, shows_rings, tolerance
 from relion_mc.device.polar import sector_directions
 from relion_mc.errors import InputError
 
@@ -157,4 +157,4 @@ def fit_flat(
     else:
         near_focus = defocus_range[0], 1.5 * ENOUGH_RINGS / (microscope.wavelength_angstrom * band[1] ** 2)
         wide_choice = fit.choose(fit.scores(near_focus, wide[1]), [choice.best.parameters])
-    return (wide_choice, wide) if wide_choice.has_rings else (choice, band)
+    return (wide_choice, wide) if shows_rings(wide_choice.best) else (choice, band)

@@ -12,6 +12,9 @@ from relion_mc.formats.summary import IMPRECISE_FIT
 # because the specimen's own structure can mimic a few broad rings.
 MIN_EVIDENCE, FEW_RINGS_EVIDENCE = 25.0, 150.0
 MIN_ZEROS = 2
+# Below this defocus the first rings lie on the broad peaks of protein and water, near 10, 4.6 and 3.7 A.
+# In simulated spectra, those peaks alone seldom reach this evidence.
+NEAR_FOCUS_ANGSTROM, NEAR_FOCUS_EVIDENCE = 3500.0, 400.0
 # A fit is good when its defocus is right to the larger of these.
 TOLERANCE, TOLERANCE_ANGSTROM = 0.02, 200.0
 STANDARD_ERRORS = 2.5
@@ -66,6 +69,9 @@ class Choice:
 
     @property
     def has_rings(self) -> bool:
+        is_near_focus = self.best.parameters[DEFOCUS] < NEAR_FOCUS_ANGSTROM
+        if is_near_focus and self.best.evidence < NEAR_FOCUS_EVIDENCE:
+            return False
         return shows_rings(self.best, self.evidence_share)
 
     def doubt(self, search: CtfSearch) -> str:
