@@ -11,12 +11,12 @@ from pathlib import Path
 
 import mrcfile
 import numpy as np
-from relion_mc.simulate.specimen import fading
 from scipy.spatial.transform import Rotation
 
 from benchmarks.harness import CORES, Results, common_parser
 from relion_mc.formats.relion.star import Table, format_value, read_tables, write_star
 from relion_mc.simulate.arrays import FourierGrid, Warp
+from relion_mc.simulate.parts.specimen import fading
 from relion_mc.simulate.project import Project
 from relion_mc.simulate.thon_rings import ThonScene
 from relion_mc.simulate.truth import draw_motion

@@ -11,6 +11,7 @@ from relion_mc.conversion import convert
 from relion_mc.ctf.fit import fit_spectra
 from relion_mc.ctf.result import CtfFit
 from relion_mc.ctf.settings import CtfSearch, Microscope, check_pixel_size
+from relion_mc.ctf.symmetry import check_is_micrograph, middle
 from relion_mc.ctf.tiles import Spectra, half_spectrum, measure_tiles
 from relion_mc.device.cpu.ctf_operations import CpuCtfOperations
 
@@ -31,6 +32,8 @@ def _measure_on_gpu(gpu_id: int, image: Any, *settings: Any) -> Spectra:
 
 def _measure(image: Any, device: Any, threads: int, *settings: Any) -> Spectra:
     array = as_array("image", image, AXES)
+    middle_rows = as_host_array("image", array[middle(len(array))], AXES)
+    check_is_micrograph(middle_rows, "give is_spectrum=True to fit a spectrum")
     array_gpu = None if isinstance(array, np.ndarray) else array.device.id
     kind = parse_device(device)[0]
     # Starting a GPU takes longer than one image does on the CPU.

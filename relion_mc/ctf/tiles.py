@@ -7,6 +7,7 @@ import numpy as np
 
 from relion_mc.ctf.samples import Spectrum
 from relion_mc.ctf.settings import MIN_BOX, CtfSearch, Microscope
+from relion_mc.ctf.symmetry import centre_offset
 from relion_mc.device.backend import CtfOperations
 from relion_mc.device.polar import polar_cells
 from relion_mc.device.runtime import Array
@@ -47,10 +48,12 @@ class Spectra:
 
 
 def half_spectrum(centred: np.ndarray, pixel_size_angstrom: float) -> Spectra:
-    """A given square spectrum, with zero frequency at (side // 2, side // 2)."""
+    """A given square spectrum, with zero frequency at (side // 2, side // 2) or where a flip moves it."""
     rows, columns = centred.shape
     if rows != columns or rows < MIN_BOX:
         raise InputError(f"expected a square spectrum of side {MIN_BOX} or more, found {columns} x {rows}")
+    if offset := centre_offset(centred):
+        centred = np.roll(centred, np.negative(offset), (0, 1))
     even = centred[: rows // 2 * 2, : rows // 2 * 2].astype(np.float32)
     nyquist = np.roll(even[::-1, :1], 1, axis=0)
     # A spectrum of odd side loses a row and a column, and keeps its step in frequency.

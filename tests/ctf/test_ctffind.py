@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from relion_mc.formats.relion.star import Table, read_tables, write_star
+from relion_mc.simulate.thon_rings import simulate_spectrum
 from tests.ctf.project import (
     GUI,
     OPTICS,
     OUT,
+    SCENE,
     command,
     ctffind,
     defoci,
@@ -128,6 +130,13 @@ def test_bad_files_are_skipped_and_doubtful_fits_flagged(micrographs):
     assert last_table(OUT + "micrographs_ctf_unflagged.star")["rlnMicrographName"] == micrographs[:1]
     assert last_table(OUT + "quality.star")["mcReason"][1] == "no Thon rings were found"
     assert "found 3 frames" in last_table(OUT + "failed_movies.star")["mcCause"][1]
+
+
+def test_a_spectrum_under_any_name_is_not_fitted_as_a_micrograph(micrographs):
+    spectrum = write_micrograph("renamed.mrc", simulate_spectrum(SCENE, 0))
+    write_list("in.star", "rlnMicrographName", [micrographs[0], spectrum])
+    assert "1 failed" in ctffind("--i", "in.star").last_line
+    assert "--use_given_ps" in last_table(OUT + "failed_movies.star")["mcCause"][0]
 
 
 def test_a_continued_job_has_the_bytes_of_a_whole_one(micrographs):

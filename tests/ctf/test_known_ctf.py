@@ -64,6 +64,11 @@ def test_a_doubtful_fit_says_why(changes, settings, reason):
     assert reason in fit_spectrum(replace(SCENE, **changes), **settings).reason
 
 
+def test_the_peaks_of_protein_and_water_do_not_pass_as_rings_near_focus():
+    scene = replace(SCENE, signal=0.92, thickness_angstrom=1e7)
+    assert "specimen's structure" in fit_scene(simulate_spectrum(scene, 1052), scene, is_spectrum=True).reason
+
+
 def test_rings_in_one_direction_leave_the_astigmatism_open():
     ky, kx = np.indices((512, 512)) - 256
     along_drift = np.abs(kx + ky) > 0.25 * np.hypot(kx, ky)
@@ -77,6 +82,12 @@ def test_a_spectrum_of_odd_side_keeps_its_scale():
     middle = simulate_spectrum(scene, 0)[129:384, 129:384]
     fit = fit_scene(middle, replace(scene, pixel_size_angstrom=1.4 * 512 / 255), is_spectrum=True)
     assert defocus_error(fit, scene) < 60
+
+
+@pytest.mark.parametrize(("axes", "angle_deg"), [(0, 35), (1, 35), ((0, 1), -35)])
+def test_a_flipped_spectrum_is_centred_again(axes, angle_deg):
+    fit = fit_scene(np.flip(simulate_spectrum(SCENE, 0), axes), SCENE, is_spectrum=True)
+    assert defocus_error(fit, replace(SCENE, angle_deg=angle_deg)) < 50
 
 
 def test_two_sets_of_rings_are_ambiguous():
@@ -149,6 +160,7 @@ def test_a_grid_bar_does_not_disturb_the_fit():
         (np.ones((30, 500)), {}, "side 64 or more"),
         (np.ones((3, 200, 200)), {}, r"shape \(y, x\)"),
         (np.full((200, 200), np.nan), {}, "NaN"),
+        (simulate_spectrum(SCENE, 0, 128), {}, "symmetry of a spectrum; give is_spectrum=True"),
         (np.ones((200, 101)), {"is_spectrum": True}, "square spectrum"),
         (np.random.default_rng(0).normal(size=(200, 200)), {"is_spectrum": True}, "negative values"),
         (np.ones((200, 200)), {"defocus_angstrom": (0.5, 5)}, "micrometres"),

@@ -8,6 +8,7 @@ import numpy as np
 from relion_mc.ctf.fit import fit_spectra
 from relion_mc.ctf.result import CtfFit
 from relion_mc.ctf.settings import Microscope
+from relion_mc.ctf.symmetry import check_is_micrograph, middle
 from relion_mc.ctf.tiles import Spectra, half_spectrum, measure_tiles, tile_bytes
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
@@ -26,6 +27,8 @@ from relion_mc.motion.frames import Frames
 from relion_mc.motion.settings import Settings
 from relion_mc.timing.interface import Timer
 from relion_mc.timing.timers import Timers
+
+SPECTRA_ADVICE = "to fit spectra, give motion correction's STAR file with --use_given_ps"
 
 
 def microscope_of(entry: Entry) -> Microscope:
@@ -65,6 +68,9 @@ class ImageTask(MovieTask):
         with timer.stage("ctf spectra"):
             if self.plan.is_spectrum:
                 return half_spectrum(backend.download(chunk)[0], self.settings.pixel_size_angstrom)
+            _, rows, columns = chunk.shape
+            if rows == columns:
+                check_is_micrograph(backend.download(chunk[0, middle(rows)]), SPECTRA_ADVICE)
             if chunk.dtype == np.float32:
                 return measure(backend, chunk[0], self.plan)
             image = backend.empty(chunk.shape[1:])

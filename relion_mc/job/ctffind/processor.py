@@ -16,7 +16,7 @@ from relion_mc.formats import mrc
 from relion_mc.formats.relion.star import quote
 from relion_mc.formats.summary import CtfSummary, MovieSummary, Provenance
 from relion_mc.job.ctf import files
-from relion_mc.job.ctf.fitting import Fitter, ImageTask, microscope_of, open_image, write_fit
+from relion_mc.job.ctf.fitting import SPECTRA_ADVICE, Fitter, ImageTask, microscope_of, open_image, write_fit
 from relion_mc.job.ctf.record import (
     IMAGE_SUFFIX,
     RECORD_SUFFIX,
@@ -124,8 +124,7 @@ class ImageProcessor:
         quote(item.movie)  # Refuses a name that the tables could not hold.
         if item.movie.endswith(naming.IMAGE_SUFFIXES["spectrum"]) and not self._sources.given_spectra:
             raise InputError(
-                f"{item.movie}: expected a micrograph, found the name of a power spectrum; "
-                "to fit spectra, give motion correction's STAR file with --use_given_ps"
+                f"{item.movie}: expected a micrograph, found the name of a power spectrum; {SPECTRA_ADVICE}"
             )
         stamp = input_stamp(item.movie)
         task = open_image(item.movie, plan_for(item, self._job, self._sources))
