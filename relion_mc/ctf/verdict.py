@@ -13,8 +13,9 @@ from relion_mc.formats.summary import IMPRECISE_FIT
 MIN_EVIDENCE, FEW_RINGS_EVIDENCE = 25.0, 150.0
 MIN_ZEROS = 2
 # Below this defocus the first rings lie on the broad peaks of protein and water, near 10, 4.6 and 3.7 A.
-# In simulated spectra, those peaks alone seldom reach this evidence.
-NEAR_FOCUS_ANGSTROM, NEAR_FOCUS_EVIDENCE = 3500.0, 400.0
+# Simulated peaks alone seldom reach the first evidence, or with a free phase shift the second.
+NEAR_FOCUS_ANGSTROM = 3500.0
+NEAR_FOCUS_EVIDENCE, NEAR_FOCUS_SHIFTED_EVIDENCE = 400.0, 1000.0
 # A fit is good when its defocus is right to the larger of these.
 TOLERANCE, TOLERANCE_ANGSTROM = 0.02, 200.0
 STANDARD_ERRORS = 2.5
@@ -36,6 +37,12 @@ def _support(optimum: Optimum) -> float:
 
 def shows_rings(optimum: Optimum, share: float = 1.0) -> bool:
     return optimum.evidence >= share * (MIN_EVIDENCE + FEW_RINGS_EVIDENCE / max(optimum.zeros, 1))
+
+
+def _may_be_structure(optimum: Optimum) -> bool:
+    has_free_shift = optimum.covariance[SHIFT, SHIFT] != 0
+    needed = NEAR_FOCUS_SHIFTED_EVIDENCE if has_free_shift else NEAR_FOCUS_EVIDENCE
+    return optimum.parameters[DEFOCUS] < NEAR_FOCUS_ANGSTROM and optimum.evidence < needed
 
 
 def differ(first: Optimum, second: Optimum) -> bool:
@@ -69,10 +76,7 @@ class Choice:
 
     @property
     def has_rings(self) -> bool:
-        is_near_focus = self.best.parameters[DEFOCUS] < NEAR_FOCUS_ANGSTROM
-        if is_near_focus and self.best.evidence < NEAR_FOCUS_EVIDENCE:
-            return False
-        return shows_rings(self.best, self.evidence_share)
+        return shows_rings(self.best, self.evidence_share) and not _may_be_structure(self.best)
 
     def doubt(self, search: CtfSearch) -> str:
         """Why the fit may be wrong; empty for a good one."""
