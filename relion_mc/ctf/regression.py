@@ -130,7 +130,8 @@ class Regression:
         # A misfit that runs on from ring to ring is one error, repeated.
         wide = running_mean(misfit, self.half_lobe) ** 2 * (2 * self.half_lobe + 1)
         shared = running_mean(np.maximum(wide, misfit**2), self.half_window)
-        self.ring_variance = np.maximum.reduce([least, shared, misfit**2 / 4])
+        # The misfit holds the effect of the tiles' overlap, which `repeats` applies to both variances later.
+        self.ring_variance = np.maximum(least, np.maximum(shared, misfit**2 / 4) / self.samples.repeats)
 
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
         """The information on the free parameters when the curves are refitted too, and their gradient."""

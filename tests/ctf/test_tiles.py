@@ -1,8 +1,13 @@
 """The spectra of tiles: against NumPy on the CPU, and the GPU against the CPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from relion_mc.ctf.fit import fit_spectra
+from relion_mc.ctf.settings import CtfSearch, Microscope
+from relion_mc.ctf.tiles import Tiles, measure_tiles
 from relion_mc.device.cpu.ctf_operations import CpuCtfOperations
 from relion_mc.device.polar import polar_cells
 from relion_mc.simulate.thon_rings import ThonScene, simulate_micrograph
@@ -54,3 +59,16 @@ def test_fit_ctf_takes_an_array_on_the_gpu():
     for fit in fits:
         assert defocus_error(fit, scene) < 100
         assert fit.defocus_angstrom == pytest.approx(fits[-1].defocus_angstrom, abs=1)
+
+
+def test_the_overlap_of_tiles_is_discounted_once():
+    scene = ThonScene(pixel_size_angstrom=2, defocus_angstrom=30000, slope=(1.0, 0.5), signal=0.5)
+    microscope, search = Microscope(voltage_kv=300, cs_mm=2.7, amplitude_contrast=0.1), CtfSearch()
+    image = simulate_micrograph(scene, 0, (1024, 1024))
+    once = measure_tiles(CpuCtfOperations(1), image, 2, microscope, search)
+    tiles = once.tiles
+    copies = Tiles(
+        np.tile(tiles.amplitudes, (4, 1, 1)), np.tile(tiles.places_angstrom, (4, 1)), 4 * tiles.repeats
+    )
+    first, second = (fit_spectra(one, microscope, search) for one in (once, replace(once, tiles=copies)))
+    assert second.defocus_error_angstrom == pytest.approx(first.defocus_error_angstrom, rel=0.1)
