@@ -32,7 +32,7 @@ def make_series(label, write, true_hand=-1):
     for index, (tilt_deg, defocus) in enumerate(zip(TILTS_DEG, DEFOCI, strict=True)):
         slope = series_slope(tilt_deg + OFFSET_DEG, AXIS_DEG, true_hand)
         image = micrograph(
-            index, (900, 900), defocus_angstrom=defocus, slope=slope, signal=0.17 if index == 4 else 2
+            index, (900, 900), defocus_angstrom=defocus, slope=slope, signal=0.14 if index == 4 else 2
         )
         rows.append(
             {
