@@ -1,5 +1,6 @@
 """`relion_mc ctffind`."""
 
+import itertools
 import os
 from types import SimpleNamespace
 
@@ -20,7 +21,7 @@ EXAMPLE = (
 
 
 def main(words: list[str]) -> int:
-    flags = parse("ctffind", SUMMARY, FLAGS, words, EXAMPLE)
+    flags = parse("ctffind", SUMMARY, FLAGS, _without_blank_programs(words), EXAMPLE)
     if flags.do_movie_thon_rings:
         raise InputError(
             "--do_movie_thon_rings: leave it out, or fit the movies with `relion_mc motioncorr --ctf`"
@@ -48,6 +49,15 @@ def main(words: list[str]) -> int:
     from relion_mc.job.run import run_work
 
     return exit_status(lambda: run_work(CtfEstimation(job, sources)))
+
+
+def _without_blank_programs(words: list[str]) -> list[str]:
+    """RELION's GUI sends these flags with no value if their field is blank, as where CTFFIND is absent."""
+    return [
+        word
+        for word, following in itertools.pairwise([*words, "--"])
+        if not (word in ("--ctffind_exe", "--gctf_exe") and following.startswith("--"))
+    ]
 
 
 def _search(flags: SimpleNamespace) -> CtfSearch:

@@ -132,6 +132,11 @@ def test_bad_files_are_skipped_and_doubtful_fits_flagged(micrographs):
     assert "found 3 frames" in last_table(OUT + "failed_movies.star")["mcCause"][1]
 
 
+@pytest.mark.parametrize("words", ["--ctffind_exe --ctfWin -1", "--use_gctf --gctf_exe --EPA --device cpu"])
+def test_the_guis_field_for_the_program_may_be_blank(micrographs, words):
+    assert "0 failed" in ctffind("--i", "in.star", *words.split()).last_line
+
+
 def test_a_spectrum_under_any_name_is_not_fitted_as_a_micrograph(micrographs):
     spectrum = write_micrograph("renamed.mrc", simulate_spectrum(SCENE, 0))
     write_list("in.star", "rlnMicrographName", [micrographs[0], spectrum])
