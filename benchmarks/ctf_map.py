@@ -20,10 +20,10 @@ from relion_mc.simulate.parts.specimen import fading
 from relion_mc.simulate.project import Project
 from relion_mc.simulate.thon_rings import ThonScene
 from relion_mc.simulate.truth import draw_motion
-from relion_mc.simulate.workloads import WORKLOADS
+from relion_mc.simulate.workloads import WORKLOADS, Workload
 from relion_mc.simulate.writers import write_mrc_movie
 
-WORKLOAD = replace(WORKLOADS["small"], width=1536, height=1536, patches=(5, 5), has_gain=False)
+WORKLOAD = replace(WORKLOADS["small"], patches=(5, 5), has_gain=False)
 PIXEL = WORKLOAD.pixel_size_angstrom
 BOX, SPACING, MARGIN = 128, 96, 64
 ATOMS, ATOM_BFACTOR_A2 = 3000, 40.0
@@ -57,9 +57,9 @@ def projection(atoms: np.ndarray, angles_deg: np.ndarray) -> np.ndarray:
     return np.fft.ifft2(_waves(turned[:, 1]) @ _waves(turned[:, 0]).T).real
 
 
-def write_movie(folder: Path, seed: int, atoms: np.ndarray) -> ThonScene:
+def write_movie(folder: Path, workload: Workload, seed: int, atoms: np.ndarray) -> ThonScene:
     """Write a movie and its particles' places and angles, and return its CTF."""
-    rng, shape = np.random.default_rng(seed), WORKLOAD.frame_shape
+    rng, shape = np.random.default_rng(seed), workload.frame_shape
     scene = ThonScene(
         defocus_angstrom=rng.uniform(7000, 16000),
         astigmatism_angstrom=rng.uniform(300, 1500),
@@ -83,14 +83,14 @@ def write_movie(folder: Path, seed: int, atoms: np.ndarray) -> ThonScene:
     spectrum, frequency = np.fft.rfft2(image - image.mean()), np.hypot(ky, kx)
     power = np.mean(np.abs(spectrum[np.abs(frequency - 0.1) < 0.01]) ** 2) / image.size
     spectrum *= -np.sin(scene.phase(ky, kx)) * np.sqrt(
-        SIGNAL / (power * WORKLOAD.frames * WORKLOAD.counts_per_pixel)
+        SIGNAL / (power * workload.frames * workload.counts_per_pixel)
     )
     spectrum = grid.forward(np.fft.irfft2(spectrum, grid.shape).astype(np.float32)) * grid.spline_prefilter(3)
-    motion, warp, frames = draw_motion(WORKLOAD, rng), Warp(shape, 3, np), []
-    for frame, left_after_damage in enumerate(fading(WORKLOAD, grid.frequency_per_angstrom)):
+    motion, warp, frames = draw_motion(workload, rng), Warp(shape, 3, np), []
+    for frame, left_after_damage in enumerate(fading(workload, grid.frequency_per_angstrom)):
         spline = 1 + grid.inverse(spectrum * grid.radial(left_after_damage))
         brightness = warp.sample(spline, motion.inverse_shifts_px(frame, warp.points_px) + MARGIN)
-        frames.append(rng.poisson(brightness.clip(0) * WORKLOAD.counts_per_pixel).astype(np.int16))
+        frames.append(rng.poisson(brightness.clip(0) * workload.counts_per_pixel).astype(np.int16))
     write_mrc_movie(folder / f"Movies/movie_{seed}.mrc", np.array(frames))
     return scene
 
@@ -158,16 +158,18 @@ def draw(curves: dict[str, np.ndarray], path: Path) -> None:
 
 def main() -> None:
     parser = common_parser(__doc__, "ctf_map.jsonl")
-    parser.add_argument("--movies", type=int, default=6, help="how many (6)")
+    parser.add_argument("--movies", type=int, default=2, help="how many (2)")
+    parser.add_argument("--side", type=int, default=3072, help="of their frames, in pixels (3072)")
     parser.add_argument("--picture", type=Path, help="draw the curves here; needs matplotlib")
     arguments = parser.parse_args()
     if not arguments.relion:
         parser.error("RELION's programs are needed; give --relion")
     results, folder = Results(arguments.json), arguments.work / "ctf_map"
-    project, atoms = Project.create(folder, WORKLOAD), draw_atoms(np.random.default_rng(0))
+    workload = replace(WORKLOAD, width=arguments.side, height=arguments.side)
+    project, atoms = Project.create(folder, workload), draw_atoms(np.random.default_rng(0))
     (folder / "Picks/Movies").mkdir(parents=True, exist_ok=True)
     seeds = range(101, 101 + arguments.movies)
-    scenes = [write_movie(folder, seed, atoms) for seed in seeds]
+    scenes = [write_movie(folder, workload, seed, atoms) for seed in seeds]
     project.write_list([f"Movies/movie_{seed}.mrc" for seed in seeds])
     flags = ["--i", "movies.star", "--j", min(len(CORES), 4), *project.motioncorr_flags()]
     ours = [sys.executable, "-m", "relion_mc", "motioncorr", "--device", arguments.device, "--ctf"]
