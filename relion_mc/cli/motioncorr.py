@@ -1,8 +1,9 @@
 """`relion_mc motioncorr`."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 
-from relion_mc.cli.ctf_search import ctf_search
+from relion_mc.cli.ctf.search import ctf_search
 from relion_mc.cli.jobs import exit_status, start_devices
 from relion_mc.cli.parser import parse, warn
 from relion_mc.errors import InputError
@@ -18,16 +19,17 @@ EXAMPLE = (
 )
 
 
-def main(words: list[str]) -> int:
+def main(words: list[str], import_warnings: Sequence[str] = ()) -> int:
     is_leader = detect_launch().rank == 0
     job = job_settings(parse("motioncorr", SUMMARY, FLAGS, words or ["--help"], EXAMPLE))
     if is_leader and max(job.correction.patches) > 1 and not job.correction.wants_local_motion:
         warn("local motion needs --patch_x and --patch_y of 3 or more; only whole frames are aligned")
     start_devices(job)
 
-    from relion_mc.job.run import run_job
+    from relion_mc.job.motioncorr.work import MotionCorrection
+    from relion_mc.job.run import run_work
 
-    return exit_status(lambda: run_job(job))
+    return exit_status(lambda: run_work(MotionCorrection(job, import_warnings)))
 
 
 def job_settings(flags: SimpleNamespace) -> JobSettings:

@@ -17,6 +17,7 @@ from relion_mc.errors import InputError
 SUMMARY = """\
 Write scripts named like RELION's import and motion correction programs. With their folder first on
 PATH, RELION's GUI runs relion_mc. What relion_mc does not do goes on to the real programs."""
+EXAMPLE = "~/relion_mc_shims --ctffind"
 FLAGS = [
     Flag("DIR", str, help="the folder for the scripts; it is created", required=True),
     Flag("--motioncor2", bool, help="also write MotionCor2 and MotionCor3, which run `relion_mc motioncor2`"),
@@ -29,8 +30,8 @@ PROGRAMS = {
     "relion_import": ("importer", OTHER_IMPORTS),
     "relion_run_motioncorr": ("motioncorr", ("--use_motioncor2",)),
     "relion_run_motioncorr_mpi": ("motioncorr", ("--use_motioncor2",)),
-    "relion_run_ctffind": ("ctffind", ("--do_movie_thon_rings",)),
-    "relion_run_ctffind_mpi": ("ctffind", ("--do_movie_thon_rings",)),
+    "relion_run_ctffind": ("ctf.ctffind", ("--do_movie_thon_rings",)),
+    "relion_run_ctffind_mpi": ("ctf.ctffind", ("--do_movie_thon_rings",)),
 }
 MOTIONCOR_PROGRAMS = ("MotionCor2", "MotionCor3")
 RUN_AS = "--run_as"
@@ -41,9 +42,9 @@ HANDED_TO = "RELION_MC_HANDED_TO"
 def main(words: list[str]) -> int:
     if len(words) >= 2 and words[0] == RUN_AS and words[1] in PROGRAMS:
         return _stand_in(words[1], words[2:])
-    flags = parse("shims", SUMMARY, FLAGS, words)
+    flags = parse("shims", SUMMARY, FLAGS, words, EXAMPLE)
     folder = Path(flags.dir).absolute()
-    programs = [name for name, (module, _) in PROGRAMS.items() if module != "ctffind" or flags.ctffind]
+    programs = [name for name in PROGRAMS if "ctffind" not in name or flags.ctffind]
     commands = {program: ["shims", RUN_AS, program] for program in programs}
     if flags.motioncor2:
         commands |= {program: ["motioncor2"] for program in MOTIONCOR_PROGRAMS}

@@ -117,6 +117,8 @@ class Account:
                 self.emit(Note(f"To follow it, open {Path(self._job.output_dir, PAGE).absolute()}"))
         for note in update.notes:
             self.emit(Note(note))
+        for warning in self._work.import_warnings:
+            self.emit(JobWarning(warning, is_printed=True))
         for warning in (*update.warnings, *listing.warnings):
             self.emit(JobWarning(warning))
         for name, cause in listing.missing:

@@ -58,6 +58,7 @@ class Work(ABC):
 
     Attributes:
         job: Its settings.
+        import_warnings: What the import of its input has printed, for the reports. A watch adds to them.
         doing: The verb in "Correcting 24 movies".
         done: The verb in "24 movies corrected".
         noun: What it calls an input file.
@@ -69,8 +70,8 @@ class Work(ABC):
     record_suffix = naming.RECORD_SUFFIX
     finishes_movies = True
 
-    def __init__(self, job: JobSettings) -> None:
-        self.job = job
+    def __init__(self, job: JobSettings, import_warnings: Sequence[str] = ()) -> None:
+        self.job, self.import_warnings = job, import_warnings
 
     def read_table(self) -> Listing:
         """The input, if it is a STAR file."""

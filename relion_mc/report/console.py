@@ -70,7 +70,7 @@ class Console:
             case events.MovieFailed(movie, cause):
                 self._warn(f"skipped {movie}: {cause}")
                 self._advance()
-            case events.JobWarning(text) | events.Note(text, is_warning=True):
+            case events.JobWarning(text, is_printed=False) | events.Note(text, is_warning=True):
                 self._warn(text)
             case events.Note(text):
                 self._progress.message(text)

@@ -61,11 +61,13 @@ class JobWarning:
         text: What is wrong, and the remedy.
         topic: Only the first warning on a topic is sent; by default the topic is the text.
         of_input: It follows from the input and the settings alone, so that quality.star may hold it.
+        is_printed: The terminal has shown it already.
     """
 
     text: str
     topic: str = ""
     of_input: bool = False
+    is_printed: bool = False
 
 
 @dataclass(frozen=True)

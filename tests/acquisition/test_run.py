@@ -11,6 +11,7 @@ import pytest
 
 from relion_mc.formats.relion.record import read_record
 from relion_mc.formats.relion.star import read_star
+from relion_mc.job.outputs.notes import read_notes
 from tests.acquisition.folders import (
     command,
     epu_stem,
@@ -140,10 +141,12 @@ def test_fractions_that_have_their_gain_get_none():
     assert records()[0].gain_name == ""
 
 
-def test_eer_without_its_gain_draws_a_warning(capsys):
+def test_eer_without_its_gain_draws_one_warning_that_the_reports_keep(capsys):
     write_exposure(0, "_EER.eer", shape=(24, 32, 32), folder=DATA, dose=4)
     command(RUN)
-    assert records()[0].eer_grouping == 6 and "saved without their gain" in capsys.readouterr().err
+    assert records()[0].eer_grouping == 6
+    assert capsys.readouterr().err.count("saved without their gain") == 1
+    assert any("saved without their gain" in warning for warning in read_notes(JOB)[1])
 
 
 @pytest.mark.parametrize(

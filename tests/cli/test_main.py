@@ -15,7 +15,7 @@ def test_usage_succeeds(words, capsys):
     assert "relion_mc" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "shims"])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_help_ends_with_an_example_of_flags_that_it_lists(name, capsys):
     main([name, "--help"])
     listed, example = capsys.readouterr().out.split("\nExample:\n")

@@ -16,11 +16,11 @@ from relion_mc.formats.camera_defects import parse_falcon
 from relion_mc.formats.defects import draw_rectangles, read_defects
 from relion_mc.formats.gain import read_gain
 from relion_mc.formats.movies.readers import open_movie
-from relion_mc.formats.relion.record import accumulated_motion, read_record, write_record
+from relion_mc.formats.relion.record import accumulated_motion, read_record
 from relion_mc.formats.relion.star import read_star
 from tests.formats.encodings import EER_GROUPING, every_encoding, random_counts
 from tests.formats.gains import FALCON_XML, SERIALEM, write_dm4, write_falcon_gain
-from tests.formats.test_record import full_record
+from tests.formats.test_record import full_record, write_record
 from tests.formats.test_star import CLEAN
 
 MOVIE = SimpleNamespace(shape=(1, 24, 32), path="a.tif", is_eer=False)

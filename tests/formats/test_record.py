@@ -7,15 +7,19 @@ import pytest
 import starfile
 
 from relion_mc.errors import InputError
-from relion_mc.formats.atomic import is_temporary, replacing
+from relion_mc.formats.atomic import is_temporary, replacing, write_text
 from relion_mc.formats.relion.record import (
     MotionRecord,
     Verdict,
     accumulated_motion,
+    format_record,
     read_record,
-    write_record,
 )
 from relion_mc.formats.relion.star_numbers import format_loop
+
+
+def write_record(path, record):
+    write_text(path, format_record(record))
 
 
 def full_record(frames=6, nodes=(5, 4)):

@@ -12,12 +12,12 @@ import tifffile
 from relion_mc.detector.calibration import Calibration
 from relion_mc.formats import mrc
 from relion_mc.formats.movies.readers import open_movie
-from relion_mc.formats.relion.record import accumulated_motion, read_record, write_record
+from relion_mc.formats.relion.record import accumulated_motion, read_record
 from relion_mc.formats.relion.star import Table, read_star, write_star
 from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie
 from tests.formats.encodings import BY_NAME, ENCODINGS, random_counts
 from tests.formats.gains import SERIALEM, write_dm4, write_falcon_gain
-from tests.formats.test_record import full_record
+from tests.formats.test_record import full_record, write_record
 
 pytestmark = pytest.mark.relion
 

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from relion_mc.formats import mrc
-from relion_mc.formats.relion.record import MotionRecord, write_record
+from relion_mc.formats.relion.record import MotionRecord
 from relion_mc.formats.summary import CtfSummary, MovieSummary
 from relion_mc.report import events
 from relion_mc.report.drawing import Drawing
 from relion_mc.report.preview import PREVIEW_SUFFIX, encode_preview
 from relion_mc.report.settings import ReportSettings
+from tests.formats.test_record import write_record
 
 START_S = 1_767_258_000.0
 

@@ -105,7 +105,7 @@ def _process(run: Run, args: SimpleNamespace, given: Given) -> int:
         _announce(run, args, findings, line)
         following = imported.following(args.watch_settle / 2, patience_s)
         with following if is_watch else contextlib.nullcontext():
-            status = _correct(run, imported, line)
+            status = _correct(run, imported, line, findings)
     if status == Status.SUCCESS:
         _name_next_step(run, imported.is_tomography)
     return status
@@ -140,7 +140,7 @@ def _announce(run: Run, args: SimpleNamespace, findings: Findings, line: list[st
     print(f"\n$ relion_mc motioncorr {shlex.join(line)}", flush=True)
 
 
-def _correct(run: Run, imported: FolderImport, line: list[str]) -> Status:
+def _correct(run: Run, imported: FolderImport, line: list[str], findings: Findings) -> Status:
     """Run the motion correction as RELION's GUI would: entered in the pipeline, and ending in a marker."""
 
     def enter(state: JobState) -> bool:
@@ -153,7 +153,7 @@ def _correct(run: Run, imported: FolderImport, line: list[str]) -> Status:
         print("This project's pipeline is of RELION 4 or later, so its GUI will not list the two jobs.")
     status = Status.FAILURE
     try:
-        status = Status(motioncorr.main(line))
+        status = Status(motioncorr.main(line, findings.warnings))
     except KeyboardInterrupt:
         status = Status.ABORTED
         raise

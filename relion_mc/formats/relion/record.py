@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from relion_mc.errors import InputError
-from relion_mc.formats.atomic import write_text
 from relion_mc.formats.relion import star
 from relion_mc.formats.relion.star_numbers import format_loop, read_columns
 from relion_mc.formats.source import PathName, decode_text, read_text_bytes
@@ -102,11 +101,6 @@ def accumulated_motion(record: MotionRecord, cutoff_e_per_a2: float = 4.0) -> tu
     last_early_frame = budget / dose if dose > 0 else np.inf if budget >= 0 else 0
     early = int(min(max(last_early_frame - record.first_frame, 0), len(steps_px)))
     return float(steps_px.sum()), float(steps_px[:early].sum()), float(steps_px[early:].sum())
-
-
-def write_record(path: PathName, record: MotionRecord) -> None:
-    """Write a record, then rename it into place."""
-    write_text(path, format_record(record))
 
 
 def format_record(record: MotionRecord) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from relion_mc.engine.task import MovieTask
@@ -35,8 +35,8 @@ class MotionCorrection(Work):
     _processor: MovieProcessor
     _timers: Timers
 
-    def __init__(self, job: JobSettings) -> None:
-        super().__init__(job)
+    def __init__(self, job: JobSettings, import_warnings: Sequence[str] = ()) -> None:
+        super().__init__(job, import_warnings)
         self._unfitted: list[tuple[Entry, MovieSummary]] = []
 
     @functools.cached_property

@@ -110,9 +110,6 @@ class NameCheck:
     def protect(self, inputs: Iterable[str]) -> None:
         self._inputs |= {place: path for path in inputs for place in self._places.of_input(path)}
 
-    def is_input(self, path: str) -> bool:
-        return self._places.of_name(path) in self._inputs
-
     def claim(self, path: str, owner: str) -> None:
         place = self._places.of_name(path)
         if place in self._inputs:

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from relion_mc.cli.motioncor2_flags import (
+from relion_mc.cli.motioncor2.flags import (
     FLAGS_BY_SUBJECT,
     IDLE_FLAGS,
     INPUT_SUFFIXES,

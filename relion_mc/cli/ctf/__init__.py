@@ -1,0 +1,1 @@
+"""The commands that fit the CTF or use a fit."""
