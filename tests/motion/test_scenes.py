@@ -69,6 +69,60 @@ def test_the_motion_comes_back_unflagged_with_a_fair_estimate_of_its_error(name)
     assert error_angstrom / 3 < quality.motion_error_angstrom < 2 * error_angstrom
 
 
+# The workload, the seed and the error allowed. Each bound lies between the errors with and without the part.
+PARTS = {
+    "a smooth track is preferred": (small("clean", "vibration=6"), 3, 0.30),
+    "the field's roughness is chosen": (small("clean", "doming=25"), 1, 0.455),
+    "the search takes off the pattern": (small("clean", "vibration=6", gain_error=0.4), 2, 0.8),
+    "what the outlier limit cuts is put back": (
+        small("clean", signal=1, drift=0.1, local_motion=0, patches=(1, 1)),
+        3,
+        0.183,
+    ),
+    "the curvature is the observed one": (small("clean", "stage_drift=400"), 3, 0.36),
+    "loud coefficients are levelled": (small("k3_mixture"), 4, 1.43),
+    "an edge does not hold the search": (small("beam_edge", "stage_drift=40", side=768), 1, 0.8),
+    "a second fit must find a pattern": (small("clean", "beam_edge", side=768, signal=0.4), 1, 1.0),
+    "a still movie is fitted again": (
+        small("gold_beads_weak", "smooth_gain_error=0.06 stage_drift=40"),
+        1,
+        1.0,
+    ),
+    "the specimen contradicts frost": (small("clean", "sliding_frost=1", signal=0.5, patches=(1, 1)), 1, 0.8),
+}
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_each_part_of_the_estimator_lowers_the_error(name):
+    workload, seed, allowed_angstrom = PARTS[name]
+    quality, error_angstrom = judged(workload, seed)
+    assert error_angstrom < allowed_angstrom and not quality.flagged
+
+
+def test_a_field_that_jumps_from_frame_to_frame_is_followed():
+    workload = small("clean", "doming=12", drift=0, signal=10, dose_weighting=False)
+    movie = simulate_movie(workload, 1)
+    frames = movie.frames[np.random.default_rng(0).permutation(workload.frames)]
+    found = relion_mc.correct(frames, workload.settings(), gain=movie.gain, device="cpu", threads=1)
+    assert found.quality.score > 0.86
+
+
+@pytest.mark.parametrize(
+    ("workload", "seed"),
+    [
+        (small("clean_tilt", side=1536, signal=0), 6),
+        (small("clean", "beam_edge", side=1024, signal=0), 2),
+        (small("clean", "beam_edge", side=1024, signal=0), 1),
+        (small("clean_tilt", "shadow=0.4", signal=0.4), 2),
+    ],
+    ids=["the luckiest tiles", "fringes", "fringes are no features", "features that are noise"],
+)
+def test_a_signal_that_chance_or_fringes_explain_is_flagged(workload, seed):
+    quality, error_angstrom = judged(workload, seed)
+    assert error_angstrom > 2
+    assert quality.flagged and "too little signal" in quality.reason
+
+
 @pytest.mark.parametrize(
     ("workload", "reason"),
     [

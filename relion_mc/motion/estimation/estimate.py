@@ -26,6 +26,9 @@ from relion_mc.timing.interface import Timer
 HIDDEN_MOTION_RATIO = 2.0
 # or its signal this many times as clear.
 HIDDEN_SIGNAL_RATIO = 1.1
+# It must also find the pattern that hid the motion, of this share of the specimen's power. Otherwise it has
+# followed fringes to where they resemble themselves.
+HIDING_PATTERN_RATIO = 0.1
 # On a longer track the windows leave their pixels, and the pattern can no longer be measured.
 LONGEST_HIDDEN_ANGSTROM = 50.0
 
@@ -44,12 +47,11 @@ def _attempt(
 ) -> tuple[Solution, verdict.Evidence]:
     faulty, shape, white = survey.faulty_frames, frames.shape[1:], survey.half_sums.white_pattern
     noise_variance = survey.sums.noise_variance / frames.shape[0]
+    has_edge = survey.half_sums.dark_fraction > 0
     start_px = search_whole_frames(
-        backend, frames, noise_variance, None if must_fade else white, settings, timer
+        backend, frames, noise_variance, None if must_fade else white, has_edge, settings, timer
     )
-    times = Times(
-        tuple(faulty.sound.tolist()), faulty.count, tuple(faulty.intensities[faulty.sound].tolist())
-    )
+    times = Times(tuple(faulty.sound.tolist()), faulty.count)
     refiner = Refiner(backend, frames, times, start_px, Assumptions(white, must_fade), settings, timer)
     first = refiner.fit(refiner.tiles.followed_px, local=False, steps=1)
     solution = solve(backend, refiner, first, shape, settings, timer)
@@ -99,9 +101,10 @@ def estimate_motion(
 
     frames = selected(frames, faulty.sound)
     solution, evidence = _attempt(backend, frames, survey, False, settings, timer)
-    if evidence.is_suspect:
+    if evidence.is_suspect or solution.outcome == "still":
         second, second_evidence = _attempt(backend, frames, survey, True, settings, timer)
-        if _reveals_motion(second, solution, settings):
+        finds_pattern = second_evidence.pattern_ratio > HIDING_PATTERN_RATIO
+        if finds_pattern and _reveals_motion(second, solution, settings):
             solution, evidence = second, second_evidence
 
     motion, quality = (

@@ -13,7 +13,7 @@ import numpy as np
 from relion_mc.device.backend import Backend
 from relion_mc.device.runtime import Array
 from relion_mc.motion.dose import fading
-from relion_mc.motion.estimation.outliers import find_outliers, near_shadow
+from relion_mc.motion.estimation.outliers import find_outliers, near_edge
 from relion_mc.motion.estimation.pattern import fit_pattern
 from relion_mc.motion.estimation.signal import LOWEST_RING, Products, Rings, Signal, ratio
 from relion_mc.motion.estimation.tiles import Tiles, Times
@@ -81,9 +81,7 @@ def _fading(times: Times, tiling: Tiling, settings: Settings) -> tuple[np.ndarra
     radius = np.arange(tiling.band.rings)
     amplitude = fading(times.count, radius / (tiling.extent_px[0] * settings.pixel_size_angstrom), settings)
     amplitude = ratio(amplitude[list(times.frames)], amplitude[times.frames[0]])
-    by_ring = (
-        np.maximum(amplitude, LEAST_FADING) * np.array(times.intensities)[:, None] * (radius >= LOWEST_RING)
-    )
+    by_ring = np.maximum(amplitude, LEAST_FADING) * (radius >= LOWEST_RING)
     return by_ring, by_ring.astype(np.float32).take(tiling.band.ring, axis=1)
 
 
@@ -93,6 +91,7 @@ class Likelihood:
     Attributes:
         rings: What is known of the tiles before any alignment.
         outlier_weights: (tile, coefficient) on the device.
+        near_edge: (tile,) true in and beside a shadow and its fringes.
         has_features: (tile,) true for the usable tiles that stand out at low frequencies.
     """
 
@@ -106,12 +105,13 @@ class Likelihood:
             backend.ring_sums(tiles.powers, band), np.diff(band.ring_starts), tiles.frame_count
         )
         brightness, limits, self._lost = outliers.brightness, outliers.limits, outliers.lost_pattern
-        self.has_features, self._usable = outliers.has_features, np.ones(len(brightness), bool)
+        self.near_edge = near_edge(tiles, outliers)
+        self._usable = np.ones(len(brightness), bool)
         if assumptions.features:
             limits, self._lost = np.full_like(limits, np.inf), np.zeros_like(self._lost)
-            self._usable = ~near_shadow(tiles, brightness)
+            self._usable = ~self.near_edge
             self._usable[brightness.argmax()] |= not self._usable.any()
-        self.has_features = self.has_features & self._usable
+        self.has_features = outliers.has_features & self._usable
         self.outlier_weights = backend.outlier_weights(tiles.powers, band, limits)
         counts = backend.ring_sums(self.outlier_weights, band)
         power, sum_power = backend.ring_sums(tiles.powers, band, self.outlier_weights)
@@ -188,7 +188,7 @@ class Likelihood:
 
     def _curvature(self, signal: Signal, observed: np.ndarray) -> np.ndarray:
         """The expected curvature of a typical tile, rescaled to the (frame,) diagonal that was observed."""
-        counts = signal.tiles.specimen @ self.rings.counts / signal.tiles.information.sum()
+        counts = signal.tiles.information @ self.rings.counts / signal.tiles.information.sum()
         per_ring = counts * signal.weight * signal.specimen * self._squared_radians_per_px
         exposure = self.rings.fading**2
         coupling = (exposure * per_ring) @ exposure.T

@@ -14,7 +14,6 @@ CHOOSING_STEPS = (0, 1, 4)
 # A step is the last if it is shorter than this, or than this share of the error that the noise leaves.
 SETTLED_ANGSTROM = 0.015
 SETTLED_SHARE = 0.5
-RELAXATION = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +69,7 @@ def refine(
     The signal is measured anew at each step. Poorly aligned frames share only low frequencies, so the
     fit proceeds from coarse to fine by itself.
     """
-    alignment, relaxation, last_move, local = likelihood.align(start_px), 1.0, None, None
+    alignment, local = likelihood.align(start_px), None
     signal = likelihood.weigh_tiles(alignment.products, pattern)
     if field is not None:
         field.weigh_tiles(signal.tiles.information)
@@ -83,16 +82,11 @@ def refine(
         if field is not None:
             local = field.solve(quadratic, step in CHOOSING_STEPS)
             move, variance_px2 = move + local.shifts_px, variance_px2 + local.variance_px2
-        settled_px = SETTLED_ANGSTROM / pixel_size_angstrom
-        if pattern[0] == pattern[-1]:  # A coloured pattern and the track's length converge slowly together.
-            settled_px = max(settled_px, SETTLED_SHARE * math.sqrt(variance_px2))
+        settled_px = max(SETTLED_ANGSTROM / pixel_size_angstrom, SETTLED_SHARE * math.sqrt(variance_px2))
         is_settled = step >= CHOOSING_STEPS[1] and 2 * np.vdot(move, move) / move.size < settled_px**2
         if is_settled or step == steps - 1:
             break
-        if last_move is not None and np.vdot(move, last_move) < -0.5 * np.vdot(last_move, last_move):
-            relaxation *= RELAXATION  # The steps overshoot: the curvature is higher than the model says.
-        last_move = move
-        alignment = likelihood.align((alignment.shifts_px + relaxation * move).transpose(1, 2, 0))
+        alignment = likelihood.align((alignment.shifts_px + move).transpose(1, 2, 0))
     global_px = (whole.shifts_px - whole.shifts_px[:, :1])[..., 0].T.copy()
     field_px = None if field is None else field.coefficients_px()
     return Fit(

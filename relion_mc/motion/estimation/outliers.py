@@ -72,8 +72,17 @@ def find_outliers(totals: np.ndarray, sizes: np.ndarray, frames: int) -> Outlier
     )
 
 
-def near_shadow(tiles: Tiles, brightness: np.ndarray) -> np.ndarray:
-    """(tile,) true in and beside the dark tiles. What stands out there is the shadow's edge."""
-    dark_px = tiles.centres_px[brightness < SHADOW_BRIGHTNESS]
-    distance_px = np.abs(tiles.centres_px[:, None] - dark_px).max(axis=2)
+def _beside(tiles: Tiles, chosen: np.ndarray) -> np.ndarray:
+    """(tile,) true for the (tile,) chosen ones and their neighbours."""
+    distance_px = np.abs(tiles.centres_px[:, None] - tiles.centres_px[chosen]).max(axis=2)
     return (distance_px < NEIGHBOUR_REACH * tiles.tiling.extent_px[0]).any(axis=1)
+
+
+def near_edge(tiles: Tiles, outliers: Outliers) -> np.ndarray:
+    """(tile,) true in and beside the dark tiles, and in their fringes: features that adjoin without a gap."""
+    found = _beside(tiles, outliers.brightness < SHADOW_BRIGHTNESS)
+    newest = found & outliers.has_features
+    while newest.any():
+        newest = _beside(tiles, newest) & outliers.has_features & ~found
+        found |= newest
+    return found

@@ -28,6 +28,10 @@ WHOLE_FRAME_MARGINS = (7.0, 2.6)
 NO_MARGINS = (0.0, 0.0)
 # The whole-frame search levels any frequency whose power is more than this many times the noise.
 LOUDEST = 3.0
+# A shadow's edge and its fringes stand still, and would hold the frames. Where there is one, the search also
+# levels what has this many times the noise in the unaligned sum.
+# A limit that noise reaches would push the frames apart.
+LOUDEST_STILL = 12.0
 LONGEST_LAG = 12
 SETTLED_MAP_PX = 0.15
 
@@ -149,6 +153,7 @@ def search_whole_frames(
     frames: Frames,
     noise_variance: float,
     white_pattern: float | None,
+    has_edge: bool,
     settings: Settings,
     timer: Timer,
 ) -> np.ndarray:
@@ -165,6 +170,8 @@ def search_whole_frames(
     with timer.stage("global alignment"):
         limits = np.full((2, 1, band.rings), np.inf)
         limits[0] = LOUDEST * noise_variance * binned_pixels
+        if has_edge:
+            limits[1] = LOUDEST_STILL * noise_variance * binned_pixels
         weights = backend.outlier_weights(whole.powers, band, limits)
         if white_pattern is None:
             power, sum_power = backend.ring_sums(whole.powers, band, weights)

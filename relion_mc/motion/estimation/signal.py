@@ -83,13 +83,12 @@ class TileWeights:
 
     Attributes:
         weight: (tile,) factor on its log likelihood.
-        specimen: (tile,) power of its specimen times that factor, over a typical tile's.
-        information: (tile,) curvature of its log likelihood times that factor, over a typical tile's.
+        information: (tile,) power of its specimen times that factor, over a typical tile's. The curvature
+            of its log likelihood is in proportion.
         left_out: (tile,) true where the weight is zero for another reason than a lack of signal.
     """
 
     weight: np.ndarray
-    specimen: np.ndarray
     information: np.ndarray
     left_out: np.ndarray
 
@@ -166,7 +165,7 @@ def _specimen_products(
 def fit_signal(rings: Rings, products: Products, tiles: TileWeights, pattern: np.ndarray) -> Signal:
     """The model of a movie whose fixed pattern has this (ring,) power."""
     exposure, pairs = rings.exposure, rings.pairs
-    count, effective = tiles.weight @ rings.counts, tiles.specimen @ rings.counts
+    count, effective = tiles.weight @ rings.counts, tiles.information @ rings.counts
     total = _specimen_products(rings, products, pattern, tiles.weight)
     mean_pattern = pattern * ratio(tiles.weight * rings.brightness @ rings.counts, count)
     power = ratio(tiles.weight @ rings.power, count) - mean_pattern
@@ -186,4 +185,4 @@ def fit_signal(rings: Rings, products: Products, tiles: TileWeights, pattern: np
 def even_weights(rings: Rings, used: np.ndarray) -> TileWeights:
     """The weights of the (tile,) `used` tiles if they all have the same contrast."""
     weight = rings.brightness * used
-    return TileWeights(weight, weight**2, weight**2, ~used)
+    return TileWeights(weight, weight**2, ~used)

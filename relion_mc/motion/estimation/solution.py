@@ -24,8 +24,6 @@ PRECISE_ANGSTROM = 0.25
 CLEAR_DEVIATIONS = 15.0
 # and then by more log likelihood than its parameters and the search's pick among peaks of noise explain.
 SEARCH_LOG_LIKELIHOOD = 15.0
-# Where this share of the features stands still, they are the fringes of the beam's edge.
-MOST_STILL_FEATURES = 0.4
 # Features replace the specimen if their error is below this share of its error.
 BETTER_ERROR_RATIO = 0.9
 
@@ -112,9 +110,8 @@ def with_features(
         specimen.fit.global_px[:, None] if has_signal else refiner.tiles.followed_px, False, steps=1
     )
     features = solve(backend, refiner, first, shape, settings, timer)
-    still = features.fit.signal.tiles.left_out[refiner.likelihood.has_features]
     refiner.use_features(False)
-    if not features.moves or still.sum() >= MOST_STILL_FEATURES * len(still):
+    if not features.moves or features.is_weak:
         return specimen
     if specimen.is_weak:
         return replace(features, specimen_fit=refiner.fit(features.fit.shifts_px, local=False, steps=1))

@@ -25,12 +25,10 @@ class Times:
     Attributes:
         frames: Their indices, rising.
         count: All frames of the movie.
-        intensities: The electrons of each aligned frame over a typical one's.
     """
 
     frames: tuple[int, ...]
     count: int
-    intensities: tuple[float, ...]
 
 
 @dataclass(frozen=True, eq=False)

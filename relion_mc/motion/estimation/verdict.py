@@ -9,8 +9,8 @@ import numpy as np
 
 from relion_mc.motion.estimation.likelihood import Likelihood
 from relion_mc.motion.estimation.newton import Fit
-from relion_mc.motion.estimation.signal import even_weights, fit_signal, ratio
-from relion_mc.motion.estimation.solution import Solution
+from relion_mc.motion.estimation.signal import Signal, even_weights, fit_signal, ratio
+from relion_mc.motion.estimation.solution import CLEAR_DEVIATIONS, SIGNAL_DEVIATIONS, Solution
 from relion_mc.motion.geometry import Tiling
 from relion_mc.motion.result import Model, Quality
 from relion_mc.motion.settings import Settings
@@ -31,6 +31,10 @@ SUSPECT_UNCHANGING_SHARE = 0.15
 SUSPECT_PATTERN_RATIO = 1.0
 # A detector is poorly corrected if the white pattern in the sum has this share of the noise's variance.
 POOR_DETECTOR_SHARE = 0.25
+# What each parameter adds to the log likelihood when the frames pick among peaks of noise,
+PARAMETER_LOG_LIKELIHOOD = 2.0
+# and the standard deviations that pure noise reaches beyond that.
+CHANCE_DEVIATIONS = 3.5
 
 MOST_REPAIRED_FRACTION = 0.1
 MOST_FAULTY_FRAMES_FRACTION = 0.25
@@ -47,11 +51,13 @@ class Evidence:
         pattern_ratio: The power of the pattern's coloured part over the specimen's, at the frequencies that
             decide the shifts.
         unchanging_share: Share of the specimen's power there that neither moves nor fades.
+        even_deviations: As `Fit.deviations`, with all tiles alike but for those near a shadow's edge.
     """
 
     score: float
     pattern_ratio: float
     unchanging_share: float
+    even_deviations: float
 
     @property
     def is_suspect(self) -> bool:
@@ -59,11 +65,19 @@ class Evidence:
         return self.unchanging_share > SUSPECT_UNCHANGING_SHARE or self.pattern_ratio > SUSPECT_PATTERN_RATIO
 
 
+def _even_deviations(likelihood: Likelihood, fit: Fit, even: Signal) -> float:
+    rings, off_edge = likelihood.rings, ~likelihood.near_edge
+    if off_edge.any() and not off_edge.all():
+        even = fit_signal(rings, fit.products, even_weights(rings, off_edge), even.pattern)
+    earned = even.log_likelihood(rings, fit.products) - PARAMETER_LOG_LIKELIHOOD * fit.degrees_of_freedom
+    return earned / even.chance if even.chance > 0 else 0.0
+
+
 def weigh_evidence(likelihood: Likelihood, fit: Fit, tiling: Tiling, settings: Settings) -> Evidence:
     rings, signal, pixel = likelihood.rings, fit.signal, settings.pixel_size_angstrom
     # All tiles count alike here. Weighted by their signal, the luckiest would make a weak movie's score.
-    even = even_weights(rings, ~signal.tiles.left_out)
-    snr = fit_signal(rings, fit.products, even, signal.pattern).sum_snr
+    even = fit_signal(rings, fit.products, even_weights(rings, ~signal.tiles.left_out), signal.pattern)
+    snr = even.sum_snr
     side_angstrom = tiling.extent_px[0] * min(pixel, SCORE_COARSEST_PIXEL_ANGSTROM)
     first, stop = (round(side_angstrom / spacing) for spacing in SCORE_BAND_ANGSTROM)
     score = max(float(snr[min(first, len(snr) - 1) : max(stop, first + 1)].mean()), 0.0)
@@ -75,7 +89,9 @@ def weigh_evidence(likelihood: Likelihood, fit: Fit, tiling: Tiling, settings: S
         np.array([signal.pattern - signal.pattern.min(), unchanging]) @ (weight * rings.still_overlap),
         specimen,
     )
-    return Evidence(score, float(pattern_ratio), float(unchanging_share))
+    return Evidence(
+        score, float(pattern_ratio), float(unchanging_share), _even_deviations(likelihood, fit, even)
+    )
 
 
 def _follows_pattern(solution: Solution, evidence: Evidence, survey: Survey, settings: Settings) -> bool:
@@ -95,6 +111,17 @@ def _follows_pattern(solution: Solution, evidence: Evidence, survey: Survey, set
     return (
         evidence.unchanging_share > SUSPECT_UNCHANGING_SHARE and frames * white > POOR_DETECTOR_SHARE * noise
     )
+
+
+def _may_be_empty(solution: Solution, evidence: Evidence, survey: Survey, pixel_size_angstrom: float) -> bool:
+    """Whether the signal may be that of the luckiest tiles, or of the fringes of the beam's edge."""
+    if solution.fit is not solution.specimen_fit:  # It follows features, which are clear and off the edge.
+        return False
+    if survey.half_sums.dark_fraction == 0:
+        return evidence.even_deviations < CHANCE_DEVIATIONS
+    # Fringes make a weak signal that hardly moves.
+    moves_far = solution.length_px * pixel_size_angstrom > PATTERN_REACH_ANGSTROM
+    return evidence.even_deviations < (SIGNAL_DEVIATIONS if moves_far else CLEAR_DEVIATIONS)
 
 
 def _error_angstrom(solution: Solution, evidence: Evidence, pixel_size_angstrom: float) -> float:
@@ -118,11 +145,7 @@ def judge_alignment(solution: Solution, evidence: Evidence, survey: Survey, sett
         else:
             reason = "nothing moves or fades like a specimen: an empty hole, no beam, or a wrong gain"
         return Quality(model, 0.0, True, reason)
-    # The fringes of the beam's edge make a weak signal that hardly moves, even in an empty hole.
-    may_be_fringes = (
-        survey.half_sums.dark_fraction > 0 and solution.length_px * pixel < PATTERN_REACH_ANGSTROM
-    )
-    if solution.is_weak and (may_be_fringes or not solution.moves):
+    if (solution.is_weak and not solution.moves) or _may_be_empty(solution, evidence, survey, pixel):
         return Quality(model, score, True, "too little signal to find the motion")
 
     error_angstrom = _error_angstrom(solution, evidence, pixel)

@@ -85,7 +85,4 @@ def weigh_tiles(
         level = max(judged.mean(), typical(judged), contrast.mean())
     contrast = contrast / level
     weight = rings.brightness * np.minimum(contrast, 1) / np.maximum(contrast, 1)
-    specimen = weight * rings.brightness * contrast
-    # Outliers take information away, most of all from a tile whose low rings are left out.
-    kept = rings.counts @ (signal.weight * signal.specimen * rings.pairs * np.arange(len(pattern)) ** 2)
-    return replace(signal, tiles=TileWeights(weight, specimen, specimen * kept / kept.max(), ~moving))
+    return replace(signal, tiles=TileWeights(weight, weight * rings.brightness * contrast, ~moving))
