@@ -70,7 +70,7 @@ class ImageTask(MovieTask):
                 return half_spectrum(backend.download(chunk)[0], self.settings.pixel_size_angstrom)
             _, rows, columns = chunk.shape
             if rows == columns:
-                check_is_micrograph(backend.download(chunk[0, middle(rows)]), SPECTRA_ADVICE)
+                check_is_micrograph(backend.download(chunk[0][middle(rows)]), SPECTRA_ADVICE)
             if chunk.dtype == np.float32:
                 return measure(backend, chunk[0], self.plan)
             image = backend.empty(chunk.shape[1:])
