@@ -31,7 +31,7 @@ TIFF = MOVIE + "-Gain {tiff}/Movies/gain.mrc "
 EER = "-FmIntFile {eer}/fractions.txt -OutMrc a.mrc -PixSize 0.75 -Cs 0 -FlipGain 1 "
 LINES = {
     "patches": TIFF + "-FmDose 2 -Patch 4 3 -SplitSum 1 -Cs 0 -LogDir .",
-    # With its CTF fit on, MotionCor3's further sums of this movie hold no specimen, so the fit has its own line.
+    # MotionCor3's CTF fit overwrites its further sums of this movie, so it has a line of its own.
     "CTF": TIFF + "-Patch 4 3",
     "stack": TIFF + "-Patch 4 3 -OutStack 1 3 -Cs 0",
     "whole frames": TIFF + "-Throw 2 -Trunc 1 -FtBin 2 -SplitSum 1 -Cs 0 -LogDir .",
