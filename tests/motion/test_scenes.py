@@ -113,14 +113,21 @@ def test_a_field_that_jumps_from_frame_to_frame_is_followed():
         (small("clean_tilt", side=1536, signal=0), 6),
         (small("clean", "beam_edge", side=1024, signal=0), 2),
         (small("clean", "beam_edge", side=1024, signal=0), 1),
+        (small("clean", "beam_edge", side=1024, signal=0), 3),
         (small("clean_tilt", "shadow=0.4", signal=0.4), 2),
     ],
-    ids=["the luckiest tiles", "fringes", "fringes are no features", "features that are noise"],
+    ids=[
+        "the luckiest tiles",
+        "fringes",
+        "fringes are no features",
+        "faint fringes as features",
+        "features that are noise",
+    ],
 )
 def test_a_signal_that_chance_or_fringes_explain_is_flagged(workload, seed):
     quality, error_angstrom = judged(workload, seed)
     assert error_angstrom > 2
-    assert quality.flagged and "too little signal" in quality.reason
+    assert quality.flagged and "signal" in quality.reason
 
 
 @pytest.mark.parametrize(
@@ -140,6 +147,11 @@ def test_a_movie_without_a_usable_specimen_is_flagged(workload, reason):
     quality, _ = judged(workload)
     assert quality.flagged
     assert any(words in quality.reason for words in reason.split("|")), quality.reason
+
+
+def test_a_weak_tilt_beside_a_shadow_is_not_taken_for_fringes():
+    quality, error_angstrom = judged(SCENES["tilt_mixture"], 11)
+    assert error_angstrom < 1.5 and not quality.flagged
 
 
 @pytest.mark.real

@@ -10,7 +10,7 @@ import numpy as np
 from relion_mc.motion.estimation.likelihood import Likelihood
 from relion_mc.motion.estimation.newton import Fit
 from relion_mc.motion.estimation.signal import Signal, even_weights, fit_signal, ratio
-from relion_mc.motion.estimation.solution import CLEAR_DEVIATIONS, SIGNAL_DEVIATIONS, Solution
+from relion_mc.motion.estimation.solution import SIGNAL_DEVIATIONS, Solution
 from relion_mc.motion.geometry import Tiling
 from relion_mc.motion.result import Model, Quality
 from relion_mc.motion.settings import Settings
@@ -35,6 +35,9 @@ POOR_DETECTOR_SHARE = 0.25
 PARAMETER_LOG_LIKELIHOOD = 2.0
 # and the standard deviations that pure noise reaches beyond that.
 CHANCE_DEVIATIONS = 3.5
+# The faint outer fringes of the beam's edge reach 10, or 25 when they are taken for features.
+FRINGE_DEVIATIONS = 12.0
+FRINGE_FEATURE_DEVIATIONS = 30.0
 
 MOST_REPAIRED_FRACTION = 0.1
 MOST_FAULTY_FRAMES_FRACTION = 0.25
@@ -115,13 +118,14 @@ def _follows_pattern(solution: Solution, evidence: Evidence, survey: Survey, set
 
 def _may_be_empty(solution: Solution, evidence: Evidence, survey: Survey, pixel_size_angstrom: float) -> bool:
     """Whether the signal may be that of the luckiest tiles, or of the fringes of the beam's edge."""
-    if solution.fit is not solution.specimen_fit:  # It follows features, which are clear and off the edge.
-        return False
-    if survey.half_sums.dark_fraction == 0:
+    has_edge = survey.half_sums.dark_fraction > 0
+    if solution.fit is not solution.specimen_fit:  # It follows features, which lie in a few tiles.
+        return has_edge and solution.fit.deviations < FRINGE_FEATURE_DEVIATIONS
+    if not has_edge:
         return evidence.even_deviations < CHANCE_DEVIATIONS
     # Fringes make a weak signal that hardly moves.
     moves_far = solution.length_px * pixel_size_angstrom > PATTERN_REACH_ANGSTROM
-    return evidence.even_deviations < (SIGNAL_DEVIATIONS if moves_far else CLEAR_DEVIATIONS)
+    return evidence.even_deviations < (SIGNAL_DEVIATIONS if moves_far else FRINGE_DEVIATIONS)
 
 
 def _error_angstrom(solution: Solution, evidence: Evidence, pixel_size_angstrom: float) -> float:
