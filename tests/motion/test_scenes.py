@@ -107,27 +107,23 @@ def test_a_field_that_jumps_from_frame_to_frame_is_followed():
     assert found.quality.score > 0.86
 
 
-@pytest.mark.parametrize(
-    ("workload", "seed"),
-    [
-        (small("clean_tilt", side=1536, signal=0), 6),
-        (small("clean", "beam_edge", side=1024, signal=0), 2),
-        (small("clean", "beam_edge", side=1024, signal=0), 1),
-        (small("clean", "beam_edge", side=1024, signal=0), 3),
-        (small("clean_tilt", "shadow=0.4", signal=0.4), 2),
-    ],
-    ids=[
-        "the luckiest tiles",
-        "fringes",
-        "fringes are no features",
-        "faint fringes as features",
-        "features that are noise",
-    ],
-)
-def test_a_signal_that_chance_or_fringes_explain_is_flagged(workload, seed):
+FRINGES_ALONE = small("clean", "beam_edge", side=1024, signal=0)
+# The workload, the seed, the error that is exceeded and the reason given.
+FALSE_SIGNALS = {
+    "the luckiest tiles": (small("clean_tilt", side=1536, signal=0), 6, 3, "too little signal"),
+    "fringes": (FRINGES_ALONE, 2, 3, "too little signal"),
+    "fringes are no features": (FRINGES_ALONE, 1, 2, "share no signal"),
+    "faint fringes as features": (FRINGES_ALONE, 3, 2, "too little signal"),
+    "features that are noise": (small("clean_tilt", "shadow=0.4", signal=0.4), 2, 3, "too little signal"),
+}
+
+
+@pytest.mark.parametrize("name", FALSE_SIGNALS)
+def test_a_signal_that_chance_or_fringes_explain_is_flagged(name):
+    workload, seed, least_angstrom, reason = FALSE_SIGNALS[name]
     quality, error_angstrom = judged(workload, seed)
-    assert error_angstrom > 2
-    assert quality.flagged and "signal" in quality.reason
+    assert error_angstrom > least_angstrom
+    assert quality.flagged and reason in quality.reason
 
 
 @pytest.mark.parametrize(
