@@ -51,6 +51,11 @@ class HalfSums:
     dark_fraction: float
     ice_ring: float
 
+    @property
+    def has_edge(self) -> bool:
+        """Whether the edge of the beam, or of a shadow, crosses the frame."""
+        return self.dark_fraction > 0
+
 
 UNMEASURED = HalfSums(0.0, 0.0, math.nan)
 

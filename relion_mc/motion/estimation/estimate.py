@@ -47,7 +47,7 @@ def _attempt(
 ) -> tuple[Solution, verdict.Evidence]:
     faulty, shape, white = survey.faulty_frames, frames.shape[1:], survey.half_sums.white_pattern
     noise_variance = survey.sums.noise_variance / frames.shape[0]
-    has_edge = survey.half_sums.dark_fraction > 0
+    has_edge = survey.half_sums.has_edge
     start_px = search_whole_frames(
         backend, frames, noise_variance, None if must_fade else white, has_edge, settings, timer
     )

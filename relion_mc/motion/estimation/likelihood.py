@@ -92,7 +92,7 @@ class Likelihood:
         rings: What is known of the tiles before any alignment.
         outlier_weights: (tile, coefficient) on the device.
         near_edge: (tile,) true in and beside a shadow and its fringes.
-        has_features: (tile,) true for the usable tiles that stand out at low frequencies.
+        has_features: (tile,) true for the tiles that stand out at low frequencies.
     """
 
     def __init__(
@@ -111,7 +111,7 @@ class Likelihood:
             limits, self._lost = np.full_like(limits, np.inf), np.zeros_like(self._lost)
             self._usable = ~self.near_edge
             self._usable[brightness.argmax()] |= not self._usable.any()
-        self.has_features = outliers.has_features & self._usable
+        self.has_features = outliers.has_features
         self.outlier_weights = backend.outlier_weights(tiles.powers, band, limits)
         counts = backend.ring_sums(self.outlier_weights, band)
         power, sum_power = backend.ring_sums(tiles.powers, band, self.outlier_weights)

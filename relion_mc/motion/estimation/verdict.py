@@ -118,7 +118,7 @@ def _follows_pattern(solution: Solution, evidence: Evidence, survey: Survey, set
 
 def _may_be_empty(solution: Solution, evidence: Evidence, survey: Survey, pixel_size_angstrom: float) -> bool:
     """Whether the signal may be that of the luckiest tiles, or of the fringes of the beam's edge."""
-    has_edge = survey.half_sums.dark_fraction > 0
+    has_edge = survey.half_sums.has_edge
     if solution.fit is not solution.specimen_fit:  # It follows features, which lie in a few tiles.
         return has_edge and solution.fit.deviations < FRINGE_FEATURE_DEVIATIONS
     if not has_edge:
