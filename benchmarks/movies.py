@@ -17,10 +17,11 @@ from benchmarks.harness import CORES, common_parser
 from benchmarks.programs import RELION_MC, Command
 from relion_mc.formats.atomic import replacing
 from relion_mc.formats.movies.readers import open_movie
-from relion_mc.simulate.project import Project
+from relion_mc.simulate.project import DESCRIPTION, Project
 from relion_mc.simulate.writers import write_mrc_movie
 
 SUFFIXES = {"mrc": ".mrc", "deflate_frames": ".tif"}
+THREADS_PER_SIMULATION = 2
 
 
 def add_movie_flags(parser: argparse.ArgumentParser) -> None:
@@ -33,12 +34,10 @@ def movies_of(case: Case, options: argparse.Namespace) -> tuple[Project, list[Pa
     distinct = min(case.distinct, options.distinct, max(case.movies))
     changes = [*case.changes, *shlex.split(options.simulate)]
     folder = options.work.resolve() / "_".join([case.workload, *(word.lstrip("-") for word in changes)])
-    present = len(list(folder.glob("Truth/*.json")))
-    if present < distinct:
-        options.work.mkdir(parents=True, exist_ok=True)
-        words = ["simulate", "--o", folder, "--workload", case.workload, "--device", options.device, *changes]
-        words += ["--seed", present + 1, "--movies", distinct - present]
-        programs.run([Command([*RELION_MC, *map(str, words)], options.work, [])])
+    present = set(Project.open(folder).seeds()) if (folder / "Truth").exists() else set()
+    if missing := set(range(1, distinct + 1)) - present:
+        flags = ["--workload", case.workload, "--device", options.device, *changes]
+        _simulate(folder, flags, np.arange(min(missing), distinct + 1))
     project = Project.open(folder)
     if case.patches:
         project = replace(project, workload=replace(project.workload, patches=case.patches))
@@ -46,6 +45,20 @@ def movies_of(case: Case, options: argparse.Namespace) -> tuple[Project, list[Pa
     if case.stored_as:
         paths = [_rewritten(path, case.stored_as) for path in paths]
     return project, paths
+
+
+def _simulate(folder: Path, flags: list[str], seeds: np.ndarray) -> None:
+    """In several processes, since the strips of a TIFF file are written under the GIL."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / DESCRIPTION).touch()  # Else one process may refuse the folder for the files of another.
+    processes = min(len(seeds), max(1, len(CORES) // THREADS_PER_SIMULATION))
+    words = [*RELION_MC, "simulate", "--o", str(folder), *flags, "--j", str(len(CORES) // processes)]
+    programs.run(
+        [
+            Command([*words, "--seed", str(share[0]), "--movies", str(len(share))], folder, [])
+            for share in np.array_split(seeds, processes)
+        ]
+    )
 
 
 def _rewritten(source: Path, storage: Storage) -> Path:
