@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, compiler, event, serialize
+from numba.core import caching, compiler, event, registry, serialize
 
 from relion_mc.caches import cache_folder
 
@@ -91,6 +91,11 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _KernelCache(function)
     return dispatcher
+
+
+def load_numba_library() -> None:
+    """Numba imports its own functions at the first call of a kernel, which this takes off that call."""
+    registry.cpu_target.target_context.refresh()
 
 
 def is_cached(kernel: Any, argument_types: tuple) -> bool:

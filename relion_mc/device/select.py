@@ -1,5 +1,6 @@
 """Chooses between the CPU and the GPUs. It imports neither NumPy nor, unless there is a GPU, CuPy."""
 
+import importlib
 import os
 import threading
 from dataclasses import dataclass
@@ -48,7 +49,15 @@ def preload(kind: str) -> None:
         threading.Thread(target=start, name="preload CUDA", daemon=True).start()
 
 
-def preload_lane() -> None:
+def preload_cpu_lane() -> None:
+    """In a lane's process, while it waits for its job: import Numba and the kernels."""
+    from relion_mc.compiler import load_numba_library
+
+    importlib.import_module("relion_mc.device.cpu.backend")
+    load_numba_library()
+
+
+def preload_gpu_lane() -> None:
     """In a lane's process, which is not yet told its GPU: start the driver, and import CuPy meanwhile."""
     threading.Thread(target=find_driver, name="preload CUDA", daemon=True).start()
     _cupy_fault()

@@ -4,7 +4,7 @@ import pytest
 
 from relion_mc.device import resources
 from relion_mc.device.select import Devices
-from relion_mc.job.scheduling.placement import place_lanes
+from relion_mc.job.scheduling.placement import likely_lane_processes, place_lanes
 from relion_mc.job.settings import JobSettings
 
 
@@ -23,3 +23,14 @@ def test_lanes_follow_threads_movies_and_memory(threads, movies, memory_gb, shar
     monkeypatch.setattr(resources, "memory_bytes", lambda: memory_gb * 10**9)
     lanes = place_lanes(JobSettings(inputs=("a.star",)), Devices("CPU", threads), 2 * 10**9, movies)
     assert [lane.threads for lane in lanes] == shares
+
+
+@pytest.mark.parametrize(
+    ("flags", "processes"),
+    [({"threads": 16}, 3), ({"threads": 64}, 3), ({"threads": 7}, 0), ({"threads": 16, "inline": True}, 0)],
+)
+def test_the_processes_that_a_long_job_needs_are_started_early(flags, processes, monkeypatch):
+    monkeypatch.setattr(resources, "cores", lambda: 16)
+    job = JobSettings(inputs=("a.star",), device="cpu", **flags)
+    assert likely_lane_processes(job) == processes
+    assert len(place_lanes(job, Devices("CPU", job.threads), 1000, 100)) == processes + 1

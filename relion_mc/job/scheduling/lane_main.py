@@ -32,10 +32,12 @@ class _Rank:
 
 
 def _serve(requests: BinaryIO, rank: _Rank, for_gpu: bool) -> None:
-    from relion_mc.device.select import preload_lane
+    from relion_mc.device.select import preload_cpu_lane, preload_gpu_lane
 
     if for_gpu:
-        preload_lane()
+        preload_gpu_lane()
+    else:
+        preload_cpu_lane()
 
     from relion_mc.job.scheduling.worker import Worker
     from relion_mc.timing.timers import Timers

@@ -35,11 +35,11 @@ class LaneSetup(NamedTuple):
     start: Start
 
 
-def start_early(count: int) -> None:
-    """Start processes that import the GPU's libraries while the rank does, and then wait for a setup."""
+def start_early(count: int, for_gpu: bool) -> None:
+    """Start processes that import the device's libraries while the rank does, and then wait for a setup."""
     with contextlib.suppress(OSError):
         for _ in range(count):
-            _started_early.append(_start_process(for_gpu=True))
+            _started_early.append(_start_process(for_gpu))
 
 
 def end_unused() -> None:

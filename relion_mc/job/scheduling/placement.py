@@ -66,18 +66,29 @@ def _lanes_wanted(job: JobSettings, gpus: int, ranks_per_gpu: int) -> int:
     return _fixed_lanes(job) or max(1, min(LANES_PER_GPU // ranks_per_gpu, by_cores))
 
 
+def likely_uses_gpu(job: JobSettings) -> bool:
+    """As far as is known before CUDA has started."""
+    return job.device != "cpu" and has_driver()
+
+
 def likely_lane_processes(job: JobSettings) -> int:
-    """How many processes a job with no other ranks will want besides its own, before CUDA has started."""
-    if job.device == "cpu" or job.inline or not has_driver():
+    """How many processes a job with no other ranks will want besides its own, before it has seen a movie."""
+    if job.inline:
         return 0
+    if not likely_uses_gpu(job):
+        return (_fixed_lanes(job) or _cpu_lanes_by_cores(job.threads)) - 1
     gpus = max(1, sum(map(len, job.gpus)))
     return gpus * _lanes_wanted(job, gpus, 1) - 1
+
+
+def _cpu_lanes_by_cores(threads: int) -> int:
+    return max(1, min(threads, resources.cores()) // THREADS_PER_CPU_LANE)
 
 
 def _cpu_lanes_wanted(threads: int, lane_bytes: int, items: int) -> int:
     """Several only if each gets a few items, and all fit into half of the memory."""
     by_memory = resources.memory_bytes() // (2 * lane_bytes) if lane_bytes else 1
-    return max(1, min(min(threads, resources.cores()) // THREADS_PER_CPU_LANE, items // 2, by_memory))
+    return max(1, min(_cpu_lanes_by_cores(threads), items // 2, by_memory))
 
 
 def place_lanes(job: JobSettings, devices: Devices, lane_bytes: int, items: int) -> list[Devices]:
