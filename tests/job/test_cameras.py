@@ -2,6 +2,7 @@
 
 import mrcfile
 import numpy as np
+import pytest
 
 from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie
 from tests.formats.encodings import BY_NAME, random_counts
@@ -24,10 +25,12 @@ def test_imods_signed_bytes_give_their_counts_and_one_warning():
     np.testing.assert_allclose(mrcfile.read("out/b.mrc"), counts.sum(axis=0), atol=1e-3)
 
 
-def test_a_sum_beyond_float16_is_written_whole_with_one_warning():
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_a_sum_beyond_float16_is_written_whole_with_one_warning(device):
     for name in "ab":
         write_mrc_movie(name + ".mrc", np.full((4, 64, 64), 20_000, np.uint16))
-    assert run("--i ?.mrc --float16 --grouping_for_ps 2 --ps_size 16").count("--float16 would clip") == 1
+    printed = run(f"--i ?.mrc --float16 --grouping_for_ps 2 --ps_size 16 --device {device}")
+    assert printed.count("--float16 would clip") == 1
     np.testing.assert_allclose(mrcfile.read("out/b.mrc"), 80_000, rtol=1e-5)
 
 
