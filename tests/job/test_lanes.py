@@ -17,6 +17,7 @@ from relion_mc.engine.task import MovieTask
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.job.motioncorr.processor import MovieProcessor
 from relion_mc.job.outcome import Answer, Query, Staged
+from relion_mc.job.outputs.index import read_index
 from relion_mc.job.run import run_work
 from relion_mc.job.scheduling.placement import place_lanes
 from relion_mc.job.settings import JobSettings
@@ -56,7 +57,8 @@ def test_lanes_in_processes_write_the_bytes_of_one_lane():
 def test_a_lane_that_is_killed_fails_the_job():
     make_movies(6)
     with started("--lanes", 2, FAULT="hold rank0") as process:
-        wait_until(Path(OUT, "Movies/m05.star").exists, process)
+        # The record gets its name a moment before the leader hears of it, and the index a moment after.
+        wait_until(lambda: "Movies/m05.tif" in read_index(OUT), process)
         lane_processes(process)[0].kill()
         wait_until(Path(OUT, "corrected_micrographs.star").exists, process)
         Path("release").touch()
