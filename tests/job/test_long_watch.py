@@ -1,10 +1,11 @@
 """A long collection: each new movie costs the tables its own rows, and no more."""
 
 import os
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
-import psutil
 import pytest
 
 from relion_mc.formats.summary import MovieSummary
@@ -25,9 +26,9 @@ def summary(name):
     )
 
 
-def writer_with(names):
+def writer_with(names, job=JOB):
     Path(OUT).mkdir(parents=True)
-    writer = TableWriter(JOB, WORK.tables)
+    writer = TableWriter(job, WORK.tables)
     writer.set_listing(WORK.list_files(names))
     writer.notify(ListChanged(len(names), 0, kept=tuple(map(summary, names))))
     writer.write_now()
@@ -41,14 +42,19 @@ def add(writer, names, name):
     writer.write_now()
 
 
+def bytes_written_by_this_thread():
+    """The process's own count jumps whenever a child of an earlier test is waited for."""
+    return int(re.search(r"wchar: (\d+)", Path("/proc/thread-self/io").read_text())[1])
+
+
 def test_the_bytes_written_for_a_movie_do_not_grow_with_the_collection():
     names = [f"m{index:04}.tif" for index in range(3000)]
-    writer = writer_with(names)
+    writer = writer_with(names, replace(JOB, inline=True))
     add(writer, names, "first.tif")
-    before = psutil.Process().io_counters().write_chars
+    before = bytes_written_by_this_thread()
     for index in range(10):
         add(writer, names, f"late{index}.tif")
-    assert psutil.Process().io_counters().write_chars - before < 10 * 2000 < Path(JOINT).stat().st_size
+    assert 0 < bytes_written_by_this_thread() - before < 10 * 2000 < Path(JOINT).stat().st_size
 
 
 @pytest.mark.parametrize("has_links", [True, False])
