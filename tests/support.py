@@ -1,6 +1,7 @@
 """Helpers shared by all tests."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,11 @@ def run_command(*words, cwd, expect=0, **env):
     assert done.returncode == expect, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def bytes_written_by_this_thread():
+    """The process's own count jumps whenever a child of an earlier test is waited for."""
+    return int(re.search(r"wchar: (\d+)", Path("/proc/thread-self/io").read_text())[1])
 
 
 def correlation(a, b):

@@ -3,7 +3,6 @@
 import contextlib
 from pathlib import Path
 
-import psutil
 import pytest
 
 from relion_mc.acquisition.collection import Collection
@@ -12,6 +11,7 @@ from relion_mc.acquisition.metadata_import import ImportSettings, MetadataImport
 from relion_mc.cli.run.growing_tables import GrowingTables
 from relion_mc.formats.relion.star import write_star
 from tests.acquisition.folders import OPTICS, write_exposure
+from tests.support import bytes_written_by_this_thread
 
 
 def follower(folder, write):
@@ -20,10 +20,10 @@ def follower(folder, write):
     tables = MetadataImport(Path(folder, "movies.star"), settings, Findings(print), extend=True, write=write)
 
     def update():
-        before = psutil.Process().io_counters().write_chars
+        before = bytes_written_by_this_thread()
         collection.scan()
         tables.add(collection, tables.unlisted(collection.movies))
-        return psutil.Process().io_counters().write_chars - before
+        return bytes_written_by_this_thread() - before
 
     return update
 
@@ -38,7 +38,7 @@ def test_a_new_movie_costs_only_its_own_rows():
         for index in range(40):
             write_exposure(index)
             written.append(update())
-    assert max(written[2:]) < 600
+    assert 0 < max(written[2:]) < 600
 
 
 @pytest.mark.parametrize("has_hard_links", [True, False])

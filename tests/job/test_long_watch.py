@@ -1,7 +1,6 @@
 """A long collection: each new movie costs the tables its own rows, and no more."""
 
 import os
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from relion_mc.job.outputs.table_writer import RESERVE_NAME, TableWriter
 from relion_mc.job.settings import JobSettings
 from relion_mc.report.events import ListChanged, MovieFailed, MovieFinished
 from tests.job.project import JOINT, OUT, column, listed, results
+from tests.support import bytes_written_by_this_thread
 
 JOB = JobSettings(inputs=("*.tif",), output_dir=OUT, pixel_size_angstrom=1, voltage_kv=300, watch=True)
 WORK = MotionCorrection(JOB)
@@ -40,11 +40,6 @@ def add(writer, names, name):
     writer.set_listing(WORK.list_files(sorted(names)))
     writer.notify(MovieFinished(summary(name)))
     writer.write_now()
-
-
-def bytes_written_by_this_thread():
-    """The process's own count jumps whenever a child of an earlier test is waited for."""
-    return int(re.search(r"wchar: (\d+)", Path("/proc/thread-self/io").read_text())[1])
 
 
 def test_the_bytes_written_for_a_movie_do_not_grow_with_the_collection():
