@@ -30,7 +30,7 @@ WATCH_DUTY = 0.1
 class Begin:
     """The inputs are checked, and the lanes may start. `task` is a typical one, if there is any.
 
-    `pending` counts the entries that are known to need work.
+    `pending` counts the entries that may need work; it is 0 in a watch, which cannot know.
     """
 
     processor: Processor
@@ -83,7 +83,8 @@ class Planner:
         processor = self._work.open(self._timers)
         task = yield from self._work.preflight(listing, listing.entries)
         yield update
-        yield Begin(processor, task, len(update.pending))
+        in_need = listing.entries if self._work.has_work_on_kept() else update.pending
+        yield Begin(processor, task, len(in_need))
         yield from self._release(listing, update.pending)
         yield from self._work.review(listing.entries)
 

@@ -65,7 +65,7 @@ class JobSettings:
         device: "auto" takes a GPU if there is one.
         gpus: GPU numbers: one tuple that the ranks of a node share out, or one tuple for each rank.
         gpu_memory_gb: Cap on the GPU memory of each process.
-        lanes: Processes that share each device; None is one on the CPU, and as many as pay on a GPU.
+        lanes: Processes that share each device; None is as many as pay.
         threads: Threads that compute on the CPU.
         max_io_threads: Cap on the threads that read and write; 0 is none.
         movie_pages: Show single movies in logfile.pdf, after its summary.

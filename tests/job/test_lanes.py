@@ -113,6 +113,15 @@ def test_each_gpu_gets_the_lanes_that_its_memory_and_the_cores_allow(
     assert [(*lane.gpu_ids, lane.ranks_per_gpu) for lane in lanes] == expected
 
 
+@pytest.mark.parametrize(
+    ("movies", "asked", "expected"), [(1, None, 1), (3, None, 3), (0, None, 4), (1, 2, 2)]
+)
+def test_a_gpu_gets_no_more_lanes_than_movies_if_their_number_is_known(movies, asked, expected, monkeypatch):
+    monkeypatch.setattr(resources, "cores", lambda: 16)
+    job = JobSettings(inputs=("a.star",), lanes=asked)
+    assert len(place_lanes(job, Devices("", 1, (0,)), 0, movies)) == expected
+
+
 @dataclass(frozen=True, eq=False)
 class CountTask(MovieTask):
     def compute(self, backend, frames, defects, flat_field, timer):

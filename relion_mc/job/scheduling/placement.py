@@ -103,6 +103,8 @@ def place_lanes(job: JobSettings, devices: Devices, lane_bytes: int, items: int)
     cap_gb, ranks, shares = devices.memory_cap_gb, devices.ranks_per_gpu, []
     for gpu, mentions in Counter(devices.gpu_ids[:1] if job.inline else devices.gpu_ids).items():
         count = mentions * _lanes_wanted(job, len(devices.gpu_ids), ranks)
+        if items and not job.lanes:  # A lane with nothing to do would only slow the others' start.
+            count = min(count, mentions * items)
         if count > 1 and lane_bytes:
             count = min(count, lanes_that_fit(gpu, lane_bytes, ranks, cap_gb))
         share = replace(
