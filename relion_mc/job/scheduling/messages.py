@@ -26,7 +26,7 @@ class Start:
     Attributes:
         recipe: Makes the processor of a rank or a lane.
         lane_bytes: GPU memory that a typical movie needs, held whole; 0 if unknown.
-        own_items: Items that the rank is sure to get.
+        own_items: Items that the rank may get; 0 if unknown.
     """
 
     recipe: Callable[[Timers], Processor]
