@@ -70,7 +70,7 @@ class RecordingCuda(Cuda):
 
 
 def open_recording_engine() -> GpuEngine:
-    with mock.patch("relion_mc.device.gpu.lane.Cuda", RecordingCuda):
+    with mock.patch("relion_mc.device.gpu.stream.Cuda", RecordingCuda):
         return GpuEngine(select_devices("gpu", threads=1), len(CORES))
 
 

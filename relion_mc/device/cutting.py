@@ -3,14 +3,25 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from relion_mc.device.band import Band
 
-# A block holds this many complex points in shared memory, in at least two lines.
-BLOCK_POINTS = 4096
-LONGEST_TILE_PX = BLOCK_POINTS // 2
-MAX_LINES = 32
+# A block holds at most this many complex points in shared memory, padding included.
+BLOCK_POINTS = 5120
+LONGEST_TILE_PX = 2048
+MAX_LINES = 16
+# Up to this length, each point of a line has a thread.
+MOST_THREADS = 320
 SCRATCH_BYTES = 130_000_000
+
+
+class Blocks(NamedTuple):
+    """The blocks that transform some lines: their number, and the lines and the threads of each."""
+
+    blocks: int
+    lines: int
+    threads: int
 
 
 @dataclass(frozen=True)
@@ -19,14 +30,14 @@ class Cutting:
 
     Attributes:
         defines: Of the kernels.
-        row_blocks: Blocks of the first kernel for one tile in one frame.
-        strip_blocks: The same of the second.
+        rows: How the first kernel takes the pairs of rows of one tile in one frame.
+        strips: How the second takes its strips.
         strips_shape: (kx, y) of the complex values that pass from one to the other.
     """
 
     defines: tuple[str, ...]
-    row_blocks: int
-    strip_blocks: int
+    rows: Blocks
+    strips: Blocks
     strips_shape: tuple[int, int]
 
     def batch(self, cuts: int) -> int:
@@ -36,15 +47,19 @@ class Cutting:
         return math.ceil(cuts / batches)
 
 
-def _lines(length: int) -> int:
-    most = min(BLOCK_POINTS // length, MAX_LINES)
-    return most // 4 * 4 or most
+def _blocks(lines: int, length: int) -> Blocks:
+    fitting = BLOCK_POINTS // length
+    if fitting > 2 and fitting % 2 == 0:  # An even number of lines is padded with one more.
+        fitting -= 1
+    count = math.ceil(lines / min(fitting, MAX_LINES))
+    return Blocks(count, math.ceil(lines / count), min(32 * math.ceil(length / 32), MOST_THREADS))
 
 
 @lru_cache(maxsize=32)
 def plan_cutting(band: Band, binning: int) -> Cutting:
     (rows, columns), reach_x = band.tile_shape, band.reach_x
-    pairs, strips = _lines(columns), _lines(rows)
-    sizes = dict(ROWS=rows, COLUMNS=columns, BINNING=binning, REACH_X=reach_x, ROW_PAIRS=pairs, STRIPS=strips)
-    defines = tuple(f"{name}={size}" for name, size in sizes.items())
-    return Cutting(defines, math.ceil(rows / (2 * pairs)), math.ceil(reach_x / strips), (reach_x, rows))
+    pairs, strips = _blocks(rows // 2, columns), _blocks(reach_x, rows)
+    sizes = dict(BINNING=binning, ROWS=rows, COLUMNS=columns, REACH_Y=band.reach, REACH_X=reach_x)
+    sizes |= dict(ROW_PAIRS=pairs.lines, ROW_THREADS=pairs.threads)
+    sizes |= dict(STRIPS=strips.lines, STRIP_THREADS=strips.threads)
+    return Cutting(tuple(f"{name}={size}" for name, size in sizes.items()), pairs, strips, (reach_x, rows))

@@ -21,10 +21,11 @@ class Devices:
         description: For people.
         threads: CPU threads that compute, if there is no GPU.
         gpu_ids: The GPUs; one that is named twice gets twice the lanes.
-        ranks_per_gpu: Processes that share each GPU's memory.
-        memory_cap_gb: The most that this process may take on each GPU.
+        ranks_per_gpu: Processes that share each GPU's memory. A lane counts once for each of its streams.
+        memory_cap_gb: The most that this process, or each stream of a lane, may take on each GPU.
         notice: Why a GPU is not used although one is present or was asked for; else empty.
         exclusive_ids: The GPUs that take only one process, and so only one lane.
+        streams: Movies on which a GPU lane computes at once, each with its own thread and memory.
     """
 
     description: str
@@ -34,6 +35,7 @@ class Devices:
     memory_cap_gb: float | None = None
     notice: str = ""
     exclusive_ids: tuple[int, ...] = ()
+    streams: int = 1
 
     @property
     def is_gpu(self) -> bool:

@@ -5,9 +5,9 @@ from relion_mc.engine.cpu import CpuEngine
 from relion_mc.engine.interface import Engine
 
 
-def open_engine(devices: Devices, io_threads: int) -> Engine:
+def open_engine(devices: Devices, io_threads: int, stream: int = 0) -> Engine:
     if not devices.is_gpu:
         return CpuEngine(devices.threads)
     from relion_mc.engine.gpu import GpuEngine
 
-    return GpuEngine(devices, io_threads)
+    return GpuEngine(devices, io_threads, stream)

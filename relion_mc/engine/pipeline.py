@@ -153,10 +153,16 @@ class Pipeline(Generic[Done]):
         self._cleanup = ExitStack()
         cores = _io_threads(max_io_threads)
         self._engine = _open(devices, cores, self._cleanup) if uses_device else _NO_ENGINE
+        # Each stream has an engine. Movies that come one by one get the same, so the others take no memory.
+        streams = devices.streams if uses_device else 1
+        self._idle_engines = [open_engine(devices, cores, stream) for stream in range(1, streams)]
+        for engine in self._idle_engines:
+            self._cleanup.callback(engine.close)
+        self._idle_engines.append(self._engine)
         writers = min(GPU_WRITERS, cores) if devices.is_gpu else 1
-        self.capacity = 2 + writers if devices.is_gpu else 2
+        self.capacity = 1 + streams + writers if devices.is_gpu else 2
         self._writers = _Stage("writer", writers, 1, self._write)
-        self._lane = _Stage("lane", 1, 1, self._compute)
+        self._lane = _Stage("lane", streams, 1, self._compute)
         self._reader = _Stage("reader", 1, 1, self._read)
         self._fetcher = _Stage("fetcher", 1, 0, self._read_ahead)
 
@@ -190,8 +196,12 @@ class Pipeline(Generic[Done]):
         self._lane.put(item)
 
     def _compute(self, item: _Item) -> None:
-        with guarded():
-            item.payload = item.task.run(self._engine, item.payload, partial(_timed, self._timers, item.name))
+        engine = self._idle_engines.pop()
+        try:
+            with guarded():
+                item.payload = item.task.run(engine, item.payload, partial(_timed, self._timers, item.name))
+        finally:
+            self._idle_engines.append(engine)
         with self._timers.movie(item.name).waiting("wait for writers"):
             self._writers.put(item)
 

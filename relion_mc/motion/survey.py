@@ -106,6 +106,14 @@ def _sum_halves(backend: Backend, frames: Frames, halves: Array) -> Array:
     return samples
 
 
+def _raw_band(backend: Backend, halves: Array) -> np.ndarray:
+    bands = [halves[half][middle_band(halves.shape[1])] for half in (0, 1)]
+    total = backend.empty(bands[0].shape)
+    for half, band in enumerate(bands):
+        backend.sum_frames(band.reshape(1, *band.shape), total, add=half > 0)
+    return backend.download(total)
+
+
 def _dark_fraction(backend: Backend, raw_sum: Array) -> float:
     side = max(max(raw_sum.shape) // SQUARES_ACROSS, LEAST_SQUARE_PX)
     side = min(side, *raw_sum.shape)
@@ -201,7 +209,7 @@ def survey_and_repair(
 
     Unless the caller `will_align` the frames, the survey's `half_sums` and `raw_band` are not measured.
     """
-    count, height, width = frames.shape
+    count, _, width = frames.shape
     known, not_finite = defects if settings.repair_defects else None, np.empty(0, int)
     gain = backend.empty(frames.shape[1:])  # It outlives the sums, so it goes before them in the workspace.
     halves = backend.zeros((2, *frames.shape[1:]))
@@ -218,8 +226,7 @@ def survey_and_repair(
             _sum_halves(backend, selected(frames, sound), halves)
         half_sums, raw_band = UNMEASURED, np.empty((0, width), np.float32)
         if will_align:
-            with np.errstate(over="ignore", invalid="ignore"):
-                raw_band = np.add(*(backend.download(halves[half][middle_band(height)]) for half in (0, 1)))
+            raw_band = _raw_band(backend, halves)
     early, late = (len(sound) + 1) // 2, len(sound) // 2
     with timer.stage("detect hot pixels"):
         ratio = early / late if late else 0.0

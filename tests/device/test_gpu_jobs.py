@@ -1,6 +1,7 @@
 """Whole jobs and the Python interface on a real GPU."""
 
 import json
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -47,6 +48,17 @@ def test_bytes_ignore_lanes_memory_and_timers(project):
     assert outputs(project, "twice", "--gpu", "0,0", "--timing") == expected
     assert outputs(project, "capped", "--gpu_memory", "0.1") == expected
     assert "decode movie" in json.dumps(json.loads((project / "twice/timing.json").read_text()))
+
+
+def test_a_lane_with_several_streams_writes_the_bytes_of_one(project):
+    expected = outputs(project, "one_stream", "--lanes", "1")
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:2])  # The job inherits them, and so has a single lane.
+    try:
+        assert outputs(project, "streams", "--timing") == expected
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert "GPU 0, stream" in (project / "streams/timing_trace.json").read_text()
 
 
 def test_a_stage_that_only_queues_work_is_given_the_gpus_time():
@@ -118,13 +130,13 @@ def test_cupy_frames_are_corrected_and_left_alone():
 
 
 def test_ranks_with_too_small_a_share_take_turns(monkeypatch):
-    from relion_mc.device.gpu import budget, lane
+    from relion_mc.device.gpu import budget, stream
 
-    frames, turn, turns = simulate_movie(WORKLOAD, 0).frames, lane.Lane._turn, []
+    frames, turn, turns = simulate_movie(WORKLOAD, 0).frames, stream.Stream._turn, []
     expected = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
     monkeypatch.setattr(budget, "CONTEXT_BYTES", 0)
-    monkeypatch.setattr(lane.Lane, "_turn", lambda *given: turns.append(1) or turn(*given))
-    monkeypatch.setattr(lane, "Budget", lambda free, total, _, cap: budget.Budget(free, total, 10**5, cap))
+    monkeypatch.setattr(stream.Stream, "_turn", lambda *given: turns.append(1) or turn(*given))
+    monkeypatch.setattr(stream, "Budget", lambda free, total, _, cap: budget.Budget(free, total, 10**5, cap))
     found = relion_mc.correct(frames, WORKLOAD.settings(), device="gpu")
     assert turns
     np.testing.assert_array_equal(found.micrograph.data, expected.micrograph.data)

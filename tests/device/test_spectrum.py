@@ -1,10 +1,12 @@
 """Summed amplitudes against NumPy's transform, at sides with every kind of factor."""
 
+import math
+
 import numpy as np
 import pytest
 
 from relion_mc.device.cpu.backend import CpuBackend
-from relion_mc.device.gpu.spectrum_operations import LONGEST_LINE, THREADS, _plan_line, plan_lines
+from relion_mc.device.gpu.spectrum_operations import LONGEST_LINE, _plan_line, plan_lines
 from tests.device.backends import every_gpu, gpu_backend
 
 
@@ -25,7 +27,13 @@ def check(backend, frame_shape, shape):
 @every_gpu
 @pytest.mark.parametrize(
     ("frame_shape", "shape", "by_kernels"),
-    [((3838, 33), (3838, 33), True), ((39, 3710), (20, 1855), True), ((48, 262), (24, 131), False)],
+    [
+        ((3838, 33), (3838, 33), True),
+        ((39, 3710), (20, 1855), True),
+        ((31, 11520), (31, 11520), True),
+        ((8184, 16), (2047, 16), True),
+        ((48, 262), (24, 131), False),
+    ],
 )
 def test_gpu_amplitudes_are_numpys(kind, frame_shape, shape, by_kernels):
     assert (plan_lines(frame_shape) is not None) == by_kernels
@@ -33,7 +41,7 @@ def test_gpu_amplitudes_are_numpys(kind, frame_shape, shape, by_kernels):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(3838, 3710), (4092, 5760), (4096, 4096)])
+@pytest.mark.parametrize("shape", [(3838, 3710), (4092, 5760), (4096, 4096), (8184, 11520)])
 def test_gpu_amplitudes_at_cameras_sizes(shape):
     check(gpu_backend("gpu"), shape, shape)
 
@@ -45,5 +53,6 @@ def test_cpu_amplitudes_are_numpys():
 def test_every_planned_prime_pass_fits_one_round_of_threads():
     for plan in filter(None, map(_plan_line, range(8, LONGEST_LINE + 1))):
         if plan.prime > 1:
-            assert plan.length // plan.prime * (plan.roots.shape[1] // plan.share) <= THREADS
-            assert plan.roots.shape[1] > plan.prime // 2
+            shares = math.ceil(plan.prime // 2 / plan.share)
+            assert plan.length // plan.prime * shares <= plan.threads
+            assert sorted(plan.powers[: plan.prime - 1]) == list(range(1, plan.prime))

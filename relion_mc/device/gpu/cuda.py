@@ -1,6 +1,7 @@
 """One lane of a GPU: a stream, a workspace and FFT plans, by way of CuPy."""
 
 import math
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeAlias
@@ -21,6 +22,8 @@ Array: TypeAlias = cupy.ndarray
 STAGED_BYTES = 4 << 20
 MAILBOX_BYTES = 8 << 20
 ALIGNMENT_BYTES = 256
+# Large arrays arrive this far into a page, as pixels lie in an MRC file. They can then be written uncached.
+LEAD_BYTES = 1024
 STACK_SIZE_LIMIT = 0  # cudaLimitStackSize
 COPY_THREADS = 256
 COPY_WORD_BYTES = 16  # As in kernels/copy.cu.
@@ -56,6 +59,8 @@ class Cuda:
         if shared:  # The usual stacks take half of a context's memory. CUDA grows them if a kernel needs any.
             runtime.deviceSetLimit(STACK_SIZE_LIMIT, 0)
         self.stream = cupy.cuda.Stream(non_blocking=True)
+        # Waiting for a stream spins, and takes a core. Lanes that share a GPU sleep on an event instead.
+        self._awaited = cupy.cuda.Event(block=shared, disable_timing=True)
         self.workspace_bytes, self.has_unmarked_work = 0, False
         self._workspace, self._small = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._staging = staging or Staging()
@@ -75,7 +80,7 @@ class Cuda:
     def finish_movie(self) -> None:
         """Wait for a movie's work, and forget its timers' marks."""
         self._forget_marks()
-        self._wait()
+        self.wait()
 
     def reserve(self, nbytes: int) -> None:
         """Make the workspace one block of this size, which `empty` cuts up. It grows if that is too small."""
@@ -141,15 +146,19 @@ class Cuda:
 
     def _mailbox_place(self, nbytes: int) -> int:
         if self._mailbox_used + nbytes > MAILBOX_BYTES:
-            self._wait()
+            self.wait()
         place = self._mailbox_used
         self._mailbox_used += math.ceil(nbytes / ALIGNMENT_BYTES) * ALIGNMENT_BYTES
         return place
 
-    def _wait(self) -> None:
+    def wait(self) -> None:
+        """Return once all queued work is done."""
         if self._complete_marks:  # The timers' earlier events are read now, while the GPU is at work.
             self._read_marks_up_to(self._complete_marks)
-        self.stream.synchronize()
+        if os.environ.get("X_SPIN"): self.stream.synchronize()
+        else:
+            self._awaited.record(self.stream)
+            self._awaited.synchronize()
         self._mailbox_used, self.has_unmarked_work, self._complete_marks = 0, False, self._marks
 
     def upload(self, host: np.ndarray) -> Array:
@@ -165,13 +174,13 @@ class Cuda:
 
     def download(self, array: Array) -> np.ndarray:
         if array.nbytes > STAGED_BYTES:
-            host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
+            host = self._staging.take(LEAD_BYTES + array.nbytes)[LEAD_BYTES:].view(array.dtype).reshape(array.shape)
             self._copy(_address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
-            self._wait()
+            self.wait()
             return host
         place = self._mailbox_place(array.nbytes)
         self._copy(self._mailbox_address + place, array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
-        self._wait()
+        self.wait()
         return np.ndarray(array.shape, array.dtype, self._mailbox, place).copy()
 
     def launch(

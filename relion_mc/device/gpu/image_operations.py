@@ -1,5 +1,7 @@
 """`ImageOperations` on the GPU. The protocol documents the methods."""
 
+import math
+
 import numpy as np
 import numpy.typing as npt
 
@@ -7,8 +9,8 @@ from relion_mc.device.gpu.base import PIXEL_DEFINES, THREADS, GpuBase, blocks
 from relion_mc.device.resampling import CELL_ROWS
 from relion_mc.device.runtime import Array
 
-WARP_BLOCK = (32, 8)
-WARP_SLACK_PX = 4  # As in kernels/warp.cu.
+WARP_BLOCK = (64, 4)
+WARP_SLACK_PX = 1  # As in kernels/warp.cu.
 
 
 def _is_steep(field_px: np.ndarray, frame_shape: tuple[int, ...]) -> bool:
@@ -18,7 +20,7 @@ def _is_steep(field_px: np.ndarray, frame_shape: tuple[int, ...]) -> bool:
     for axis in (1, 2):
         spacing_px = frame_shape[axis - 1] / (field_px.shape[axis] - 3)
         difference_px += np.abs(np.diff(field_px, axis=axis)).max() / spacing_px * reach_px[axis - 1]
-    return not difference_px < WARP_SLACK_PX - 1
+    return not difference_px < 0.9 * WARP_SLACK_PX  # The margin covers rounding.
 
 
 class GpuImageOperations(GpuBase):
@@ -44,11 +46,18 @@ class GpuImageOperations(GpuBase):
         images, rows, columns = out.shape
         steep = _is_steep(field_px, gain.shape)
         grid = blocks(columns, WARP_BLOCK[0]), blocks(rows, WARP_BLOCK[1] * CELL_ROWS)
+        sizes = f"IMAGES={images}", f"STEEP={steep:d}", f"RUN={math.gcd(gain.shape[1], 4)}"
+        defines, (nodes_y, nodes_x) = PIXEL_DEFINES[frames.dtype] + sizes, field_px.shape[1:3]
+        cells = grid[1] * WARP_BLOCK[1]
+        at_cells = self.empty((cells, nodes_x, len(frames), 2))
+        self._launch(
+            "warp", "field_at_cells", (blocks(cells * nodes_x), len(frames)), THREADS,
+            self.upload(field_px), nodes_y, nodes_x, len(gain), margin[0], cells, at_cells, defines=defines,
+        )  # fmt: skip
         self._launch(
             "warp", "warp", grid, WARP_BLOCK,
-            frames, *frames.shape, gain, self.upload(global_px), self.upload(field_px), *field_px.shape[1:3],
-            self._taps, self.upload(factors), *margin, rows, columns, add, out,
-            defines=(*PIXEL_DEFINES[frames.dtype], f"IMAGES={images}", f"STEEP={steep:d}"),
+            frames, *frames.shape, gain, self.upload(global_px), at_cells, nodes_x, self._taps,
+            self.upload(factors), *margin, rows, columns, add, out, defines=defines,
         )  # fmt: skip
 
     def cut_image(
@@ -64,7 +73,7 @@ class GpuImageOperations(GpuBase):
     def shrink(self, image: Array, corner: tuple[int, int], shape: tuple[int, int], factor: int) -> Array:
         out = self.empty(shape)
         self._launch(
-            "images", "shrink", (blocks(shape[1], 128), shape[0]), 128,
+            "images", "shrink", (blocks(32 * shape[1]), shape[0]), THREADS,
             image, image.shape[1], *corner, shape[1], factor, out,
         )  # fmt: skip
         return out

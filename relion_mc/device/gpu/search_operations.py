@@ -39,7 +39,7 @@ class GpuSearchOperations(GpuBase):
     ) -> Array:
         out = self.zeros((lags, map_shape[0], map_shape[1] // 2 + 1), np.complex64)
         self._launch(
-            "search", "lag_spectra", (blocks(low.size), lags), THREADS,
+            "search", "lag_spectra", blocks(low.size, 32), (32, lags),
             groups, len(groups), *self._frequencies(low), weight, *out.shape[1:], out,
         )  # fmt: skip
         return out

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -13,8 +13,10 @@ from relion_mc.device.runtime import Array
 
 LARGEST_RADIX = 20  # As in kernels/fourier.cuh.
 LARGEST_PRIME = 127
-# A line must fit 48 KiB of shared memory, and the pass of its large prime one round of a block's threads.
-LONGEST_LINE = 5760
+LONGEST_LINE = 5760  # It must fit 48 KiB of shared memory.
+# A line gets the smallest block whose threads can hold their parts in registers.
+LINE_THREADS = (256, 384, 512)
+POINTS_PER_THREAD, LARGEST_SHARE = 16, 10
 CENTRING_BLOCK = (32, 8)
 
 
@@ -32,36 +34,55 @@ class LinePlan:
     Attributes:
         length: Points in a line.
         prime: The length's prime factor above LARGEST_RADIX, or 1.
+        threads: Of the block that takes a line.
         share: Pairs of outputs that a thread makes in that factor's pass.
-        roots: (j - 1, k) complex64 table of that pass.
+        powers: (threads,) int32 powers of a generator, modulo that factor.
+        folds: 2 if a side makes two lines, for its even and its odd frequencies.
     """
 
     length: int
     prime: int
+    threads: int
     share: int
-    roots: np.ndarray
+    powers: np.ndarray
+    folds: int = 1
 
     def defines(self, axis: str) -> tuple[str, ...]:
-        return f"{axis}={self.length}", f"{axis}_PRIME={self.prime}", f"{axis}_SHARE={self.share}"
+        sizes = dict(FOLDS=self.folds, THREADS=self.threads, PRIME=self.prime, SHARE=self.share)
+        sizes["GENERATOR"] = int(self.powers[1])
+        return f"{axis}={self.length * self.folds}", *(f"{axis}_{name}={size}" for name, size in sizes.items())
+
+
+def _generator(prime: int) -> int:
+    """The least number whose powers, modulo the prime, take every value but 0."""
+    orders = [(prime - 1) // factor for factor in _prime_factors(prime - 1)]
+    return next(base for base in range(2, prime) if all(pow(base, order, prime) != 1 for order in orders))
 
 
 def _plan_line(length: int) -> LinePlan | None:
-    large = [factor for factor in _prime_factors(length) if factor > LARGEST_RADIX]
-    prime = math.prod(large)
+    prime = math.prod(factor for factor in _prime_factors(length) if factor > LARGEST_RADIX)
     if length > LONGEST_LINE or prime > LARGEST_PRIME:
         return None
-    if not large:
-        return LinePlan(length, 1, 2, np.ones(2, np.complex64))
-    outputs, most_shares = prime // 2 + 1, THREADS // (length // prime)
-    share = 2 * math.ceil(outputs / most_shares / 2)
-    cycles = np.outer(np.arange(1, outputs), np.arange(share * math.ceil(outputs / share))) / prime
-    return LinePlan(length, prime, share, np.exp(-2j * np.pi * cycles).astype(np.complex64))
+    roomy = [threads for threads in LINE_THREADS if length <= POINTS_PER_THREAD * threads]
+    if prime == 1:
+        return LinePlan(length, 1, roomy[0], 1, np.ones(2, np.int32))
+    shares = {threads: math.ceil(prime // 2 / (threads // (length // prime))) for threads in roomy}
+    threads, generator = next(threads for threads in roomy if shares[threads] <= LARGEST_SHARE), _generator(prime)
+    powers = np.array([pow(generator, power, prime) for power in range(threads)], np.int32)
+    return LinePlan(length, prime, threads, shares[threads], powers)
+
+
+def _plan_side(side: int) -> LinePlan | None:
+    if side <= LONGEST_LINE or side % 4:
+        return _plan_line(side)
+    half = _plan_line(side // 2)
+    return half and replace(half, folds=2)
 
 
 @lru_cache(maxsize=16)
 def plan_lines(shape: tuple[int, int]) -> tuple[LinePlan, LinePlan] | None:
     """Plans along y and x; None where a side is beyond the kernels."""
-    along_y, along_x = map(_plan_line, shape)
+    along_y, along_x = map(_plan_side, shape)
     return (along_y, along_x) if along_y and along_x else None
 
 
@@ -83,17 +104,18 @@ class GpuSpectrumOperations(GpuPixelOperations):
         self, groups: Iterable[Array], gain: Array, along_y: LinePlan, along_x: LinePlan, total: Array
     ) -> None:
         """`total` is (kx, ky)."""
-        halfway = self.empty((blocks(along_y.length, 2), along_x.length // 2 + 1, 4))
+        pairs, (kept_x, kept_y) = blocks(len(gain), 2), total.shape
+        halfway = self.empty((kept_x + 3, pairs, 4))  # It is filled in runs of up to four kx.
         sizes = along_y.defines("ROWS") + along_x.defines("COLUMNS")
         for group in groups:
-            defines = PIXEL_DEFINES[group.dtype] + sizes
+            defines = (*PIXEL_DEFINES[group.dtype], f"FRAMES={len(group)}", *sizes)
             self._launch(
-                "spectrum", "transform_summed_rows", len(halfway), THREADS,
-                group, len(group), gain, self._table(along_x, "roots"), halfway, defines=defines,
+                "spectrum", "transform_summed_rows", pairs * along_x.folds, along_x.threads,
+                group, gain, self._table(along_x, "powers"), kept_x, halfway, defines=defines,
             )  # fmt: skip
             self._launch(
-                "spectrum", "add_column_amplitudes", len(total), THREADS,
-                halfway, self._table(along_y, "roots"), total.shape[1], 1 / gain.size, total, defines=defines,
+                "spectrum", "add_column_amplitudes", kept_x * along_y.folds, along_y.threads,
+                halfway, self._table(along_y, "powers"), kept_y, 1 / gain.size, total, defines=defines,
             )  # fmt: skip
 
     def _add_by_cufft(self, groups: Iterable[Array], gain: Array, total: Array) -> None:

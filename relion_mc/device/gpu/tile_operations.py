@@ -22,7 +22,8 @@ class GpuTileOperations(GpuBase):
         out: Array,
     ) -> None:
         cutting, tiles = plan_cutting(band, binning), origins.shape[1]
-        cuts, defines = len(frames) * tiles, PIXEL_DEFINES[frames.dtype] + cutting.defines
+        cuts, height, width = len(frames) * tiles, *gain.shape
+        defines = (*PIXEL_DEFINES[frames.dtype], f"WIDTH={width}", *cutting.defines)
         strips = self.empty((cutting.batch(cuts), *cutting.strips_shape), np.complex64)
         places, out = self.upload(origins[held]), out[held]
         along_y = self._table(band, "window_spectra")
@@ -30,14 +31,14 @@ class GpuTileOperations(GpuBase):
         for first in range(0, cuts, len(strips)):
             batch = min(len(strips), cuts - first)
             self._launch(
-                "cutting", "transform_rows", (batch, cutting.row_blocks), THREADS,
-                frames, *frames.shape, gain, places, tiles, first, band.tapers[1], along_x, strips,
+                "cutting", "transform_rows", (batch, cutting.rows.blocks), cutting.rows.threads,
+                frames, len(frames), height, gain, places, tiles, first, band.tapers[1], along_x, strips,
                 defines=defines,
             )  # fmt: skip
             self._launch(
-                "cutting", "transform_strips", (batch, cutting.strip_blocks), THREADS,
+                "cutting", "transform_strips", (batch, cutting.strips.blocks), cutting.strips.threads,
                 strips, len(frames), places, tiles, first, band.tapers[0], along_y, band.window_scale,
-                row_starts, band.reach, out, defines=defines,
+                row_starts, band.size, out, defines=defines,
             )  # fmt: skip
 
     def unaligned_powers(self, spectra: Array) -> Array:

@@ -4,7 +4,7 @@
 #pragma once
 #include "motion.cuh"
 
-constexpr int FOURIER_THREADS = 256, LARGEST_RADIX = 20;
+constexpr int LARGEST_RADIX = 20;
 
 // exp(-2 pi i k / N) for every k, by Taylor's series, since no sine can be called when compiling.
 template <int N> struct Roots {
@@ -77,24 +77,25 @@ template <int N> __device__ __forceinline__ void factored_butterfly(float2 (&val
     for (int p = 0; p < PRIME; p++) {
 #pragma unroll
         for (int k = 0; k < REST; k++) parts[p][k] = values[k * PRIME + p];
-        if constexpr (REST > 1) butterfly(parts[p]);
+        butterfly(parts[p]);
 #pragma unroll
         for (int k = 0; k < REST; k++) parts[p][k] = rotated<N>(parts[p][k], p * k);
     }
 #pragma unroll
-    for (int k = 0; k < N; k++) {
-        values[k] = parts[0][k % REST];
+    for (int k = 0; k < REST; k++) {
+        float2 across[PRIME];
 #pragma unroll
-        for (int p = 1; p < PRIME; p++) {
-            float2 term = rotated<PRIME>(parts[p][k % REST], p * (k / REST) % PRIME);
-            values[k] = make_float2(values[k].x + term.x, values[k].y + term.y);
-        }
+        for (int p = 0; p < PRIME; p++) across[p] = parts[p][k];
+        butterfly(across);
+#pragma unroll
+        for (int p = 0; p < PRIME; p++) values[p * REST + k] = across[p];
     }
 }
 
 // A short transform, in one thread's registers.
 template <int N> __device__ __forceinline__ void butterfly(float2 (&values)[N]) {
-    if constexpr (N > 2 && least_factor(N) == N) odd_butterfly(values);
+    if constexpr (N == 2) to_sum_and_difference(values[0], values[1]);
+    else if constexpr (least_factor(N) == N) odd_butterfly(values);
     else factored_butterfly(values);
 }
 
@@ -102,37 +103,47 @@ __device__ constexpr int radix_of(int length, int radix = LARGEST_RADIX) {
     return length % radix == 0 ? radix : radix_of(length, radix - 1);
 }
 
-// COUNT lines of LENGTH points. An odd pitch spreads both lines and points over the memory's banks.
-template <int LENGTH, int COUNT> struct Lines {
-    float2 points[LENGTH][COUNT > 2 ? COUNT | 1 : COUNT];
+// COUNT lines of LENGTH points, for a block of THREADS. Only the frequencies from -REACH to REACH are sure to be made.
+// The passes for the factor START of the length are the caller's.
+template <int LENGTH, int COUNT, int THREADS, int REACH = LENGTH, int START = 1> struct alignas(16) Lines {
+    // An odd pitch spreads both lines and points over the memory's banks. A lone line gets that from a gap after each
+    // run of points that the first pass writes.
+    static constexpr int PITCH = COUNT > 2 ? COUNT | 1 : COUNT, FIRST_RADIX = radix_of(LENGTH);
+    static constexpr bool HAS_GAPS = COUNT == 1 && START == 1 && FIRST_RADIX < LENGTH && FIRST_RADIX >= 16 && FIRST_RADIX % 2 == 0;
+    float2 points[LENGTH + HAS_GAPS * (LENGTH / FIRST_RADIX)][PITCH];
 
     // All threads of the block call this. It waits for their writes, and its own are visible afterwards.
-    template <int DONE = 1> __device__ __forceinline__ void transform() {
+    template <int DONE = START> __device__ __forceinline__ void transform() {
         __syncthreads();
         if constexpr (DONE < LENGTH) {
             constexpr int RADIX = radix_of(LENGTH / DONE), STRIDE = LENGTH / RADIX;
-            constexpr int ROUNDS = (STRIDE * COUNT + FOURIER_THREADS - 1) / FOURIER_THREADS;
+            constexpr int ROUNDS = (STRIDE * COUNT + THREADS - 1) / THREADS;
+            constexpr bool READS_GAPS = HAS_GAPS && DONE == FIRST_RADIX, WRITES_GAPS = HAS_GAPS && DONE == 1;
             float2 values[ROUNDS][RADIX];
 #pragma unroll
             for (int round = 0; round < ROUNDS; round++) {
-                unsigned task = round * FOURIER_THREADS + threadIdx.x, line = task % COUNT, first = task / COUNT;
-                if (first >= STRIDE) continue;
+                unsigned task = round * THREADS + threadIdx.x, line = task % COUNT, first = task / COUNT;
+                if ((round + 1) * THREADS > STRIDE * COUNT && first >= STRIDE) continue;
+                const float2* source = &points[first + READS_GAPS * (first / DONE)][line];
+                float angle = (float)(first % DONE) * (-TAU / (DONE * RADIX));
 #pragma unroll
                 for (int i = 0; i < RADIX; i++) {
-                    float2 value = points[first + i * STRIDE][line];
-                    float cycles = (float)(first % DONE) * ((float)i / (DONE * RADIX));
-                    values[round][i] = DONE > 1 && i > 0 ? multiply(value, turn(cycles)) : value;
+                    float2 value = source[i * (STRIDE + READS_GAPS * (STRIDE / DONE)) * PITCH], twiddle;
+                    __sincosf(i * angle, &twiddle.y, &twiddle.x);
+                    values[round][i] = DONE > 1 && i > 0 ? multiply(value, twiddle) : value;
                 }
                 butterfly(values[round]);
             }
             __syncthreads();
 #pragma unroll
             for (int round = 0; round < ROUNDS; round++) {
-                unsigned task = round * FOURIER_THREADS + threadIdx.x, line = task % COUNT, first = task / COUNT;
-                if (first >= STRIDE) continue;
+                unsigned task = round * THREADS + threadIdx.x, line = task % COUNT, first = task / COUNT;
+                if ((round + 1) * THREADS > STRIDE * COUNT && first >= STRIDE) continue;
+                float2* target = &points[first / DONE * (RADIX + WRITES_GAPS) * DONE + first % DONE][line];
 #pragma unroll
                 for (int i = 0; i < RADIX; i++)
-                    points[(first / DONE * RADIX + i) * DONE + first % DONE][line] = values[round][i];
+                    if (DONE < STRIDE || i * DONE <= REACH || (i + 1) * DONE > LENGTH - REACH)
+                        target[i * DONE * PITCH] = values[round][i];
             }
             transform<DONE * RADIX>();
         }

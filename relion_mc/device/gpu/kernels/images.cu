@@ -51,6 +51,7 @@ extern "C" __global__ void cut_image(const float* __restrict__ image, int source
     const float* row = image + (Index)(top + blockIdx.x) * source_columns + left;
     float least = 3.402823466e38f, most = -least;
     double sum = 0, squares = 0;
+#pragma unroll 4
     for (int x = threadIdx.x; x < columns; x += blockDim.x) {
         float value = row[x];
         Index at = (Index)blockIdx.x * columns + x;
@@ -67,13 +68,15 @@ extern "C" __global__ void cut_image(const float* __restrict__ image, int source
         for (int i = 0; i < 4; i++) statistics[blockIdx.x * 4 + i] = totals[i];
 }
 
+// A warp makes one value.
 extern "C" __global__ void shrink(const float* __restrict__ image, int source_columns, int top, int left,
                                   int columns, int factor, float* __restrict__ out) {
-    int x = thread_index();
+    int x = thread_index() / 32;
     if (x >= columns) return;
     const float* square = image + (Index)(top + blockIdx.y * factor) * source_columns + left + x * factor;
     float sum = 0;
-    for (int down = 0; down < factor; down++)
-        for (int across = 0; across < factor; across++) sum += square[(Index)down * source_columns + across];
-    out[(Index)blockIdx.y * columns + x] = sum / (factor * factor);
+#pragma unroll 8
+    for (unsigned i = threadIdx.x % 32; i < factor * factor; i += 32) sum += square[i / factor * source_columns + i % factor];
+    sum = warp_reduce(sum, Add());
+    if (threadIdx.x % 32 == 0) out[(Index)blockIdx.y * columns + x] = sum / (factor * factor);
 }

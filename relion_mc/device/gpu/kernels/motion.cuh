@@ -9,6 +9,14 @@
 typedef long long Index;
 constexpr float TAU = 6.283185307179586f;
 
+// Neighbours in memory that are loaded or stored as one.
+template <typename T, int N> struct alignas(N * sizeof(T)) Run {
+    T value[N];
+};
+
+// The longest Run of pixels into which rows of this width divide.
+__device__ constexpr int run_of(int width) { return width % 4 == 0 ? 4 : width % 2 == 0 ? 2 : 1; }
+
 struct Add {
     template <typename T> __device__ T operator()(T a, T b) const { return a + b; }
 };
@@ -19,16 +27,22 @@ struct Most {
     template <typename T> __device__ T operator()(T a, T b) const { return a > b ? a : b; }
 };
 
+template <typename T, typename Combine> __device__ T warp_reduce(T value, Combine combine) {
+    for (int step = 16; step > 0; step /= 2) value = combine(value, __shfl_xor_sync(0xffffffffu, value, step));
+    return value;
+}
+
 // Combines one value from each thread of a one-dimensional block of whole warps, in a fixed order.
 // Every thread gets the result.
 template <typename T, typename Combine>
 __device__ T block_reduce(T value, Combine combine) {
     __shared__ T partial[32];
-    for (int step = 16; step > 0; step /= 2) value = combine(value, __shfl_xor_sync(0xffffffffu, value, step));
+    value = warp_reduce(value, combine);
     __syncthreads();
     if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = value;
     __syncthreads();
     value = partial[0];
+#pragma unroll 1
     for (int warp = 1; warp < blockDim.x / 32; warp++) value = combine(value, partial[warp]);
     return value;
 }

@@ -3,10 +3,6 @@
 
 #include "motion.cuh"
 
-template <typename T, int N> struct alignas(N * sizeof(T)) Run {
-    T value[N];
-};
-
 template <int N>
 __device__ void sum_run(const PIXEL* frames, int count, Index pixels, float* out, int add, const float* gain, Index at) {
     Run<float, N> sum = add ? *(const Run<float, N>*)(out + at) : Run<float, N>{};
@@ -24,11 +20,12 @@ __device__ void sum_run(const PIXEL* frames, int count, Index pixels, float* out
     *(Run<float, N>*)(out + at) = sum;
 }
 
-// A thread sums four neighbouring pixels over all frames, in one load a frame where the size allows.
+// A thread sums four neighbouring pixels over all frames, in one load a frame where the arrays are aligned for it.
 extern "C" __global__ void sum_frames(const PIXEL* __restrict__ frames, int count, long long pixels,
                                       float* __restrict__ out, int add, const float* __restrict__ gain) {
     Index at = 4 * thread_index();
-    if (pixels % 4 == 0 && at < pixels) return sum_run<4>(frames, count, pixels, out, add, gain, at);
+    bool is_aligned = ((Index)frames / sizeof(PIXEL) | ((Index)out | (Index)gain) / sizeof(float) | pixels) % 4 == 0;
+    if (is_aligned && at < pixels) return sum_run<4>(frames, count, pixels, out, add, gain, at);
     for (int i = 0; i < 4 && at + i < pixels; i++) sum_run<1>(frames, count, pixels, out, add, gain, at + i);
 }
 
@@ -42,10 +39,11 @@ extern "C" __global__ void sum_moments(const float* __restrict__ halves, int hei
     double total[6] = {};
     for (int x = threadIdx.x; x < width; x += blockDim.x) {
         Index at = (Index)blockIdx.x * width + x;
-        float first = halves[at], second = halves[(Index)height * width + at];
-        if (!is_sane(first, second) || (known && known[at])) continue;
-        double sum = first + second, difference = first - (double)ratio * second, g = gain[at];
-        total[0] += 1;
+        float first = halves[at], second = halves[(Index)height * width + at], own_gain = gain[at];
+        bool counts = is_sane(first, second) & !(known && known[at]);
+        first = counts ? first : 0.0f, second = counts ? second : 0.0f;
+        double sum = first + second, difference = first - (double)ratio * second, g = counts ? own_gain : 0.0f;
+        total[0] += counts;
         total[1] += sum;
         total[2] += difference * difference;
         total[3] += g * sum;

@@ -61,16 +61,17 @@ extern "C" __global__ void cross_spectra(const float* __restrict__ groups, int t
     out[(map * rows + wrapped(ky[k], rows)) * half + kx[k]] = make_float2(weight[k] * total.x, weight[k] * total.y);
 }
 
-// A thread writes one coefficient of the map of one lag (blockIdx.y + 1).
+// A thread writes one coefficient of the map of one lag (threadIdx.y + 1). The lags share their loads in the cache.
 extern "C" __global__ void lag_spectra(const float* __restrict__ groups, int count, const int* __restrict__ kx,
                                        const int* __restrict__ ky, int size, const float* __restrict__ weight,
                                        int rows, int half, float2* __restrict__ out) {
-    int k = thread_index(), lag = blockIdx.y + 1;
+    int k = thread_index(), lag = threadIdx.y + 1;
     if (k >= size) return;
     float2 total = make_float2(0, 0);
+#pragma unroll 4
     for (Index t = 0; t + lag < count; t++)
         add_cross(total, groups + t * 4 * size + k, groups + (t + lag) * 4 * size + k, size, 0);
-    out[((Index)blockIdx.y * rows + wrapped(ky[k], rows)) * half + kx[k]] =
+    out[((Index)threadIdx.y * rows + wrapped(ky[k], rows)) * half + kx[k]] =
         make_float2(weight[k] * total.x, weight[k] * total.y);
 }
 
@@ -112,10 +113,7 @@ extern "C" __global__ void measure_map_rows(const float* __restrict__ maps, int 
         squares += (double)value * value;
         highest = fmaxf(highest, value);
     }
-    for (int step = 16; step > 0; step /= 2) {
-        squares += __shfl_xor_sync(0xffffffffu, squares, step);
-        highest = fmaxf(highest, __shfl_xor_sync(0xffffffffu, highest, step));
-    }
+    squares = warp_reduce(squares, Add()), highest = warp_reduce(highest, Most());
     if (threadIdx.x % 32 == 0) out[row] = make_double2(squares, highest);
 }
 

@@ -79,43 +79,59 @@ extern "C" __global__ void aligned_sums(const float* __restrict__ spectra, int c
     products[(Index)(gridDim.y + blockIdx.y) * size + k] = fixed.x * fixed.x + fixed.y * fixed.y - own_pattern;
 }
 
-constexpr int FRAMES_AT_ONCE = 4;
+constexpr int FRAMES_AT_ONCE = 4, DERIVATIVE_THREADS = 256;
 
 // A block totals the gradient (x, y) and the curvature of a few frames (blockIdx.x) in one tile (blockIdx.y).
 // They share the loads of the tile's sums, which outweigh those of one frame.
 // `model` is (2, tile, ring): the weight, then the pattern's power. `out` is (3, frame, tile).
-extern "C" __global__ void shift_derivatives(const float* __restrict__ spectra, int count, const int* __restrict__ kx,
-                                             const int* __restrict__ ky, int size, const int* __restrict__ ring,
-                                             int rings, const float2* __restrict__ shifts,
-                                             const float* __restrict__ fading, const float* __restrict__ sums,
-                                             const float* __restrict__ outlier_weights,
-                                             const float* __restrict__ model, float* __restrict__ out) {
-    int first = blockIdx.x * FRAMES_AT_ONCE;
+extern "C" __global__ void __launch_bounds__(DERIVATIVE_THREADS, 4)
+    shift_derivatives(const float* __restrict__ spectra, int count, const int* __restrict__ kx,
+                      const int* __restrict__ ky, int size, const int* __restrict__ ring, int rings,
+                      const float2* __restrict__ shifts, const float* __restrict__ fading,
+                      const float* __restrict__ sums, const float* __restrict__ outlier_weights,
+                      const float* __restrict__ model, float* __restrict__ out) {
+    __shared__ float partial[3 * FRAMES_AT_ONCE][DERIVATIVE_THREADS / 32];
+    __shared__ float2 own_shifts[FRAMES_AT_ONCE];
+    const int first = blockIdx.x * FRAMES_AT_ONCE, last = min(count - first, FRAMES_AT_ONCE) - 1;
+    if (threadIdx.x < FRAMES_AT_ONCE)
+        own_shifts[threadIdx.x] = shifts[(first + min((int)threadIdx.x, last)) * gridDim.y + blockIdx.y];
+    __syncthreads();
     float totals[FRAMES_AT_ONCE][3] = {};
-    const float* sum = sums + (Index)blockIdx.y * 4 * size;
-    const float *weights = model + blockIdx.y * rings, *patterns = weights + gridDim.y * rings;
-    for (int k = threadIdx.x; k < size; k += blockDim.x) {
-        float x = kx[k], y = ky[k], pattern = patterns[ring[k]];
-        float weight = weights[ring[k]] * outlier_weights[(Index)blockIdx.y * size + k];
-        float2 data = make_float2(sum[k], -sum[size + k]);
-        float2 fixed = make_float2(pattern * sum[2 * size + k], -pattern * sum[3 * size + k]);
+    const float *sum = sums + (Index)blockIdx.y * 4 * size, *weights = model + blockIdx.y * rings;
+    spectra += ((Index)first * gridDim.y + blockIdx.y) * 2 * size, fading += (Index)first * size;
+    outlier_weights += (Index)blockIdx.y * size;
+#pragma unroll 1
+    for (unsigned k = threadIdx.x; k < size; k += DERIVATIVE_THREADS) {
+        float2 values[FRAMES_AT_ONCE];
+        float fadings[FRAMES_AT_ONCE];
 #pragma unroll
         for (int i = 0; i < FRAMES_AT_ONCE; i++) {
-            Index t = min(first + i, count - 1), tile = t * gridDim.y + blockIdx.y;
-            float2 value = make_float2(spectra[tile * 2 * size + k], spectra[(tile * 2 + 1) * size + k]);
-            float2 shift = shifts[tile], match = multiply(value, data);
-            match = multiply(make_float2(match.x - fixed.x, match.y - fixed.y), turn(x * shift.x + y * shift.y));
-            float a = fading[t * size + k], own = a * (value.x * value.x + value.y * value.y - pattern);
+            unsigned own = min(i, last) * size, at = 2 * gridDim.y * own + k;
+            values[i] = make_float2(spectra[at], spectra[at + size]), fadings[i] = fading[own + k];
+        }
+        float2 data = make_float2(sum[k], -sum[size + k]), fixed = make_float2(sum[2 * size + k], -sum[3 * size + k]);
+        float x = kx[k], y = ky[k], pattern = weights[gridDim.y * rings + ring[k]];
+        float weight = weights[ring[k]] * outlier_weights[k];
+#pragma unroll
+        for (int i = 0; i < FRAMES_AT_ONCE; i++) {
+            float2 value = values[i], shift = own_shifts[i], match = multiply(value, data);
+            match = make_float2(match.x - pattern * fixed.x, match.y - pattern * fixed.y);
+            match = multiply(match, turn(x * shift.x + y * shift.y));
+            float a = fadings[i], own = a * (value.x * value.x + value.y * value.y - pattern);
             totals[i][0] += a * weight * match.y * x;
             totals[i][1] += a * weight * match.y * y;
             totals[i][2] += a * weight * (match.x - own) * (x * x + y * y);
         }
     }
 #pragma unroll
-    for (int i = 0; i < FRAMES_AT_ONCE; i++)
-#pragma unroll
-        for (int part = 0; part < 3; part++) {
-            float total = block_reduce(totals[i][part], Add()) * (part < 2 ? 2 * TAU : TAU * TAU);
-            if (threadIdx.x == 0 && first + i < count) out[(part * count + first + i) * gridDim.y + blockIdx.y] = total;
-        }
+    for (int i = 0; i < 3 * FRAMES_AT_ONCE; i++) {
+        float total = warp_reduce(totals[i / 3][i % 3], Add());
+        if (threadIdx.x % 32 == 0) partial[i][threadIdx.x / 32] = total;
+    }
+    __syncthreads();
+    const int frame = threadIdx.x / 3, part = threadIdx.x % 3;
+    if (frame > last) return;
+    float total = 0;
+    for (float value : partial[threadIdx.x]) total += value;
+    out[(part * count + first + frame) * gridDim.y + blockIdx.y] = total * (part < 2 ? 2 * TAU : TAU * TAU);
 }

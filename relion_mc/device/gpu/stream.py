@@ -1,4 +1,4 @@
-"""A lane: what one process holds on a GPU to correct one movie at a time."""
+"""What a lane holds on a GPU for each movie that it computes on at once."""
 
 import fcntl
 import os
@@ -31,14 +31,17 @@ class Maps:
     flat_field: Array | None
 
 
-class Lane:
-    """A stream with its back end, a workspace within the process's budget, and the detector's maps."""
+class Stream:
+    """A CUDA stream with its back end, a workspace within its budget, and the detector's maps.
 
-    def __init__(self, gpu_id: int, staging: Staging, processes: int, cap_gb: float | None) -> None:
-        self.cuda = Cuda(gpu_id, staging, f"GPU {gpu_id}", shared=processes > 1)
+    `sharers` is the number of the job's streams on the GPU, in all processes. Timings show the `name`.
+    """
+
+    def __init__(self, gpu_id: int, name: str, staging: Staging, sharers: int, cap_gb: float | None) -> None:
+        self.cuda = Cuda(gpu_id, staging, name, shared=sharers > 1)
         self.backend = GpuBackend(self.cuda)
         free_bytes, total_bytes = runtime.memGetInfo()
-        self.budget = Budget(free_bytes, total_bytes, processes, cap_gb)
+        self.budget = Budget(free_bytes, total_bytes, sharers, cap_gb)
         self._maps: OrderedDict[object, tuple[Array, object]] = OrderedDict()
 
     @contextmanager
@@ -60,7 +63,7 @@ class Lane:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """Processes whose movies exceed their share take turns, and give the memory back after each."""
+        """Streams whose movies exceed their share take turns, and give the memory back after each."""
         bus = runtime.deviceGetPCIBusId(self.cuda.gpu_id).replace(":", "_")
         with (Path(tempfile.gettempdir()) / f"relion_mc-{os.getuid()}-{bus}.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
