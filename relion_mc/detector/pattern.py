@@ -1,6 +1,7 @@
 """The detector's pattern, learned from movies: it is in all of them, and each specimen is in one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -80,6 +81,7 @@ class Sample:
         if any(float(noise @ other) > COPY_CORRELATION for other in self._noises):
             self.copies += 1
             return
+        vars(self).pop("_common", None)
         self._noises.append(noise)
         if len(self._changes[half]) < MOVIES_TESTED_FOR_MOTION:
             self._changes[half].append(change)
@@ -91,12 +93,11 @@ class Sample:
         """Whether the halves have so much in common that learning is worth its time."""
         if not all(self._changes):
             return False
-        common = CommonPower(self._windows(), len(self))
-        return common.harms_everywhere or common.harms_in_places
+        return self._common.harms_everywhere or self._common.harms_in_places
 
     def hints_at_gain_error(self) -> bool:
         """Whether more movies may well show the error of a gain, though these need not prove it."""
-        return all(self._changes) and _grain(CommonPower(self._windows(), len(self)), HINT_SIGMAS) > 0
+        return all(self._changes) and _grain(self._common, HINT_SIGMAS) > 0
 
     def shares_specimen(self) -> bool:
         """Whether what the halves have in common is a specimen, at least in part."""
@@ -106,7 +107,7 @@ class Sample:
         """The RMS of a pattern that covers the whole frame, relative to the mean count; else 0."""
         if not all(self._changes):
             return 0.0
-        error = _gain_error(CommonPower(self._windows(), len(self)))
+        error = _gain_error(self._common)
         return error if error and not self.shares_specimen() else 0.0
 
     def learn(self, *, for_own_movies: bool, refines_gain: bool = False) -> Pattern:
@@ -119,8 +120,7 @@ class Sample:
             return Pattern(None, len(self))
         if self.shares_specimen():
             return Pattern(None, len(self), shares_specimen=True)
-        windows = self._windows()
-        common = CommonPower(windows, len(self))
+        windows, common = self._windows(), self._common
         whole = Halves((self._whole_sums[0], self._whole_sums[1]), windows.levels)
         response = filtered_response(whole, common.share, self._threads, own=for_own_movies)
         flat_field = flat_field_of(response, whole.brightness)
@@ -131,6 +131,10 @@ class Sample:
             response = filtered_response(whole, common.share, self._threads)
         refinement = np.reciprocal(np.clip(response, 1 / MOST_REFINEMENT, MOST_REFINEMENT))
         return Pattern(flat_field, len(self), gain_error, refinement=refinement)
+
+    @cached_property
+    def _common(self) -> CommonPower:
+        return CommonPower(self._windows(), len(self))
 
     def _windows(self) -> Halves:
         first, second = self._window_sums[0], self._window_sums[1]

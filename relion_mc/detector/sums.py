@@ -63,7 +63,7 @@ class SumTask(MovieTask):
         self, backend: Backend, frames: Frames, defects: Array | None, flat_field: Array | None, timer: Timer
     ) -> MovieSums:
         count = frames.shape[0]
-        frames, _ = survey_and_repair(backend, frames, defects, None, self.settings, timer)
+        frames, _ = survey_and_repair(backend, frames, defects, None, self.settings, timer, will_align=False)
         with timer.stage("sum for pattern"):
             halves = backend.empty((2, *frames.shape[1:]))
             for half, part, opens, closes in groups_in_chunks(frames, [0, count // 2, count]):

@@ -7,6 +7,7 @@ a given buffer.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 from mrcfile.dtypes import HEADER_DTYPE
@@ -18,7 +19,6 @@ from relion_mc.formats.atomic import replacing
 from relion_mc.formats.pixels import PACKED_TITLE, unpack_4bit
 from relion_mc.formats.source import PathName, Source, open_source
 from relion_mc.formats.tiff import MAGIC_NUMBERS
-from relion_mc.formats.uncached import write_uncached
 
 HEADER_BYTES = HEADER_DTYPE.itemsize
 PACKED_MODE = 101
@@ -199,24 +199,16 @@ def format_header(
 
 
 def write_image(
-    path: PathName,
-    data: np.ndarray,
-    pixel_size_angstrom: float,
-    statistics: Statistics | None = None,
-    *,
-    uncached: bool = False,
+    path: PathName, data: np.ndarray, pixel_size_angstrom: float, statistics: Statistics | None = None
 ) -> None:
     """Write a (y, x) image or a (section, y, x) stack, then rename it into place.
 
-    `statistics` are measured if absent. `uncached` is for a file that will be synced: see `write_uncached`.
+    `statistics` are measured if absent.
     """
     mode, shape = mode_of(data.dtype), data.shape if data.ndim == 3 else (1, *data.shape)
     with replacing(path) as file:
         file.write(format_header(shape, mode, pixel_size_angstrom, statistics or _measure(data)))
-        if uncached:
-            write_uncached(file, _bytes_of(data))
-        else:
-            file.write(_bytes_of(data).data)
+        _write_pixels(file, data)
 
 
 def write_stack(path: PathName, images: Iterable[np.ndarray], pixel_size_angstrom: float) -> None:
@@ -233,7 +225,7 @@ def write_stack(path: PathName, images: Iterable[np.ndarray], pixel_size_angstro
                     f"found {image.shape[1]} x {image.shape[0]} {image.dtype} as image {len(measured) + 1}"
                 )
             measured.append(_measure(image))
-            file.write(_bytes_of(image).data)
+            _write_pixels(file, image)
         if not measured:
             raise InputError(f"{path}: expected at least one image to write, found none")
         file.seek(0)
@@ -242,8 +234,8 @@ def write_stack(path: PathName, images: Iterable[np.ndarray], pixel_size_angstro
         )
 
 
-def _bytes_of(image: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(image).reshape(-1).view(np.uint8)
+def _write_pixels(file: BinaryIO, image: np.ndarray) -> None:
+    file.write(np.ascontiguousarray(image).reshape(-1).view(np.uint8).data)
 
 
 def _measure(data: np.ndarray) -> Statistics:

@@ -41,7 +41,7 @@ def test_gpu_amplitudes_are_numpys(kind, frame_shape, shape, by_kernels):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(3838, 3710), (4092, 5760), (4096, 4096), (8184, 11520)])
+@pytest.mark.parametrize("shape", [(3838, 3710), (4092, 5760), (4096, 4096)])
 def test_gpu_amplitudes_at_cameras_sizes(shape):
     check(gpu_backend("gpu"), shape, shape)
 

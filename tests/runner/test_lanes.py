@@ -90,12 +90,13 @@ def test_an_inline_job_starts_no_thread_and_writes_the_same_bytes(monkeypatch):
 @pytest.mark.parametrize(
     ("gpu_ids", "ranks", "cores", "free_gb", "expected"),
     [
-        ((0,), 1, 16, 80, [(0, 4)] * 4),
-        ((0, 1), 1, 16, 80, [(0, 4), (1, 4)] * 4),
-        ((0,), 1, 16, 5, [(0, 2)] * 2),
-        ((0,), 1, 16, 1.6, [(0, 1)]),
-        ((0,), 4, 16, 80, [(0, 4)]),
-        ((0, 1), 1, 2, 80, [(0, 1), (1, 1)]),
+        ((0,), 1, 16, 80, [(0, 2, 8)] * 4),
+        ((0, 1), 1, 16, 80, [(0, 2, 8), (1, 2, 8)] * 4),
+        ((0,), 1, 16, 16, [(0, 1, 4)] * 4),
+        ((0,), 1, 16, 5, [(0, 1, 2)] * 2),
+        ((0,), 1, 16, 1.6, [(0, 1, 1)]),
+        ((0,), 4, 16, 80, [(0, 2, 8)]),
+        ((0, 1), 1, 2, 80, [(0, 3, 3), (1, 3, 3)]),
     ],
 )
 def test_each_gpu_gets_the_lanes_that_its_memory_and_the_cores_allow(
@@ -104,7 +105,7 @@ def test_each_gpu_gets_the_lanes_that_its_memory_and_the_cores_allow(
     monkeypatch.setattr(resources, "cores", lambda: cores)
     monkeypatch.setattr(driver, "free_bytes", lambda _: free_gb * 1e9)
     lanes = place_lanes(JobSettings(inputs=("a.star",)), Devices("", 1, gpu_ids, ranks), int(2e9), 24)
-    assert [(*lane.gpu_ids, lane.ranks_per_gpu) for lane in lanes] == expected
+    assert [(*lane.gpu_ids, lane.streams, lane.ranks_per_gpu) for lane in lanes] == expected
 
 
 @pytest.mark.parametrize(

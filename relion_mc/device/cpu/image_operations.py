@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from relion_mc.device.cpu.base import BATCH_PIXELS
-from relion_mc.device.cpu.kernels import fourier, images
+from relion_mc.device.cpu.kernels import fourier, images, resampling
 from relion_mc.device.cpu.kernels.vectors import LANES
 from relion_mc.device.cpu.pixel_operations import CpuPixelOperations
 from relion_mc.device.resampling import CELL_ROWS, tap_table
@@ -25,8 +25,12 @@ class CpuImageOperations(CpuPixelOperations):
         self._share(fourier.transform_columns, strips, spectrum, plan, inverse)
 
     def rfft2(self, image: np.ndarray) -> np.ndarray:
+        return self._lowest_frequencies(image, image.shape[1] // 2 + 1)
+
+    def _lowest_frequencies(self, image: np.ndarray, kept: int) -> np.ndarray:
+        """The first `kept` columns of an image's transform."""
         rows, columns = image.shape
-        out = self.empty((rows, columns // 2 + 1), np.complex64)
+        out = self.empty((rows, kept), np.complex64)
         batches = math.ceil(rows / fourier.ROWS_AT_ONCE)
         self._share(fourier.forward_rows, batches, np.ascontiguousarray(image), fourier.plan(columns), out)
         self._transform_columns(out, False)
@@ -58,7 +62,9 @@ class CpuImageOperations(CpuPixelOperations):
         rows, scale = _signed_rows(shape[0]), np.float32(1 / gain.size)
         for group in groups:
             self.sum_frames(group, total, gain=gain)
-            self._share(images.add_amplitudes, shape[0], self.rfft2(total), rows, scale, half)
+            spectrum = self._lowest_frequencies(total, half.shape[1])
+            self._share(images.add_amplitudes, shape[0], spectrum, rows, scale, half)
+            del spectrum
         del total
         return self._centred(half, shape[1])
 
@@ -77,11 +83,11 @@ class CpuImageOperations(CpuPixelOperations):
         self, frames: np.ndarray, gain: np.ndarray, global_px: np.ndarray, field_px: np.ndarray,
         factors: np.ndarray, margin: tuple[int, int], out: np.ndarray, add: bool,
     ) -> None:  # fmt: skip
-        down = math.ceil(out.shape[1] / (images.BLOCK_CELLS * CELL_ROWS))
-        blocks = down * math.ceil(out.shape[2] / images.BLOCK_COLUMNS)
+        down = math.ceil(out.shape[1] / (resampling.BLOCK_CELLS * CELL_ROWS))
+        blocks = down * math.ceil(out.shape[2] / resampling.BLOCK_COLUMNS)
         self._share(
-            images.warp, blocks, frames, gain, self.upload(global_px), self.upload(field_px), tap_table(),
-            self.upload(factors), margin, add, out,
+            resampling.warp, blocks, frames, gain, self.upload(global_px), self.upload(field_px),
+            tap_table(), self.upload(factors), margin, add, out,
         )  # fmt: skip
 
     def cut_image(

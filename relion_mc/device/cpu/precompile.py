@@ -31,8 +31,8 @@ SIGNATURES = {
         "crop_spectrum i8 i8 c8[2] i8 i8 i8[1] f4[1] b1 c8[2]",
         "add_amplitudes i8 i8 c8[2] i8[1] f4 f4[2]",
         "measure_rows f4[2] f8[2]",
-        "warp i8 i8 u1[3] f4[2] f4[2] f4[4] f4[2] f4[2] pair b1 f4[3]",
     ],
+    "resampling": ["warp i8 i8 u1[3] f4[2] f4[2] f4[4] f4[2] f4[2] pair b1 f4[3]"],
     "fourier": [
         "forward_rows i8 i8 f4[2] plan c8[2]",
         "inverse_rows i8 i8 c8[2] plan f4[2]",

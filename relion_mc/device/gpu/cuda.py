@@ -22,8 +22,6 @@ Array: TypeAlias = cupy.ndarray
 STAGED_BYTES = 4 << 20
 MAILBOX_BYTES = 8 << 20
 ALIGNMENT_BYTES = 256
-# Large arrays arrive this far into a page, as pixels lie in an MRC file. They can then be written uncached.
-LEAD_BYTES = 1024
 STACK_SIZE_LIMIT = 0  # cudaLimitStackSize
 COPY_THREADS = 256
 COPY_WORD_BYTES = 16  # As in kernels/copy.cu.
@@ -174,7 +172,7 @@ class Cuda:
 
     def download(self, array: Array) -> np.ndarray:
         if array.nbytes > STAGED_BYTES:
-            host = self._staging.take(LEAD_BYTES + array.nbytes)[LEAD_BYTES:].view(array.dtype).reshape(array.shape)
+            host = self._staging.take(array.nbytes).view(array.dtype).reshape(array.shape)
             self._copy(_address(host), array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
             self.wait()
             return host

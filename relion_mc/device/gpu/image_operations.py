@@ -49,7 +49,7 @@ class GpuImageOperations(GpuBase):
         sizes = f"IMAGES={images}", f"STEEP={steep:d}", f"RUN={math.gcd(gain.shape[1], 4)}"
         defines, (nodes_y, nodes_x) = PIXEL_DEFINES[frames.dtype] + sizes, field_px.shape[1:3]
         cells = grid[1] * WARP_BLOCK[1]
-        at_cells = self.empty((cells, nodes_x, len(frames), 2))
+        at_cells = self.empty((len(frames), cells, nodes_x, 2))
         self._launch(
             "warp", "field_at_cells", (blocks(cells * nodes_x), len(frames)), THREADS,
             self.upload(field_px), nodes_y, nodes_x, len(gain), margin[0], cells, at_cells, defines=defines,

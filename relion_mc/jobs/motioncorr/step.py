@@ -47,7 +47,6 @@ from relion_mc.motion.geometry import check_shape, spectrum_grid
 from relion_mc.motion.settings import Settings
 from relion_mc.report.preview import PREVIEW_SUFFIX
 from relion_mc.report.track_plot import format_track_plot
-from relion_mc.runner.control.durable import is_syncing
 from relion_mc.runner.items import Finished, Staged
 from relion_mc.runner.step import Computed, StoredStep
 from relion_mc.runner.store.fingerprint import CONTENT, Change, Fingerprint, compare, parse_fingerprint, spell
@@ -187,9 +186,7 @@ class CorrectMovie(StoredStep[Entry]):
         }
         with timer.stage("write outputs", sum(image.data.nbytes for image in images.values())):
             for suffix, image in images.items():
-                mrc.write_image(
-                    root + suffix, image.data, image.pixel_size_angstrom, image.statistics, uncached=is_syncing()
-                )
+                mrc.write_image(root + suffix, image.data, image.pixel_size_angstrom, image.statistics)
             fit_summary, files = write_ctf_files(root, done, fit)
             preview_fault = write_preview(root + PREVIEW_SUFFIX, correction, fit)
             for path, text in texts.items():

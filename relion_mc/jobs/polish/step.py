@@ -27,7 +27,6 @@ from relion_mc.polish.inputs import ParticleMovie
 from relion_mc.polish.model import Model
 from relion_mc.polish.reference import Reference
 from relion_mc.polish.results import PolishedMovie
-from relion_mc.runner.control.durable import is_syncing
 from relion_mc.runner.items import Finished, Staged
 from relion_mc.runner.step import Computed, Step, StoredStep, shared_in_process
 from relion_mc.runner.store.fingerprint import CONTENT, Fingerprint, compare, parse_fingerprint
@@ -252,7 +251,7 @@ class PolishMovie(StoredStep[Micrograph], _ParticleStep):
         with done.timers.movie(item.key).stage("write outputs", nbytes):
             if result.images is not None:
                 stack, pixel = f"{root}{self.shiny}.mrcs", self.groups[item.group].output_pixel_angstrom
-                mrc.write_image(stack, result.images, pixel, result.statistics, uncached=is_syncing())
+                mrc.write_image(stack, result.images, pixel, result.statistics)
                 names = [f"{place}@{stack}" for place in range(1, len(task.rows) + 1)]
                 table = Table(task.rows.columns | {labels.IMAGE: names})
                 write_text(f"{root}{self.shiny}.star", self.heading + format_star({"particles": table}))

@@ -10,17 +10,12 @@ SYNC_VARIABLE = "RELION_MC_SYNC"
 UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EROFS, errno.ENOSYS)
 
 
-def is_syncing() -> bool:
-    """Whether results are forced onto the disk. RELION_MC_SYNC=0 turns that off."""
-    return os.environ.get(SYNC_VARIABLE) != "0"
-
-
 def sync(path: str | Path, always: bool = False) -> None:
     """Wait until the disk holds a file's content, or a folder's names.
 
     RELION_MC_SYNC=0 skips this, except with `always`, which is for data that could not be made again.
     """
-    if not (is_syncing() or always):
+    if os.environ.get(SYNC_VARIABLE) == "0" and not always:
         return
     descriptor = os.open(path, os.O_RDONLY)
     try:

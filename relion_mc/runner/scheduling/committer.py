@@ -1,4 +1,4 @@
-"""Marks input files finished once their results are on the disk, while the workers go on."""
+"""Marks input files finished once their results are on the disk, without making the workers wait."""
 
 import queue
 import threading
@@ -12,9 +12,6 @@ from relion_mc.runner.scheduling.messages import Post
 
 # Syncs that wait side by side share the file system's journal commits.
 SYNC_THREADS = 8
-# With more results than this waiting, a worker pauses. Its writing would else starve the syncs of a full disk
-# queue, and a job that is killed would lose all of them.
-MOST_WAITING = 16
 
 Map = Callable[[Callable[[str], None], Iterable[str]], Iterable[None]]
 
@@ -39,13 +36,11 @@ class Committer:
     def __init__(self, post: Post) -> None:
         self._post = post
         self._waiting: queue.SimpleQueue[Staged | None] = queue.SimpleQueue()
-        self._room = threading.Semaphore(MOST_WAITING)
         self._thread = threading.Thread(target=self._run, name="committer", daemon=True)
         self._thread.start()
 
     def add(self, staged: Staged) -> None:
-        """Queue an input file's written results to be forced onto the disk, waiting only if many are."""
-        self._room.acquire()
+        """Queue an input file's written results to be forced onto the disk, and return at once."""
         self._waiting.put(staged)
 
     def close(self, timeout_s: float) -> None:
@@ -59,7 +54,6 @@ class Committer:
                 taken = [self._waiting.get()]
                 taken += [self._waiting.get() for _ in range(self._waiting.qsize())]
                 batch = [staged for staged in taken if staged is not None]
-                self._room.release(len(taken))
                 try:
                     commit(batch, pool.map)
                 except Exception as error:

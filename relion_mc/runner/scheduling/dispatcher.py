@@ -114,8 +114,9 @@ class Dispatcher:
 
         When few files are left, no worker gets more than an even share of them.
         """
+        awaited = self._own_lanes.worth_awaiting if self._own_lanes else 0
         while waiting := len(self._asked) + int(min(len(self._submitted), self._allowance)):
-            share = 1 + waiting // max(self._communicator.size, len(self._capacity))
+            share = 1 + waiting // max(self._communicator.size, len(self._capacity), awaited)
             free = [lane for lane, most in self._capacity.items() if self._load[lane] < min(most, share)]
             if not free or (request := self._next_request()) is None:
                 return

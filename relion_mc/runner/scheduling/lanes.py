@@ -39,6 +39,10 @@ class Lanes:
     """Starts and stops this MPI rank's workers, each of which computes on a GPU or some CPU threads.
 
     Their results and errors go to the `post` callback, from several threads.
+
+    Attributes:
+        worth_awaiting: The workers for which files are held back while they start. On the CPU that takes less
+            time than a file does, and on a GPU more.
     """
 
     def __init__(
@@ -55,6 +59,7 @@ class Lanes:
         self._progress_s: dict[int, float] = {}
         self._active: set[int] = set()
         shares = place_lanes(options, devices, start.lane_bytes, start.own_items)
+        self.worth_awaiting = 0 if devices.is_gpu else len(shares)
         self._processes: list[lane_process.LaneProcess] = []
         try:
             for lane, share in enumerate(shares[1:], 1):

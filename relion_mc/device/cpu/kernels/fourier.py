@@ -88,7 +88,10 @@ def _even_pass(points: np.ndarray, roots: np.ndarray, radix: int, gap: int) -> N
 def _odd_pass(points: np.ndarray, roots: np.ndarray, radix: int, gap: int) -> None:
     """Outputs q and radix - q share their products, by the symmetry of cosines and sines."""
     length, half = len(roots), radix // 2
-    step, own_roots = length // (radix * gap), roots[:: length // radix].copy()
+    step, own_roots = length // (radix * gap), np.empty((half, half + 1), np.complex64)
+    for i in range(half):
+        for q in range(half + 1):
+            own_roots[i, q] = roots[(i + 1) * q % radix * (length // radix)]
     for first in range(0, length, radix * gap):
         for j in range(gap):
             at = first + j
@@ -99,16 +102,23 @@ def _odd_pass(points: np.ndarray, roots: np.ndarray, radix: int, gap: int) -> No
                 store(points, length + 2 * i + 1, times_i(a - b))
                 total = total + (a + b)
             store(points, at, total)
-            for q in range(1, half + 1):
-                k, root = q, own_roots[q]
-                even, odd = origin + load(points, length) * root.real, load(points, length + 1) * root.imag
+            for q in range(1, half + 1, 2):  # Two at once share their loads.
+                p = min(q + 1, half)
+                both, apart = load(points, length), load(points, length + 1)
+                root, other = own_roots[0, np.uint64(q)], own_roots[0, np.uint64(p)]
+                even, odd = origin + both * root.real, apart * root.imag
+                next_even, next_odd = origin + both * other.real, apart * other.imag
                 for i in range(1, half):
-                    k += q if k + q < radix else q - radix
-                    root = own_roots[np.uint64(k)]
-                    even = even + load(points, length + 2 * i) * root.real
-                    odd = odd + load(points, length + 2 * i + 1) * root.imag
+                    both, apart = load(points, length + 2 * i), load(points, length + 2 * i + 1)
+                    root, other = own_roots[np.uint64(i), np.uint64(q)], own_roots[np.uint64(i), np.uint64(p)]
+                    even, odd = even + both * root.real, odd + apart * root.imag
+                    next_even, next_odd = next_even + both * other.real, next_odd + apart * other.imag
                 store(points, at + q * gap, _turned(even + odd, roots[q * j * step]))
                 store(points, at + (radix - q) * gap, _turned(even - odd, roots[(radix - q) * j * step]))
+                if p > q:
+                    store(points, at + p * gap, _turned(next_even + next_odd, roots[p * j * step]))
+                    back = radix - p
+                    store(points, at + back * gap, _turned(next_even - next_odd, roots[back * j * step]))
 
 
 @compiled

@@ -1,7 +1,7 @@
 """A Numba type for LANES complex numbers in vector registers, with +, - and * by a float32.
 
 LLVM does not vectorise a butterfly by itself, since it cannot tell that the outputs are apart. In memory,
-LANES real parts are followed by LANES imaginary ones.
+LANES real parts are followed by LANES imaginary ones. The type also serves for REALS real numbers.
 """
 
 import operator
@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import extending, types
 
 LANES = 16
+REALS = 2 * LANES
 _FLOATS = ir.VectorType(ir.FloatType(), 2 * LANES)
 _FLAGS = ("contract",)
 _ALTERNATE = [lane + part * LANES for lane in range(LANES) for part in range(2)]
@@ -57,6 +58,49 @@ def store(_: Any, points: Any, index: Any, value: Any) -> Any:
         builder.store(arguments[2], address, align=4)
 
     return types.void(points, types.intp, _VECTOR), emit
+
+
+def _from_float(context: Any, builder: Any, array_type: Any, array: Any, index: Any, item: Any = _FLOATS) -> Any:
+    address = builder.gep(_start(context, builder, array_type, array, ir.FloatType()), [index])
+    return builder.bitcast(address, item.as_pointer())
+
+
+@intrinsic
+def load_reals(_: Any, floats: Any, index: Any) -> Any:
+    """The REALS floats from this index of a contiguous array on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_from_float(context, builder, floats, *arguments), align=4)
+
+    return _VECTOR(floats, types.intp), emit
+
+
+@intrinsic
+def store_reals(_: Any, floats: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _from_float(context, builder, floats, *arguments[:2]), align=4)
+
+    return types.void(floats, types.intp, _VECTOR), emit
+
+
+@intrinsic
+def copy_eight(_: Any, source: Any, first: Any, target: Any, place: Any) -> Any:
+    """Copy eight floats between contiguous arrays, from index `first` on to index `place`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        eight = ir.VectorType(ir.FloatType(), 8)
+        values = builder.load(_from_float(context, builder, source, *arguments[:2], item=eight), align=4)
+        builder.store(values, _from_float(context, builder, target, *arguments[2:], item=eight), align=4)
+
+    return types.void(source, types.intp, target, types.intp), emit
+
+
+@intrinsic
+def multiply_reals(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fmul(*arguments, flags=_FLAGS)
+
+    return _VECTOR(_VECTOR, _VECTOR), emit
 
 
 def _rearrangement(picks: list[int]) -> Any:

@@ -46,7 +46,7 @@ __device__ inline void load_taps(const float4* table, int phase, float* taps) {
     taps[4] = high.x, taps[5] = high.y, taps[6] = high.z, taps[7] = high.w;
 }
 
-// Interpolates the (frame, node_y, node_x) field along y, to (row of cells, node_x, frame). A thread makes one value
+// Interpolates the (frame, node_y, node_x) field along y, to (frame, row of cells, node_x). A thread makes one value
 // of frame blockIdx.y.
 extern "C" __global__ void field_at_cells(const float2* __restrict__ field, int nodes_y, int nodes_x, int height,
                                           int margin_y, int cells, float2* __restrict__ out) {
@@ -60,14 +60,13 @@ extern "C" __global__ void field_at_cells(const float2* __restrict__ field, int 
         float2 node = field[(blockIdx.y * nodes_y + first + j) * nodes_x + at % nodes_x];
         sum = make_float2(sum.x + weights[j] * node.x, sum.y + weights[j] * node.y);
     }
-    out[(Index)at * gridDim.y + blockIdx.y] = sum;
+    out[(Index)blockIdx.y * cells * nodes_x + at] = sum;
 }
 
 // The source position minus the output position, in steps of 1 / PHASES pixels.
-__device__ inline int2 source_steps(float2 shift, const float2* nodes, int node_step, const float* weights) {
+__device__ inline int2 source_steps(float2 shift, const float2* nodes, const float* weights) {
 #pragma unroll
-    for (int i = 0; i < 4; i++, nodes += node_step)
-        shift = make_float2(shift.x + weights[i] * nodes->x, shift.y + weights[i] * nodes->y);
+    for (int i = 0; i < 4; i++) shift = make_float2(shift.x + weights[i] * nodes[i].x, shift.y + weights[i] * nodes[i].y);
     return make_int2(__float2int_rn(-shift.x * PHASES), __float2int_rn(-shift.y * PHASES));
 }
 
@@ -172,7 +171,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     int block_left = blockIdx.x * BLOCK_COLUMNS, block_top = blockIdx.y * BLOCK_CELLS * CELL_ROWS;
     int column = block_left + threadIdx.x, first_row = block_top + threadIdx.y * CELL_ROWS;
     float along_x[4], sums[IMAGES][CELL_ROWS];
-    field += (Index)count * (first_row / CELL_ROWS * nodes_x + spline_weights(column - margin_x, width, nodes_x, along_x));
+    field += first_row / CELL_ROWS * nodes_x + spline_weights(column - margin_x, width, nodes_x, along_x);
 #pragma unroll
     for (int image = 0; image < IMAGES; image++)
 #pragma unroll
@@ -189,12 +188,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     for (int t = -1; t < count; t++) {
         const int2 steps = next_steps, corner = fetch.corner;
         const int next = min(t + 1, count - 1);
-        next_steps = source_steps(whole[next], field + next, count, along_x);
+        if (t >= 0) fetch.store(stages[t & 1]);
+        next_steps = source_steps(whole[next], field + (Index)next * gridDim.y * BLOCK_CELLS * nodes_x, along_x);
         if (threadIdx.x == BLOCK_COLUMNS / 2 && threadIdx.y == BLOCK_CELLS / 2) centres[t & 1] = whole_pixels(next_steps);
         float taps_x[TAPS], taps_y[TAPS], values[CELL_ROWS] = {};
         load_taps(table, steps.x & (PHASES - 1), taps_x);
         load_taps(table, steps.y & (PHASES - 1), taps_y);
-        if (t >= 0) fetch.store(stages[t & 1]);
         __syncthreads();
         const int2 centre = centres[t & 1];
         fetch.load(next, make_int2((unshifted.x + centre.x - SLACK) & -RUN, unshifted.y + centre.y - SLACK), t < 0);
