@@ -1,11 +1,16 @@
 """Starts helper processes that run a module of this package, and exchanges Python objects with them."""
 
+import ctypes
 import gc
 import os
 import pickle
 import subprocess
 import sys
 from typing import IO
+
+# glibc's mallopt: blocks under 32 MB, its limit, come from the heap, of which up to 128 MB stay when freed.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+HEAP_SETTINGS = {M_MMAP_THRESHOLD: 32 << 20, M_TRIM_THRESHOLD: 128 << 20}
 
 
 def start_child(module: str, *arguments: str, is_quiet: bool = False) -> subprocess.Popen[bytes]:
@@ -26,13 +31,18 @@ def start_child(module: str, *arguments: str, is_quiet: bool = False) -> subproc
     )
 
 
-def spare_full_collections() -> None:
-    """Have Python search all its objects for cycles a tenth as often. Only a process of ours may call this.
+def tune_memory() -> None:
+    """Make this process's memory management suit a long job. A program that imports us must not be changed.
 
-    A long job keeps a million objects, and each such search stops every thread for a tenth of a second.
+    Python searches all its objects for cycles a tenth as often: a long job keeps a million, and each search
+    stops every thread for a tenth of a second. And freed arrays' memory is kept for the next ones: fetching
+    it from the system again, page by page, took a third of a CTF fit's time.
     """
     young, middle, old = gc.get_threshold()
     gc.set_threshold(young, middle, 10 * old)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for setting, value in HEAP_SETTINGS.items():
+            mallopt(setting, value)
 
 
 def send(pipe: IO[bytes] | None, message: object) -> None:

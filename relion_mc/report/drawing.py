@@ -11,7 +11,7 @@ from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 
-from relion_mc.child import spare_full_collections
+from relion_mc.child import tune_memory
 from relion_mc.formats.atomic import replacing
 from relion_mc.formats.summary import Summary
 from relion_mc.report import events
@@ -159,5 +159,5 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    spare_full_collections()
+    tune_memory()
     _serve()

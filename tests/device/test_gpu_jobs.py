@@ -53,7 +53,7 @@ def test_bytes_ignore_lanes_memory_and_timers(project):
 def test_a_lane_with_several_streams_writes_the_bytes_of_one(project):
     expected = outputs(project, "one_stream", "--lanes", "1")
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cores)[:2])  # The job inherits them, and so has a single lane.
+    os.sched_setaffinity(0, sorted(cores)[:1])  # The job inherits them, and so has a single lane.
     try:
         assert outputs(project, "streams", "--timing") == expected
     finally:

@@ -1,7 +1,6 @@
 """One lane of a GPU: a stream, a workspace and FFT plans, by way of CuPy."""
 
 import math
-import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeAlias
@@ -153,10 +152,8 @@ class Cuda:
         """Return once all queued work is done."""
         if self._complete_marks:  # The timers' earlier events are read now, while the GPU is at work.
             self._read_marks_up_to(self._complete_marks)
-        if os.environ.get("X_SPIN"): self.stream.synchronize()
-        else:
-            self._awaited.record(self.stream)
-            self._awaited.synchronize()
+        self._awaited.record(self.stream)
+        self._awaited.synchronize()
         self._mailbox_used, self.has_unmarked_work, self._complete_marks = 0, False, self._marks
 
     def upload(self, host: np.ndarray) -> Array:

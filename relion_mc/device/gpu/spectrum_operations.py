@@ -50,7 +50,9 @@ class LinePlan:
     def defines(self, axis: str) -> tuple[str, ...]:
         sizes = dict(FOLDS=self.folds, THREADS=self.threads, PRIME=self.prime, SHARE=self.share)
         sizes["GENERATOR"] = int(self.powers[1])
-        return f"{axis}={self.length * self.folds}", *(f"{axis}_{name}={size}" for name, size in sizes.items())
+        return f"{axis}={self.length * self.folds}", *(
+            f"{axis}_{name}={size}" for name, size in sizes.items()
+        )
 
 
 def _generator(prime: int) -> int:
@@ -67,7 +69,10 @@ def _plan_line(length: int) -> LinePlan | None:
     if prime == 1:
         return LinePlan(length, 1, roomy[0], 1, np.ones(2, np.int32))
     shares = {threads: math.ceil(prime // 2 / (threads // (length // prime))) for threads in roomy}
-    threads, generator = next(threads for threads in roomy if shares[threads] <= LARGEST_SHARE), _generator(prime)
+    threads, generator = (
+        next(threads for threads in roomy if shares[threads] <= LARGEST_SHARE),
+        _generator(prime),
+    )
     powers = np.array([pow(generator, power, prime) for power in range(threads)], np.int32)
     return LinePlan(length, prime, threads, shares[threads], powers)
 

@@ -14,13 +14,11 @@ from relion_mc.runner.options import RunOptions
 GpuLists = tuple[tuple[int, ...], ...]
 # While one lane's Python runs, the others keep the GPU busy. Each takes its own share of the GPU's memory.
 LANES_PER_GPU = 4
-CORES_PER_LANE = 2
+# A long job gets more, if each has this many files to repay its start, and this many cores.
+MOST_LANES_PER_GPU, ITEMS_PER_EXTRA_LANE, CORES_PER_EXTRA_LANE = 8, 12, 2
 # A GPU takes 0.14 ms to switch between processes, but runs the streams of one side by side. So each lane
 # computes on several movies, as far as its interpreter lock allows.
-STREAMS_PER_GPU, MOST_STREAMS = 8, 3
-import os
-
-LANES_PER_GPU, CORES_PER_LANE, STREAMS_PER_GPU, MOST_STREAMS = eval(os.environ.get("X_LANES", "4,2,8,3"))
+STREAMS_PER_LANE = 2
 # On the CPU, an item's serial steps leave more threads than this idle.
 THREADS_PER_CPU_LANE = 4
 
@@ -63,19 +61,33 @@ def place_rank(
     return own, max(users[gpu] for gpu in own)
 
 
-def _lanes_wanted(options: RunOptions, gpus: int, ranks_per_gpu: int) -> int:
-    """The number of workers to start on each of a rank's GPUs, as far as the CPU cores allow."""
+def _lanes_wanted(options: RunOptions, gpus: int, ranks_per_gpu: int, items: int = 0) -> int:
+    """The number of workers to start on each of a rank's GPUs, for its `items` files and its CPU cores."""
     if options.inline:
         return 1
-    by_cores = resources.cores() // (CORES_PER_LANE * gpus)
-    return options.fixed_lanes or max(1, min(LANES_PER_GPU // ranks_per_gpu, by_cores))
+    cores = resources.cores() // gpus
+    usual = min(LANES_PER_GPU // ranks_per_gpu, cores)
+    if_long = min(
+        MOST_LANES_PER_GPU // ranks_per_gpu,
+        cores // CORES_PER_EXTRA_LANE,
+        items // (gpus * ITEMS_PER_EXTRA_LANE),
+    )
+    return options.fixed_lanes or max(1, usual, if_long)
 
 
-def _streams_wanted(options: RunOptions, lanes_on_gpu: int, items_each: int) -> int:
+def _streams_wanted(options: RunOptions, items_each: int) -> int:
     """The number of movies on which each GPU lane computes at once. `items_each` is 0 if unknown."""
     if options.inline or options.fixed_lanes:
         return 1
-    return max(1, min(STREAMS_PER_GPU // lanes_on_gpu, MOST_STREAMS, items_each or MOST_STREAMS))
+    return min(STREAMS_PER_LANE, items_each or STREAMS_PER_LANE)
+
+
+def _streams_in_host_memory(lane_bytes: int, gpus: int, ranks_per_gpu: int) -> int:
+    """The streams, of all a rank's lanes on one GPU, whose waiting movies fit in the host's memory.
+
+    Each is given twice what it takes on the GPU. Two are always allowed, since one leaves the GPU idle.
+    """
+    return max(2, resources.memory_bytes() // (2 * lane_bytes * gpus * ranks_per_gpu))
 
 
 def likely_uses_gpu(options: RunOptions) -> bool:
@@ -120,14 +132,17 @@ def place_lanes(options: RunOptions, devices: Devices, lane_bytes: int, items: i
         return [replace(devices, threads=max(1, (devices.threads + i) // count)) for i in range(count)]
     cap_gb, ranks, shares = devices.memory_cap_gb, devices.ranks_per_gpu, []
     for gpu, mentions in Counter(devices.gpu_ids[:1] if options.inline else devices.gpu_ids).items():
-        count = mentions * _lanes_wanted(options, len(devices.gpu_ids), ranks)
+        count = mentions * _lanes_wanted(options, len(devices.gpu_ids), ranks, items)
         if items and not options.lanes:  # A lane with nothing to do would only slow the others' start.
             count = min(count, mentions * items)
         if gpu in devices.exclusive_ids:  # Each lane is a process.
             count = 1
-        streams = _streams_wanted(options, ranks * count, math.ceil(items / count)) if lane_bytes else 1
+        streams = _streams_wanted(options, math.ceil(items / count)) if lane_bytes else 1
         if count * streams > 1 and lane_bytes:
             fitting = lanes_that_fit(gpu, lane_bytes, ranks, cap_gb)
+            if not options.lanes:
+                on_host = _streams_in_host_memory(lane_bytes, len(devices.gpu_ids), ranks)
+                fitting = min(fitting, mentions * on_host)
             count = min(count, fitting)
             streams = min(streams, fitting // count)
         parts = count * streams

@@ -1,4 +1,4 @@
-"""The CPU's version of gpu/kernels/warp.cu. It filters REALS columns at once, with their taps in registers."""
+"""The CPU's version of gpu/kernels/warp.cu. It filters REALS columns at once, with the taps in registers."""
 
 from typing import Any
 
@@ -96,14 +96,17 @@ def _look_up_taps(steps: np.ndarray, table: np.ndarray, by_column: np.ndarray, o
 def _eight(floats: np.ndarray, at: int, step: int) -> Any:
     return (
         load_reals(floats, at), load_reals(floats, at + step), load_reals(floats, at + 2 * step),
-        load_reals(floats, at + 3 * step), load_reals(floats, at + 4 * step), load_reals(floats, at + 5 * step),
-        load_reals(floats, at + 6 * step), load_reals(floats, at + 7 * step),
+        load_reals(floats, at + 3 * step), load_reals(floats, at + 4 * step),
+        load_reals(floats, at + 5 * step), load_reals(floats, at + 6 * step),
+        load_reals(floats, at + 7 * step),
     )  # fmt: skip
 
 
 @compiled
 def _filtered(taps: Any, source: np.ndarray, at: int, step: int) -> Any:
-    total = multiply_reals(taps[1], load_reals(source, at + step)) + multiply_reals(taps[0], load_reals(source, at))
+    total = multiply_reals(taps[1], load_reals(source, at + step)) + multiply_reals(
+        taps[0], load_reals(source, at)
+    )
     for i in range(2, TAPS):
         total = total + multiply_reals(taps[i], load_reals(source, at + i * step))
     return total
@@ -162,10 +165,13 @@ def warp(
     table: np.ndarray, factors: np.ndarray, margin: tuple[int, int], add: bool, out: np.ndarray,
 ) -> None:  # fmt: skip
     """The slice counts blocks of BLOCK_CELLS cells of rows by BLOCK_COLUMNS columns, row by row."""
-    images, rows, columns = out.shape
+    images, _, columns = out.shape
     taps = _aligned_zeros(2 * TAPS * PITCH).reshape(2 * TAPS, PITCH)
     by_column, filtered = taps.copy().reshape(PITCH, 2 * TAPS), _aligned_zeros((CELL_ROWS + TAPS) * PITCH)
-    flat_sums, room = _aligned_zeros(BLOCK_CELLS * CELL_ROWS * BLOCK_COLUMNS * images), _aligned_zeros(np.int64(0))
+    flat_sums, room = (
+        _aligned_zeros(BLOCK_CELLS * CELL_ROWS * BLOCK_COLUMNS * images),
+        _aligned_zeros(np.int64(0)),
+    )
     sums = flat_sums.reshape(BLOCK_CELLS, BLOCK_COLUMNS // REALS, CELL_ROWS, images, REALS)
     along_x, along_y = np.empty(4, np.float32), np.empty(4, np.float32)
     for block in range(start, stop):
@@ -200,7 +206,11 @@ def warp(
                 room = _aligned_zeros(shape[0] * shape[1] + REALS)
             stage = room[: shape[0] * shape[1]].reshape(shape)
             _stage_pixels(
-                frames[t], gain, top - margin[0] + least_y - BEFORE, left - margin[1] + least_x - BEFORE, stage
+                frames[t],
+                gain,
+                top - margin[0] + least_y - BEFORE,
+                left - margin[1] + least_x - BEFORE,
+                stage,
             )
             for cell in range(BLOCK_CELLS):
                 _look_up_taps(steps[cell], table, by_column, taps)

@@ -60,7 +60,9 @@ def store(_: Any, points: Any, index: Any, value: Any) -> Any:
     return types.void(points, types.intp, _VECTOR), emit
 
 
-def _from_float(context: Any, builder: Any, array_type: Any, array: Any, index: Any, item: Any = _FLOATS) -> Any:
+def _from_float(
+    context: Any, builder: Any, array_type: Any, array: Any, index: Any, item: Any = _FLOATS
+) -> Any:
     address = builder.gep(_start(context, builder, array_type, array, ir.FloatType()), [index])
     return builder.bitcast(address, item.as_pointer())
 
@@ -89,8 +91,12 @@ def copy_eight(_: Any, source: Any, first: Any, target: Any, place: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         eight = ir.VectorType(ir.FloatType(), 8)
-        values = builder.load(_from_float(context, builder, source, *arguments[:2], item=eight), align=4)
-        builder.store(values, _from_float(context, builder, target, *arguments[2:], item=eight), align=4)
+        values = builder.load(
+            _from_float(context, builder, source, arguments[0], arguments[1], eight), align=4
+        )
+        builder.store(
+            values, _from_float(context, builder, target, arguments[2], arguments[3], eight), align=4
+        )
 
     return types.void(source, types.intp, target, types.intp), emit
 

@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from relion_mc.child import send, start_child
+from relion_mc.child import send, start_child, tune_memory
 from relion_mc.errors import RelionMcError
 
 Result = TypeVar("Result")
@@ -45,7 +45,8 @@ class FitProcesses:
         if not self._is_used:
             return function(*arguments)
         with self._lock:
-            if self._callers >= len(self._processes):
+            # Several that load their libraries at once would take the cores from the job's first movies.
+            if self._callers >= len(self._processes) and not self._starting.is_alive():
                 self._start()
             self._callers += 1
         process = self._idle.get()  # A busy one is mostly free long before a new one has started.
@@ -66,9 +67,10 @@ class FitProcesses:
 
     def _start(self) -> None:
         self._processes.append(process := start_child(__name__))
-        threading.Thread(
+        self._starting = threading.Thread(
             target=_offer, args=(process, self._idle), name="fitter's start", daemon=True
-        ).start()
+        )
+        self._starting.start()
 
 
 def _offer(process: subprocess.Popen[bytes], idle: queue.SimpleQueue[subprocess.Popen[bytes]]) -> None:
@@ -84,6 +86,7 @@ def _serve() -> None:
 
     import relion_mc.ctf.fit  # noqa: F401
 
+    tune_memory()
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         send(sys.stdout.buffer, None)
         while True:
