@@ -31,15 +31,14 @@ def start_child(module: str, *arguments: str, is_quiet: bool = False) -> subproc
     )
 
 
-def tune_memory() -> None:
-    """Make this process's memory management suit a long job. A program that imports us must not be changed.
-
-    Python searches all its objects for cycles a tenth as often: a long job keeps a million, and each search
-    stops every thread for a tenth of a second. And freed arrays' memory is kept for the next ones: fetching
-    it from the system again, page by page, took a third of a CTF fit's time.
-    """
+def tune_process() -> None:
+    """Set up the interpreter and the heap for a long job. Call it only in a process of relion_mc's own."""
+    # Threads that start CUDA or queue kernels need the interpreter lock briefly; its usual turns are 5 ms.
+    sys.setswitchinterval(1e-3)
+    # A long job keeps a million objects, and a search of all for cycles stops every thread for 0.1 s.
     young, middle, old = gc.get_threshold()
     gc.set_threshold(young, middle, 10 * old)
+    # Fetching freed memory from the system again, page by page, would take a third of a CTF fit's time.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for setting, value in HEAP_SETTINGS.items():
             mallopt(setting, value)

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from relion_mc.child import tune_memory
+from relion_mc.child import tune_process
 from relion_mc.cli.parser import PIPELINE_CONTROL, UsageShown
 from relion_mc.errors import InputError
 from relion_mc.flags import nearest
@@ -86,7 +86,7 @@ def console() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
-    tune_memory()
+    tune_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status = main()

@@ -1,7 +1,6 @@
 """Overlaps the reading, computing and writing of successive movies, with bounded queues between them."""
 
 import queue
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,8 +24,6 @@ from relion_mc.timing.timers import Clock, Timers
 Done = TypeVar("Done")
 Written_co = TypeVar("Written_co", covariant=True)
 
-# A lane needs the GIL for microseconds between kernels; Python's usual 5 ms turns would idle the GPU.
-SWITCH_INTERVAL_S = 1e-4
 # One thread writes about 2.5 GB/s, and a tilt movie has three sums.
 GPU_WRITERS = 3
 # How long a cancelled pipeline waits for the movies being computed, and for those being written.
@@ -128,9 +125,6 @@ def _open(devices: Devices, io_threads: int, cleanup: ExitStack) -> Engine:
         cleanup.enter_context(announce_compiling())
     engine = open_engine(devices, io_threads)
     cleanup.callback(engine.close)
-    if devices.is_gpu:
-        cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(SWITCH_INTERVAL_S)
     # The small matrices are fastest on one thread, and then round the same way on every machine.
     cleanup.enter_context(threadpool_limits(1, "blas"))
     return engine

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 
-from relion_mc.child import tune_memory
+from relion_mc.child import tune_process
 from relion_mc.formats.atomic import replacing
 from relion_mc.formats.summary import Summary
 from relion_mc.report import events
@@ -159,5 +159,5 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    tune_memory()
+    tune_process()
     _serve()

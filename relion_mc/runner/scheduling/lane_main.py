@@ -9,7 +9,7 @@ import sys
 import threading
 from typing import BinaryIO
 
-from relion_mc.child import send, tune_memory
+from relion_mc.child import send, tune_process
 from relion_mc.errors import RelionMcError
 from relion_mc.runner.control.faults import describe_fault
 from relion_mc.runner.control.signals import OTHER_SIGNALS
@@ -60,7 +60,7 @@ def main() -> None:
     # A scheduler signals every process of a job. The rank decides what follows.
     for number in (signal.SIGINT, signal.SIGTERM, *OTHER_SIGNALS):
         signal.signal(number, signal.SIG_IGN)
-    tune_memory()
+    tune_process()
     rank = _Rank()
     try:
         _serve(sys.stdin.buffer, rank, sys.argv[1] == "gpu", sys.argv[2:])

@@ -15,7 +15,7 @@ GpuLists = tuple[tuple[int, ...], ...]
 # While one lane's Python runs, the others keep the GPU busy. Each takes its own share of the GPU's memory.
 LANES_PER_GPU = 4
 # A long job gets more, if each has this many files to repay its start, and this many cores.
-MOST_LANES_PER_GPU, ITEMS_PER_EXTRA_LANE, CORES_PER_EXTRA_LANE = 8, 12, 2
+MOST_LANES_PER_GPU, ITEMS_PER_EXTRA_LANE, CORES_PER_EXTRA_LANE = 8, 30, 2
 # A GPU takes 0.14 ms to switch between processes, but runs the streams of one side by side. So each lane
 # computes on several movies, as far as its interpreter lock allows.
 STREAMS_PER_LANE = 2

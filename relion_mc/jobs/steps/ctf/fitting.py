@@ -27,6 +27,8 @@ from relion_mc.runner.step import shared_in_process
 from relion_mc.timing.interface import Timer
 
 SPECTRA_ADVICE = "to fit spectra, give motion correction's STAR file with --use_given_ps"
+# A lane's first movies end together, before a fitter that started only then would have loaded.
+READY_FITTERS = 2
 
 
 def microscope_of(entry: Entry) -> Microscope:
@@ -142,7 +144,7 @@ class Fitter:
     """Fits the images of one lane. Beside a GPU it does so in other processes, which end with it."""
 
     def __init__(self, in_processes: bool) -> None:
-        self._processes = FitProcesses(1 if in_processes else 0)
+        self._processes = FitProcesses(READY_FITTERS if in_processes else 0)
 
     @classmethod
     def for_lane(cls, options: RunOptions) -> "Fitter":

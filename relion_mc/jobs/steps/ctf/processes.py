@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from relion_mc.child import send, start_child, tune_memory
+from relion_mc.child import send, start_child, tune_process
 from relion_mc.errors import RelionMcError
 
 Result = TypeVar("Result")
@@ -86,7 +86,7 @@ def _serve() -> None:
 
     import relion_mc.ctf.fit  # noqa: F401
 
-    tune_memory()
+    tune_process()
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         send(sys.stdout.buffer, None)
         while True:
