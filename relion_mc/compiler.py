@@ -14,6 +14,7 @@ from typing import Any
 import numba
 from numba.core import caching, compiler, event, registry, serialize
 from numba.core.runtime import rtsys
+from numba.extending import register_jitable
 
 from relion_mc.caches import cache_folder
 
@@ -96,6 +97,11 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _KernelCache(function)
     return dispatcher
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function that only CPU kernels call. With no entry from Python, it compiles sooner."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 def load_numba_library() -> None:

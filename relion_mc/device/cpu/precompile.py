@@ -21,23 +21,13 @@ from relion_mc.device import resources
 from relion_mc.device.cpu.kernels import fourier
 
 # For each module of kernels/, its kernels and their arguments: NumPy's type codes, with [dimensions] for an
-# array. The modules are dealt to the processes in this order, which keeps their shares about equal.
+# array. The modules are dealt to the processes in this order. It gives two about equal shares, and one of
+# them both modules that transform lines.
 SIGNATURES = {
+    "resampling": ["warp i8 i8 u1[3] f4[2] f4[2] f4[4] f4[2] f4[2] pair b1 f4[3]"],
     "cutting": [
         "tile_spectra i8 i8 u1[3] f4[2] i8 f4[3] pair f8 plan plan i8 i4[1] c8[1] f4[4]",
         "tile_spectra i8 i8 f4[3] f4[2] i8 f4[3] pair f8 plan plan i8 i4[1] c8[1] f4[4]",
-    ],
-    "images": [
-        "crop_spectrum i8 i8 c8[2] i8 i8 i8[1] f4[1] b1 c8[2]",
-        "add_amplitudes i8 i8 c8[2] i8[1] f4 f4[2]",
-        "measure_rows f4[2] f8[2]",
-    ],
-    "resampling": ["warp i8 i8 u1[3] f4[2] f4[2] f4[4] f4[2] f4[2] pair b1 f4[3]"],
-    "fourier": [
-        "forward_rows i8 i8 f4[2] plan c8[2]",
-        "inverse_rows i8 i8 c8[2] plan f4[2]",
-        "transform_columns i8 i8 c8[2] plan b1",
-        "inverse_maps i8 i8 c8[3] plan plan f4[3]",
     ],
     "tiles": [
         "unaligned_powers i8 i8 f4[4] f4[3]",
@@ -46,6 +36,12 @@ SIGNATURES = {
         "aligned_sums i8 i8 f4[4] i4[1] f4[3] f4[2] f4[3] f4[3]",
         "shift_derivatives i8 i8 f4[4] i4[1] f4[2] i4[1] f4[3] f4[2] f4[3] f4[2] f4[3] f8[3]",
         "shift_groups i8 i8 f4[4] u4[1] i4[1] f4[3] i8[1] f4[2] f4[2] f4[4]",
+    ],
+    "fourier": [
+        "forward_rows i8 i8 f4[2] plan c8[2]",
+        "inverse_rows i8 i8 c8[2] plan f4[2]",
+        "transform_columns i8 i8 c8[2] plan b1",
+        "inverse_maps i8 i8 c8[3] plan plan f4[3]",
     ],
     "pixels": [
         "sum_frames i8 i8 u1[2] f4[1] b1 f4[1]",
@@ -56,6 +52,11 @@ SIGNATURES = {
         "repaired_gain i8 i8 f4[2] u1[2] i8 f4[2]",
         "repair i8 i8 u1[3] i8 u1[2]",
         "repair i8 i8 f4[3] i8 u1[2]",
+    ],
+    "images": [
+        "crop_spectrum i8 i8 c8[2] i8 i8 i8[1] f4[1] b1 c8[2]",
+        "add_amplitudes i8 i8 c8[2] i8[1] f4 f4[2]",
+        "measure_rows f4[2] f8[2]",
     ],
     "search": [
         "cross_spectra i8 i8 f4[4] f4[3] pair i4[1] i4[1] f4[1] i8[2] c8[3]",

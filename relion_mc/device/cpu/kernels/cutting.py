@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relion_mc.compiler import compiled
+from relion_mc.compiler import compiled, inlined
 from relion_mc.device.cpu.kernels.fourier import (
     ROWS_AT_ONCE,
     Plan,
@@ -14,7 +14,7 @@ from relion_mc.device.cpu.kernels.tiles import fill_phases
 from relion_mc.device.cpu.kernels.vectors import LANES
 
 
-@compiled
+@inlined
 def _window(origin: float, size: int, taper: int, scale: float) -> np.ndarray:
     window = np.empty(size, np.float32)
     for index in range(size):
@@ -24,7 +24,7 @@ def _window(origin: float, size: int, taper: int, scale: float) -> np.ndarray:
     return window
 
 
-@compiled
+@inlined
 def _cut_rows(
     frame: np.ndarray, gain: np.ndarray, binning: int, top: int, left: int, along_y: np.ndarray,
     along_x: np.ndarray, out: np.ndarray,
@@ -48,7 +48,7 @@ def _cut_rows(
                 row[x] += line[np.uint64(x * binning + across)] * factor * along_x[x]
 
 
-@compiled
+@inlined
 def _keep_band(
     transform: np.ndarray, columns: int, origin: np.ndarray, row_starts: np.ndarray,
     window_spectra: np.ndarray, out: np.ndarray,

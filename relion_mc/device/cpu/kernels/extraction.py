@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relion_mc.compiler import compiled
+from relion_mc.compiler import compiled, inlined
 from relion_mc.device.cpu.kernels.fourier import (
     ROWS_AT_ONCE,
     Plan,
@@ -14,7 +14,7 @@ from relion_mc.device.cpu.kernels.vectors import LANES
 from relion_mc.device.resampling import PHASES, TAPS
 
 
-@compiled
+@inlined
 def _cut_rows(frame: np.ndarray, gain: np.ndarray, top: int, left: int, out: np.ndarray) -> None:
     (height, width), side = frame.shape, out.shape[1]
     first = min(max(-left, 0), side)
@@ -30,7 +30,7 @@ def _cut_rows(frame: np.ndarray, gain: np.ndarray, top: int, left: int, out: np.
             out[y, x] = np.float32(frame[source, width - 1]) * gain[source, width - 1]
 
 
-@compiled
+@inlined
 def _add_box(transform: np.ndarray, slide: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
     kept, half = total.shape
     along_x, step, phase = np.empty(half, np.complex64), np.exp(2j * np.pi * slide[0]), 1 + 0j

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relion_mc.compiler import compiled
+from relion_mc.compiler import compiled, inlined
 from relion_mc.device.cpu.kernels.vectors import (
     LANES,
     conjugate,
@@ -53,7 +53,7 @@ def plan(length: int) -> Plan:
     return Plan(np.array(radices, np.int64), roots, places)
 
 
-@compiled
+@inlined
 def scratch(length: int) -> np.ndarray:
     """Room for twice the (point, 2, LANES) lines and two points more, on a cache line's boundary."""
     room = np.empty((2 * length + 3) * 2 * LANES, np.float32)
@@ -61,12 +61,12 @@ def scratch(length: int) -> np.ndarray:
     return room[skipped : skipped + (2 * length + 2) * 2 * LANES].reshape(-1, 2, LANES)
 
 
-@compiled
+@inlined
 def _turned(value: Any, root: np.complex64) -> Any:
     return value * root.real + times_i(value) * root.imag
 
 
-@compiled
+@inlined
 def _even_pass(points: np.ndarray, roots: np.ndarray, radix: int, gap: int) -> None:
     step = len(roots) // (radix * gap)
     for first in range(0, len(roots), radix * gap):
@@ -84,7 +84,7 @@ def _even_pass(points: np.ndarray, roots: np.ndarray, radix: int, gap: int) -> N
             store(points, at + 3 * gap, _turned((a - c) + times_i(b - d), roots[k + k + k]))
 
 
-@compiled
+@inlined
 def _odd_pass(points: np.ndarray, roots: np.ndarray, radix: int, gap: int) -> None:
     """Outputs q and radix - q share their products, by the symmetry of cosines and sines."""
     length, half = len(roots), radix // 2
@@ -121,7 +121,7 @@ def _odd_pass(points: np.ndarray, roots: np.ndarray, radix: int, gap: int) -> No
                     store(points, at + back * gap, _turned(next_even - next_odd, roots[back * j * step]))
 
 
-@compiled
+@inlined
 def _transform(points: np.ndarray, lines: Plan) -> None:
     gap = len(lines.roots)
     for radix in lines.radices:
@@ -132,7 +132,7 @@ def _transform(points: np.ndarray, lines: Plan) -> None:
             _even_pass(points, lines.roots, radix, gap)
 
 
-@compiled
+@inlined
 def _transpose(source: np.ndarray, target: np.ndarray) -> None:
     """As much as fits. Columns of the target that the source has no rows for become zero."""
     rows, columns = min(len(source), target.shape[1]), min(source.shape[1], len(target))
@@ -145,7 +145,7 @@ def _transpose(source: np.ndarray, target: np.ndarray) -> None:
             target[x, y] = source[y, x] if y < rows else 0
 
 
-@compiled
+@inlined
 def transform_rows(rows: np.ndarray, lines: Plan, points: np.ndarray, out: np.ndarray) -> None:
     """Up to ROWS_AT_ONCE real rows, to as many of their lowest frequencies as `out` has columns."""
     length, kept = rows.shape[1], out.shape[1]

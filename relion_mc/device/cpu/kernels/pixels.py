@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relion_mc.compiler import compiled
+from relion_mc.compiler import compiled, inlined
 
 STRETCH = 4096
 LARGEST_SUM = np.float32(1e12)
@@ -88,7 +88,7 @@ def sample_windows(
             out[t, window, 0], out[t, window, 1] = squares, checksum
 
 
-@compiled
+@inlined
 def _scramble(value: int) -> int:
     value &= 0xFFFFFFFF
     value = (value ^ value >> 16) * 0x7FEB352D & 0xFFFFFFFF
@@ -96,7 +96,7 @@ def _scramble(value: int) -> int:
     return value ^ value >> 16
 
 
-@compiled
+@inlined
 def _donor(bad: np.ndarray, y: int, x: int, frame: int) -> tuple[int, int]:
     height, width = bad.shape
     state = _scramble(y * width + x) + frame

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from relion_mc.compiler import compiled
+from relion_mc.compiler import compiled, inlined
 from relion_mc.device.cpu.kernels.vectors import (
     LANES,
     REALS,
@@ -23,7 +23,7 @@ PITCH = BLOCK_COLUMNS + REALS
 BEFORE = TAPS // 2 - 1
 
 
-@compiled
+@inlined
 def _aligned_zeros(count: int) -> np.ndarray:
     """Floats that start on a cache line's boundary."""
     room = np.zeros(count + LANES, np.float32)
@@ -31,13 +31,13 @@ def _aligned_zeros(count: int) -> np.ndarray:
     return room[skipped : skipped + count]
 
 
-@compiled
+@inlined
 def _mirrored(index: int, size: int) -> int:
     index %= 2 * size
     return index if index < size else 2 * size - 1 - index
 
 
-@compiled
+@inlined
 def _spline_weights(position: float, size: int, nodes: int, weights: np.ndarray) -> int:
     scaled = min(max(position * (nodes - 3) / size, 0.0), nodes - 3.0)
     first = min(int(scaled), nodes - 4)
@@ -48,7 +48,7 @@ def _spline_weights(position: float, size: int, nodes: int, weights: np.ndarray)
     return first
 
 
-@compiled
+@inlined
 def _source_steps(
     whole: np.ndarray, nodes: np.ndarray, along_y: np.ndarray, basis_x: np.ndarray, shift: np.ndarray,
     out: np.ndarray,
@@ -67,7 +67,7 @@ def _source_steps(
             out[axis, x] = np.rint(-shift[x] * np.float32(PHASES))
 
 
-@compiled
+@inlined
 def _stage_pixels(frame: np.ndarray, gain: np.ndarray, top: int, left: int, stage: np.ndarray) -> None:
     (height, width), count = frame.shape, stage.shape[1]
     first, stop = min(max(-left, 0), count), max(min(width - left, count), 0)  # These columns are inside.
@@ -82,7 +82,7 @@ def _stage_pixels(frame: np.ndarray, gain: np.ndarray, top: int, left: int, stag
             stage[row, column] = np.float32(frame[y, mirror]) * gain[y, mirror]
 
 
-@compiled
+@inlined
 def _look_up_taps(steps: np.ndarray, table: np.ndarray, by_column: np.ndarray, out: np.ndarray) -> None:
     """`out` is (tap along x and then along y, column), and `by_column` is room for its transpose."""
     for x in range(steps.shape[1]):
@@ -92,7 +92,7 @@ def _look_up_taps(steps: np.ndarray, table: np.ndarray, by_column: np.ndarray, o
         transpose_block(by_column[x:], out[:, x:])
 
 
-@compiled
+@inlined
 def _eight(floats: np.ndarray, at: int, step: int) -> Any:
     return (
         load_reals(floats, at), load_reals(floats, at + step), load_reals(floats, at + 2 * step),
@@ -102,7 +102,7 @@ def _eight(floats: np.ndarray, at: int, step: int) -> Any:
     )  # fmt: skip
 
 
-@compiled
+@inlined
 def _filtered(taps: Any, source: np.ndarray, at: int, step: int) -> Any:
     total = multiply_reals(taps[1], load_reals(source, at + step)) + multiply_reals(
         taps[0], load_reals(source, at)
@@ -112,7 +112,7 @@ def _filtered(taps: Any, source: np.ndarray, at: int, step: int) -> Any:
     return total
 
 
-@compiled
+@inlined
 def _filter_along_x(
     stage: np.ndarray, top: int, left: int, steps: np.ndarray, taps: np.ndarray, out: np.ndarray
 ) -> None:
@@ -131,7 +131,7 @@ def _filter_along_x(
         first = last
 
 
-@compiled
+@inlined
 def _add_along_y(
     filtered: np.ndarray, count: int, taps: np.ndarray, factors: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -146,7 +146,7 @@ def _add_along_y(
                 at += REALS
 
 
-@compiled
+@inlined
 def _exchange(sums: np.ndarray, out: np.ndarray, top: int, left: int, to_out: bool) -> None:
     """Copy a block between the (image, y, x) `out` and its (cell, group, row, image, column) sums."""
     for image in range(len(out)):

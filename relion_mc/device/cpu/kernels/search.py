@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from relion_mc.compiler import compiled
+from relion_mc.compiler import compiled, inlined
 
 
-@compiled
+@inlined
 def _add_cross(total: np.ndarray, a: np.ndarray, b: np.ndarray, own: np.float32) -> None:
     for k in range(total.shape[1]):
         squares = b[0, k] ** 2 + b[1, k] ** 2 - b[2, k] ** 2 - b[3, k] ** 2
@@ -14,7 +14,7 @@ def _add_cross(total: np.ndarray, a: np.ndarray, b: np.ndarray, own: np.float32)
         total[1, k] += a[1, k] * b[0, k] - a[0, k] * b[1, k] - a[3, k] * b[2, k] + a[2, k] * b[3, k]
 
 
-@compiled
+@inlined
 def _scatter(total: np.ndarray, weight: np.ndarray, kx: np.ndarray, ky: np.ndarray, out: np.ndarray) -> None:
     for k in range(len(kx)):
         out[ky[k], kx[k]] = complex(weight[k] * total[0, k], weight[k] * total[1, k])
@@ -51,7 +51,7 @@ def lag_spectra(
         _scatter(total, weight, kx, ky, out[index])
 
 
-@compiled
+@inlined
 def _signed(index: int, size: int) -> int:
     return index if index < (size + 1) // 2 else index - size
 
@@ -74,7 +74,7 @@ def drift_map(start: int, stop: int, maps: np.ndarray, out: np.ndarray) -> None:
                 out[0, row, column] += (left + 1 - x) * line[left] + (x - left) * line[left + 1]
 
 
-@compiled
+@inlined
 def _parabola_peak(before: float, peak: float, after: float) -> float:
     curvature = before - 2 * peak + after
     return min(max((before - after) / (2 * curvature), -1.0), 1.0) if curvature < 0 else 0.0

@@ -6,10 +6,10 @@ by a table, so the loops over coefficients hold no sine and vectorise. Outputs t
 
 import numpy as np
 
-from relion_mc.compiler import compiled
+from relion_mc.compiler import compiled, inlined
 
 
-@compiled
+@inlined
 def fill_phases(row_starts: np.ndarray, shift_x: float, shift_y: float, out: np.ndarray) -> None:
     """Fill the (2, coefficient) real and imaginary parts of exp(-2 pi i k.shift)."""
     reach = len(row_starts) // 2 - 1
