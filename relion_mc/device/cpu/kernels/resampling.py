@@ -21,6 +21,8 @@ BLOCK_CELLS = 4
 # Of the buffers' rows, in which a vector may start at any column.
 PITCH = BLOCK_COLUMNS + REALS
 BEFORE = TAPS // 2 - 1
+# A kernel that called np.iinfo itself would import SciPy whenever it is loaded from the cache.
+MOST_STEPS = np.iinfo(np.int32).max
 
 
 @inlined
@@ -188,7 +190,7 @@ def warp(
             _exchange(sums, out, top, left, np.bool_(False))
         steps = np.empty((BLOCK_CELLS, 2, width), np.int32)
         for t in range(len(frames)):
-            low_x = low_y = np.int32(np.iinfo(np.int32).max)
+            low_x = low_y = np.int32(MOST_STEPS)
             high_x = high_y = np.int32(-low_x)
             for cell in range(BLOCK_CELLS):
                 centre = top - margin[0] + cell * CELL_ROWS + (CELL_ROWS - 1) / 2
