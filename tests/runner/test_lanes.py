@@ -92,20 +92,45 @@ def test_an_inline_job_starts_no_thread_and_writes_the_same_bytes(monkeypatch):
     [
         ((0,), 1, 16, 80, [(0, 2, 8)] * 4),
         ((0, 1), 1, 16, 80, [(0, 2, 8), (1, 2, 8)] * 4),
+        ((0,), 1, 4, 80, [(0, 2, 8)] * 4),
         ((0,), 1, 16, 16, [(0, 1, 4)] * 4),
         ((0,), 1, 16, 5, [(0, 1, 2)] * 2),
         ((0,), 1, 16, 1.6, [(0, 1, 1)]),
         ((0,), 4, 16, 80, [(0, 2, 8)]),
-        ((0, 1), 1, 2, 80, [(0, 3, 3), (1, 3, 3)]),
+        ((0, 1), 1, 2, 80, [(0, 2, 2), (1, 2, 2)]),
     ],
 )
 def test_each_gpu_gets_the_lanes_that_its_memory_and_the_cores_allow(
     gpu_ids, ranks, cores, free_gb, expected, monkeypatch
 ):
     monkeypatch.setattr(resources, "cores", lambda: cores)
+    monkeypatch.setattr(resources, "memory_bytes", lambda: 256 * 10**9)
     monkeypatch.setattr(driver, "free_bytes", lambda _: free_gb * 1e9)
     lanes = place_lanes(JobSettings(inputs=("a.star",)), Devices("", 1, gpu_ids, ranks), int(2e9), 24)
     assert [(*lane.gpu_ids, lane.streams, lane.ranks_per_gpu) for lane in lanes] == expected
+
+
+@pytest.mark.parametrize(
+    ("movies", "cores", "host_gb", "asked", "streams"),
+    [
+        (5000, 16, 256, None, [2] * 8),
+        (180, 16, 256, None, [2] * 6),
+        (0, 16, 256, None, [2] * 4),
+        (5000, 8, 256, None, [2] * 4),
+        (5000, 16, 32, None, [1] * 8),
+        (5000, 16, 16, None, [1] * 4),
+        (5000, 16, 4, None, [1] * 2),
+        (5000, 16, 4, 3, [1] * 3),
+    ],
+)
+def test_a_long_job_gets_more_lanes_if_the_host_has_the_cores_and_the_memory(
+    movies, cores, host_gb, asked, streams, monkeypatch
+):
+    monkeypatch.setattr(resources, "cores", lambda: cores)
+    monkeypatch.setattr(resources, "memory_bytes", lambda: host_gb * 10**9)
+    monkeypatch.setattr(driver, "free_bytes", lambda _: 80e9)
+    lanes = place_lanes(JobSettings(inputs=("a.star",), lanes=asked), Devices("", 1, (0,)), int(2e9), movies)
+    assert [lane.streams for lane in lanes] == streams
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,12 @@ import functools
 import gc
 import math
 import os
+import resource
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 
@@ -42,3 +44,30 @@ def test_a_call_takes_a_process_that_becomes_free_rather_than_wait_for_a_new_one
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: processes.call(time.sleep, 0.05), range(3), timeout=60))
         assert set(pool.map(lambda _: processes.call(os.getpid), range(6), timeout=60)) == {pid}
+
+
+def test_no_process_starts_while_another_is_loading(monkeypatch):
+    processes, started = FitProcesses(1), []
+    processes.call(os.getpid)
+
+    def never_ready(_):
+        started.append(subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        return started[-1]
+
+    monkeypatch.setattr("relion_mc.jobs.steps.ctf.processes.start_child", never_ready)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: processes.call(time.sleep, 0.2), range(4), timeout=60))
+    assert len(started) == 1
+
+
+def faults_of_passing_arrays():
+    """The pages that the system supplies for ten rounds of 40 arrays, each of 256 pages."""
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(10):
+        arrays = [np.ones(1 << 20, np.uint8) for _ in range(40)]
+        arrays.clear()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+
+def test_a_fitter_reuses_the_memory_of_freed_arrays():
+    assert FitProcesses(1).call(faults_of_passing_arrays) < 2 * 40 * 256
