@@ -75,9 +75,13 @@ _MAIN = COMMON | {
     "eer_upsampled": replace(COMMON["eer"], bin_factor=2, eer_upsampling=2),
     "small": Case("small", (24, 96)),
 }
+# Movies in the long job. One of 240 has all the lanes that a job can get.
+_LONG = {"tutorial": 240, "k3": 96, "eer": 240, "eer_upsampled": 96, "epu": 96, "mrc": 96, "k3_super": 48}
 _FLOAT16 = {
-    f"{name}_float16": replace(_MAIN[name], flags=(*_MAIN[name].flags, "--float16"))
-    for name in ("tutorial", "k3", "eer", "eer_upsampled", "epu", "mrc", "k3_super")
+    f"{name}_float16": replace(
+        _MAIN[name], flags=(*_MAIN[name].flags, "--float16"), movies=(_MAIN[name].movies[0], long)
+    )
+    for name, long in _LONG.items()
 }
 
 
@@ -109,10 +113,10 @@ CASES: dict[str, Case] = {
     **_FLOAT16,
     "tutorial_ctf": replace(_TUTORIAL, flags=("--ctf",)),
     "tutorial_float16_ctf": replace(_TUTORIAL, flags=("--float16", "--ctf")),
-    "tutorial_run": replace(_TUTORIAL, through_run=True),
+    "tutorial_run": replace(_TUTORIAL, through_run=True, movies=(24, 240)),
     "tutorial_one_movie": replace(_TUTORIAL, movies=(1,)),
     "tutorial_unsynced": replace(_TUTORIAL, synced=False),
-    "tutorial_4_cores": replace(_TUTORIAL, cores=4, movies=(24, 72)),
+    "tutorial_4_cores": replace(_TUTORIAL, cores=4, flags=("--float16",)),
     "tutorial_j1": replace(_TUTORIAL, flags=("--j", "1")),
     "tutorial_cold": replace(_TUTORIAL, cold=True, movies=(24,)),
     "tutorial_latency": replace(_TUTORIAL, latency_ms=5.0, movies=(8, 24)),

@@ -25,6 +25,7 @@ class Devices:
         memory_cap_gb: The most that this process, or each stream of a lane, may take on each GPU.
         notice: Why a GPU is not used although one is present or was asked for; else empty.
         exclusive_ids: The GPUs that take only one process, and so only one lane.
+        ranks_on_host: The job's MPI ranks that share the host's memory.
         streams: Movies on which a GPU lane computes at once, each with its own thread and memory.
     """
 
@@ -35,6 +36,7 @@ class Devices:
     memory_cap_gb: float | None = None
     notice: str = ""
     exclusive_ids: tuple[int, ...] = ()
+    ranks_on_host: int = 1
     streams: int = 1
 
     @property
@@ -153,7 +155,9 @@ def select_devices(
         f"GPU {gpu} ({driver.gpu_names[gpu]}{', exclusive-process mode' * (gpu in exclusive_ids)})"
         for gpu in gpu_ids
     )
-    return Devices(description, threads, gpu_ids, ranks_per_gpu or 1, memory_cap_gb, "", exclusive_ids)
+    return Devices(
+        description, threads, gpu_ids, ranks_per_gpu or 1, memory_cap_gb, "", exclusive_ids, local_ranks
+    )
 
 
 def _first_free_gpu(driver: Driver) -> int:

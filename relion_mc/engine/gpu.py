@@ -140,7 +140,7 @@ class GpuEngine:
             )
         if self._cap_gb is not None and needed_gb > self._cap_gb + 1e-6:
             task.movie.warnings.append(
-                f"--gpu_memory is {self._cap_gb:g}, but single frames need {needed_gb:.1f} GB"
+                f"--gpu_memory leaves a movie {self._cap_gb:g} GB, but single frames need {needed_gb:.1f} GB"
             )
             self._cap_gb = None
 

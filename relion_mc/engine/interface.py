@@ -31,7 +31,7 @@ class Task(Protocol):
         """Read the task's input. The reader thread calls it while the device works on an earlier task."""
 
     def run(self, engine: Engine, loaded: Any, watch: Watch) -> Any:
-        """Compute the result from what `load` returned. The lane's own thread calls it."""
+        """Compute the result from what `load` returned. Two threads may call it, for two tasks."""
 
     def lane_bytes(self) -> int:
         """The memory that a lane takes for such a task, which limits the number of lanes; 0 if negligible."""

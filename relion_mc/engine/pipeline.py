@@ -147,7 +147,7 @@ class Pipeline(Generic[Done]):
         self._cleanup = ExitStack()
         cores = _io_threads(max_io_threads)
         self._engine = _open(devices, cores, self._cleanup) if uses_device else _NO_ENGINE
-        # Each stream has an engine. Movies that come one by one get the same, so the others take no memory.
+        # Each stream has an engine. The last used is taken first, so a slow watch fills only one workspace.
         streams = devices.streams if uses_device else 1
         self._idle_engines = [open_engine(devices, cores, stream) for stream in range(1, streams)]
         for engine in self._idle_engines:

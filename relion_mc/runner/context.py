@@ -257,7 +257,8 @@ class Context:
 
     def _start_lanes(self, step: Step[Any], items: int) -> None:
         if items:
-            known = 0 if self._options.watch else max(items, self._pending)
+            most = max(items, self._pending)
+            known = 0 if self._options.watch else min(most, self._options.at_most or most)
             self._scheduler.start_lanes(self._step or step, self._lane_bytes, known)
 
     def _watch(self, source: Source, sorter: ItemSorter, check: Check) -> Iterator[Batch[Any]]:

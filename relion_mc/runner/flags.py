@@ -52,8 +52,8 @@ MACHINE_FLAGS = under(
          value="LIST", setting="gpus"),
     Flag("--gpu_memory", float, None, "cap on the memory that a rank takes of each GPU",
          value="GB", setting="gpu_memory_gb"),
-    Flag("--lanes", int, None, "processes on each device (default: up to 4 a GPU; 1 for 4 CPU threads)",
-         setting="lanes"),
+    Flag("--lanes", int, None, "processes on each device, each with one movie at a time (default: up to 8 a "
+         "GPU, with two movies each; 1 for 4 CPU threads)", setting="lanes"),
     Flag("--j", int, 1, "threads that compute on the CPU", setting="threads"),
     Flag("--max_io_threads", int, -1, "cap on the threads that read and write; 0 or less is none",
          setting="max_io_threads", convert=at_least_zero),

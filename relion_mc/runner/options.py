@@ -37,7 +37,7 @@ class RunOptions:
         device: "auto" takes a GPU if there is one.
         gpus: GPU numbers: one tuple that the ranks of a node share out, or one tuple for each rank.
         gpu_memory_gb: Cap on the GPU memory of each process.
-        lanes: Processes that share each device; None is as many as pay.
+        lanes: Processes that share each device, with one stream each; None is as many of both as pay.
         threads: Threads that compute on the CPU.
         max_io_threads: Cap on the threads that read and write; 0 is none.
         timing: Time the stages, and write the timing reports.

@@ -134,6 +134,22 @@ def test_a_long_job_gets_more_lanes_if_the_host_has_the_cores_and_the_memory(
 
 
 @pytest.mark.parametrize(
+    ("movies", "ranks", "host_gb", "lane_gb", "streams"),
+    [(5000, 4, 64, 2, [1] * 4), (240, 4, 512, 2, [2] * 4), (5000, 1, 512, 0, [1] * 4)],
+    ids=["ranks share the memory", "ranks share the movies", "the memory of a movie is not known"],
+)
+def test_more_lanes_need_the_ranks_own_memory_and_movies(
+    movies, ranks, host_gb, lane_gb, streams, monkeypatch
+):
+    monkeypatch.setattr(resources, "cores", lambda: 16)
+    monkeypatch.setattr(resources, "memory_bytes", lambda: host_gb * 10**9)
+    monkeypatch.setattr(driver, "free_bytes", lambda _: 80e9)
+    devices = Devices("", 1, (0,), ranks_on_host=ranks)
+    lanes = place_lanes(JobSettings(inputs=("a.star",)), devices, lane_gb * 10**9, movies)
+    assert [lane.streams for lane in lanes] == streams
+
+
+@pytest.mark.parametrize(
     ("movies", "asked", "expected"), [(1, None, 1), (3, None, 3), (0, None, 4), (1, 2, 2)]
 )
 def test_a_gpu_gets_no_more_lanes_than_movies_if_their_number_is_known(movies, asked, expected, monkeypatch):

@@ -1,4 +1,4 @@
-"""How much of a GPU's memory one process may take. It needs no CuPy."""
+"""How much of a GPU's memory one stream of a lane may take. It needs no CuPy."""
 
 import math
 import time
@@ -12,11 +12,14 @@ RETREAT = 0.6
 
 
 class Budget:
-    """The memory of one of the processes that share a GPU, besides its context.
+    """The memory of one of the streams that share a GPU, besides a context.
+
+    Each stream counts as a process with a context of its own. The streams of a lane share one, and so have
+    memory to spare.
 
     Attributes:
         total_bytes: The GPU's memory.
-        share_bytes: What this process may allocate at any time.
+        share_bytes: What this stream may allocate at any time.
         turn_bytes: What it may allocate while the others hold no more than their shares; 0 if it is alone.
     """
 

@@ -1,4 +1,4 @@
-"""One lane of a GPU: a stream, a workspace and FFT plans, by way of CuPy."""
+"""One CUDA stream with its workspace and FFT plans, by way of CuPy."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from relion_mc.device.gpu.staging import PORTABLE, Staging
 
 Array: TypeAlias = cupy.ndarray
 
-# Copies up to this size pass through the lane's pinned mailbox, since one from ordinary memory waits for the
+# Copies up to this size pass through a pinned mailbox, since one from ordinary memory waits for the
 # stream. Larger ones have buffers of their own.
 STAGED_BYTES = 4 << 20
 MAILBOX_BYTES = 8 << 20
@@ -43,8 +43,8 @@ def _address(host: np.ndarray) -> int:
 class Cuda:
     """Implements `FourierRuntime`, which documents the methods, and the timers' clock.
 
-    A thread calls `activate` before it uses a lane that another thread has used. `shared` says that other
-    processes of the job use the same GPU.
+    A thread calls `activate` before it uses one that another thread has used. `shared` says that other
+    streams or processes of the job use the same GPU.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Cuda:
         if shared:  # The usual stacks take half of a context's memory. CUDA grows them if a kernel needs any.
             runtime.deviceSetLimit(STACK_SIZE_LIMIT, 0)
         self.stream = cupy.cuda.Stream(non_blocking=True)
-        # Waiting for a stream spins, and takes a core. Lanes that share a GPU sleep on an event instead.
+        # Waiting for a stream spins, and takes a core. Those that share a GPU sleep on an event instead.
         self._awaited = cupy.cuda.Event(block=shared, disable_timing=True)
         self.workspace_bytes, self.has_unmarked_work = 0, False
         self._workspace, self._small = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()

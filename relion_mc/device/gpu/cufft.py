@@ -67,7 +67,7 @@ class Plan:
 
 
 class Plans:
-    """The plans of one lane. The one unused for longest makes way."""
+    """The plans of one stream. The one unused for longest makes way."""
 
     def __init__(self) -> None:
         self._plans: OrderedDict[tuple, Plan] = OrderedDict()

@@ -82,12 +82,13 @@ def _streams_wanted(options: RunOptions, items_each: int) -> int:
     return min(STREAMS_PER_LANE, items_each or STREAMS_PER_LANE)
 
 
-def _streams_in_host_memory(lane_bytes: int, gpus: int, ranks_per_gpu: int) -> int:
+def _streams_in_host_memory(lane_bytes: int, devices: Devices) -> int:
     """The streams, of all a rank's lanes on one GPU, whose waiting movies fit in the host's memory.
 
     Each is given twice what it takes on the GPU. Two are always allowed, since one leaves the GPU idle.
     """
-    return max(2, resources.memory_bytes() // (2 * lane_bytes * gpus * ranks_per_gpu))
+    share_bytes = resources.memory_bytes() // (devices.ranks_on_host * len(devices.gpu_ids))
+    return max(2, share_bytes // (2 * lane_bytes))
 
 
 def likely_uses_gpu(options: RunOptions) -> bool:
@@ -131,8 +132,9 @@ def place_lanes(options: RunOptions, devices: Devices, lane_bytes: int, items: i
         )
         return [replace(devices, threads=max(1, (devices.threads + i) // count)) for i in range(count)]
     cap_gb, ranks, shares = devices.memory_cap_gb, devices.ranks_per_gpu, []
+    own_items = items // devices.ranks_on_host if lane_bytes else 0  # No more lanes unless they surely fit.
     for gpu, mentions in Counter(devices.gpu_ids[:1] if options.inline else devices.gpu_ids).items():
-        count = mentions * _lanes_wanted(options, len(devices.gpu_ids), ranks, items)
+        count = mentions * _lanes_wanted(options, len(devices.gpu_ids), ranks, own_items)
         if items and not options.lanes:  # A lane with nothing to do would only slow the others' start.
             count = min(count, mentions * items)
         if gpu in devices.exclusive_ids:  # Each lane is a process.
@@ -141,8 +143,7 @@ def place_lanes(options: RunOptions, devices: Devices, lane_bytes: int, items: i
         if count * streams > 1 and lane_bytes:
             fitting = lanes_that_fit(gpu, lane_bytes, ranks, cap_gb)
             if not options.lanes:
-                on_host = _streams_in_host_memory(lane_bytes, len(devices.gpu_ids), ranks)
-                fitting = min(fitting, mentions * on_host)
+                fitting = min(fitting, mentions * _streams_in_host_memory(lane_bytes, devices))
             count = min(count, fitting)
             streams = min(streams, fitting // count)
         parts = count * streams

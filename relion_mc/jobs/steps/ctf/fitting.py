@@ -23,6 +23,7 @@ from relion_mc.jobs.steps.ctf.record import FitPlan
 from relion_mc.motion.frames import Frames
 from relion_mc.motion.result import Correction
 from relion_mc.runner.options import RunOptions
+from relion_mc.runner.scheduling.placement import likely_uses_gpu
 from relion_mc.runner.step import shared_in_process
 from relion_mc.timing.interface import Timer
 
@@ -149,7 +150,7 @@ class Fitter:
     @classmethod
     def for_lane(cls, options: RunOptions) -> "Fitter":
         """The fitter that all steps of this lane share."""
-        return shared_in_process(cls, options.device != "cpu" and not options.inline)
+        return shared_in_process(cls, likely_uses_gpu(options) and not options.inline)
 
     def fit(self, spectra: Spectra | InputError, plan: FitPlan, timer: Timer) -> CtfFit:
         """Fit what a task has measured. Raises InputError if that failed, or the image cannot be fitted."""
