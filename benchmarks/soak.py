@@ -4,6 +4,7 @@ flat     memory, threads and open files, summed over processes, early and late i
 resume   the time to continue a finished job that has one new movie (20,000 movies)
 watch    how late `run --watch` corrects a new movie, after many finished ones (20,000 movies)
 epu      the same in EPU's folders: 100 grid squares, and four files for each exposure
+tilts    the same in SerialEM's tilt series, of 40 tilts and one mdoc each
 ranks    two single-thread CPU ranks against one, on two cores (1,500 movies)
 
 On a GPU: python -m benchmarks.soak flat --workload tutorial --movies 500 --ranks 2
@@ -51,6 +52,17 @@ EPU_SIDECAR = """<MicroscopeImage>
 <acquisition><acquisitionDateTime>2024-01-01T12:00:00+01:00</acquisitionDateTime></acquisition>
 <optics><BeamShift><_x>0</_x><_y>0</_y></BeamShift></optics>
 </microscopeData></MicroscopeImage>"""
+TILTS_PER_SERIES = 40
+MDOC_HEADING = "Voltage = 300\n\n[T = SerialEM]\n\n[T =     Tilt axis angle = 85.3, binning = 1]\n"
+MDOC_SECTION = """
+[ZValue = {tilt}]
+TiltAngle = {angle}
+ExposureDose = 3
+PixelSpacing = 1.1
+SubFramePath = X:\\frames\\{name}
+NumSubFrames = 6
+DateTime = 01-Jan-24  12:{tilt:02}:00
+"""
 # The parts of the job that are compared, as shares of its movies.
 EARLY, LATE = (0.1, 0.4), (0.7, 1.0)
 
@@ -60,7 +72,8 @@ def main(words: list[str] | None = None) -> int:
         "flat": (_flat, 5000),
         "resume": (_resume, 20_000),
         "watch": (_watch, 20_000),
-        "epu": (functools.partial(_watch, is_epu=True), 20_000),
+        "epu": (functools.partial(_watch, layout=_in_epu_folders), 20_000),
+        "tilts": (functools.partial(_watch, layout=_in_tilt_series, distinct=TILTS_PER_SERIES), 20_000),
         "ranks": (_ranks, 1500),
     }
     parser = common_parser(__doc__, "soak.jsonl")
@@ -127,34 +140,62 @@ def _resume(project: Project, names: list[str], options: argparse.Namespace) -> 
     return figures | {"without_index_s": without_index.wall_s}
 
 
+def _in_one_folder(folder: Path, number: int, suffix: str) -> str:
+    """A layout: it writes what the microscope keeps beside a movie, and returns the movie's name."""
+    folder.mkdir(exist_ok=True)
+    return f"movie_{number:06}{suffix}"
+
+
+def _in_epu_folders(folder: Path, number: int, suffix: str) -> str:
+    name = EPU_NAME.format(number // MOVIES_PER_SQUARE, number) + suffix
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    for ending, text in {".xml": EPU_SIDECAR, ".mrc": "", ".jpg": ""}.items():  # Only the first is opened.
+        (folder / (name.rpartition("_")[0] + ending)).write_text(text)
+    return name
+
+
+def _in_tilt_series(folder: Path, number: int, suffix: str) -> str:
+    series, tilt = divmod(number, TILTS_PER_SERIES)
+    angle = 3 * ((tilt + 1) // 2) * (1 if tilt % 2 else -1)
+    name = f"TS_{series:04}_{tilt:03}{suffix}"
+    folder.mkdir(exist_ok=True)
+    with (folder / f"TS_{series:04}.mrc.mdoc").open("a") as mdoc:
+        mdoc.write(("" if tilt else MDOC_HEADING) + MDOC_SECTION.format(tilt=tilt, angle=angle, name=name))
+    return name
+
+
 def _watch(
-    project: Project, names: list[str], options: argparse.Namespace, is_epu: bool = False
+    project: Project,
+    names: list[str],
+    options: argparse.Namespace,
+    layout: Callable[[Path, int, str], str] = _in_one_folder,
+    distinct: int = 1,
 ) -> dict[str, Any]:
-    """Lateness runs from a movie's last byte to its micrograph, less the settling. It includes correcting."""
+    """Lateness runs from a movie's last byte to its micrograph, less the settling. It includes correcting.
+
+    The first `distinct` movies are corrected, and the others get their results in turn.
+    """
     links, job = project.folder / LINKS, project.folder / OUTPUT / "MotionCorr/job002"
     flags = ["--device", options.device, "--ctf", "false", *shlex.split(options.flags)]
     command = replace(programs.project_run(project, names, OUTPUT, flags), micrographs=[])
+    if layout is _in_tilt_series:
+        command.words[command.words.index("--dose_per_frame")] = "--dose-per-movie-frame"
     shutil.rmtree(project.folder / OUTPUT)
     source = (project.folder / names[0]).resolve()
     shutil.rmtree(links)
 
     def expose(number: int, write: Callable[[Path, Path], object]) -> str:
         """Add a movie to the folder, and return its name in the project."""
-        name = (
-            EPU_NAME.format(number // MOVIES_PER_SQUARE, number) if is_epu else f"movie_{number:06}"
-        ) + source.suffix
-        (links / name).parent.mkdir(parents=True, exist_ok=True)
-        if is_epu:  # The sum and its picture are never opened.
-            for suffix, text in {".xml": EPU_SIDECAR, ".mrc": "", ".jpg": ""}.items():
-                (links / (name.rpartition("_")[0] + suffix)).write_text(text)
+        name = layout(links, number, source.suffix)
         write(source, links / name)
         return f"Movies/{name}"
 
-    movies = [expose(0, shutil.copy)]
+    movies = [expose(number, shutil.copy) for number in range(distinct)]
     programs.run([command])
     first = links / movies[0].removeprefix("Movies/")
-    movies += [expose(number, lambda _, path: os.link(first, path)) for number in range(1, len(names) - 1)]
-    _copy_results(job, movies)
+    movies += [expose(n, lambda _, path: os.link(first, path)) for n in range(distinct, len(names) - 1)]
+    for number in range(distinct):
+        _copy_results(job, movies[number::distinct])
     programs.run([command])
     _copy_pictures(job)
     late_s = []

@@ -275,7 +275,7 @@ class Context:
             )
             start_s = time.monotonic()
             looks = start_s >= next_look_s  # Otherwise it has woken only for a file that settles.
-            if changed := looks and watcher.changed_listing(self._job.refresh_input()):
+            if changed := looks and watcher.changed_listing(self._job.refresh_input(watcher.announce)):
                 sorter.forget(watcher.drop_unlisted(listing := changed))
                 update = sorter.sort(listing)
                 watcher.expect(update.pending)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from relion_mc.report.collection import Collection
@@ -19,6 +19,9 @@ from relion_mc.runner.store.table_files import FailureTable, JobTable, summary_t
 
 if TYPE_CHECKING:
     from relion_mc.runner.context import Context
+
+# Takes the paths of input files that a watch has found, and that are not listed yet.
+Announce = Callable[[Iterable[str]], None]
 
 
 class Job(ABC):
@@ -93,10 +96,11 @@ class Job(ABC):
         """Objects whose `notify` gets every event of the job, also when nothing is printed. Default: none."""
         return []
 
-    def refresh_input(self) -> bool:
+    def refresh_input(self, announce: Announce) -> bool:
         """Rewrite the job's input table, and return True, if the job makes that itself.
 
-        --watch calls it before each poll.
+        --watch calls it before each poll. Pass the new files to `announce` as soon as they are found, so
+        that the time it takes to list them counts towards their settling.
         """
         return False
 

@@ -59,6 +59,7 @@ class Watcher:
         self._read_stamps: list[Stamp] = []
         self._seen_stamps: list[Stamp] = []
         self._waiting: dict[str, _Watched] = {}
+        self._announced: dict[str, tuple[Stamp, float]] = {}
         self._taken: deque[_Watched] = deque()
         self._lengths: Counter[tuple[Hashable, int]] = Counter()
         self._last_change_s = self._last_look_s = time.monotonic()
@@ -103,10 +104,17 @@ class Watcher:
             del self._waiting[key]
         return gone
 
+    def announce(self, paths: Iterable[str]) -> None:
+        """Start the settling time of files that are about to be listed. Each call replaces the last."""
+        self._announced = {path: (fresh_stamp(path), time.monotonic()) for path in paths}
+
     def expect(self, entries: Iterable[Item]) -> None:
         """Begin to wait for these input files. `written` returns each once it has stopped changing."""
         for item in entries:
-            self._wait_for(item, fresh_stamp(item.key))
+            self._wait_for(item, stamp := fresh_stamp(item.key))
+            announced_stamp, since_s = self._announced.pop(item.key, (None, 0.0))
+            if stamp and stamp == announced_stamp:
+                self._waiting[item.key].since_s = since_s
 
     def recheck(self, entries: Iterable[Item]) -> None:
         """Keep an eye on input files that an earlier run finished. `written` returns any that changes."""

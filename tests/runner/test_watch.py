@@ -132,6 +132,12 @@ class TestSettling:
         assert self.taken_at(6) == self.taken_at(10) == []
         assert (self.taken_at(12), self.taken_at(100)) == (["a.tif"], [])
 
+    def test_the_time_that_listing_takes_counts_for_an_announced_file_that_stays_as_it_was(self):
+        self.now_s = 0
+        self.watcher.announce([write_movie("a.tif"), write_movie("b.tif", shape=(2, 64, 80))])
+        write_movie("b.tif")
+        assert [self.taken_at(now_s) for now_s in (3, 4, 5, 7, 8)] == [[], [], ["a.tif"], [], ["b.tif"]]
+
     def test_a_movie_that_is_shorter_than_usual_waits_longer(self):
         write_movie("a.tif")
         assert (self.taken_at(0), self.taken_at(6)) == ([], ["a.tif"])

@@ -14,6 +14,7 @@ from relion_mc.jobs.project.pipeline_entry import PipelineEntry
 from relion_mc.report import events
 from relion_mc.runner.control.faults import describe_fault
 from relion_mc.runner.control.markers import Status
+from relion_mc.runner.job import Announce
 from relion_mc.runner.options import JobSummary
 
 
@@ -33,7 +34,7 @@ class CollectionCorrection(MotionCorrection):
         settings: JobSettings,
         import_warnings: Sequence[str],
         entry: PipelineEntry,
-        follow: Callable[[Container[str]], object],
+        follow: Callable[[Container[str], Announce], object],
         find_references: FindReferences,
     ) -> None:
         super().__init__(settings, import_warnings, find_references)
@@ -42,8 +43,8 @@ class CollectionCorrection(MotionCorrection):
         self._pixels, self._joint = PixelIdentities(self.folder), JointUpdates(entry.say)
         self._has_begun, self._finished = False, set[str]()
 
-    def refresh_input(self) -> bool:
-        self._follow(self._finished)
+    def refresh_input(self, announce: Announce) -> bool:
+        self._follow(self._finished, announce)
         return True
 
     def listeners(self) -> list[events.Listener]:

@@ -28,6 +28,7 @@ from relion_mc.jobs.project.settings import ProjectSettings
 from relion_mc.jobs.steps.project_record import CollectionRecord
 from relion_mc.runner.context import Context
 from relion_mc.runner.control.lock import claim_folder
+from relion_mc.runner.job import Announce
 
 # In a watch, a movie waits this many times --watch_settle for its sidecar.
 SIDECAR_PATIENCE = 12
@@ -177,10 +178,14 @@ class Intake:
         timeout_s = self._settings.watch_timeout_s or math.inf
         return min(SIDECAR_PATIENCE * self._settings.watch_settle_s, timeout_s / 2)
 
-    def _follow(self, imported: FolderImport, finished: Container[str] | None = None) -> bool:
+    def _follow(
+        self, imported: FolderImport, finished: Container[str] | None = None, announce: Announce | None = None
+    ) -> bool:
         """List the movies that have come since the last look. Returns whether any are listed."""
         try:
             self._collection.scan()
+            if announce:
+                announce(set(self._collection.movies).difference(imported.movies))
             imported.update(self._patience_s, finished)
         except (InputError, OSError) as error:
             if not imported.movies:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from relion_mc.runner.watching import Watcher
 from tests.acquisition.folders import (
     command,
     epu_stem,
@@ -45,6 +46,23 @@ def test_a_watch_waits_for_a_late_sidecar():
         rows("default_pipeline.star", "pipeline_processes")[-1]["rlnPipeLineProcessStatusLabel"]
         == "Succeeded"
     )
+
+
+def test_a_new_movie_begins_to_settle_before_it_is_imported(monkeypatch):
+    announced = []
+
+    def announce(_, paths):
+        announced.extend(
+            (Path(path).name, len(rows("Import/job001/movies.star", "movies"))) for path in paths
+        )
+        if not announced:
+            write_exposure(2, folder=DATA)
+
+    monkeypatch.setattr(Watcher, "announce", announce)
+    for index in range(2):
+        write_exposure(index, folder=DATA)
+    command(f"run {RAW} {QUICK} --watch --watch_settle 0.1 --watch_timeout 1")
+    assert announced == [(f"{epu_stem(2)}_fractions.tiff", 2)]
 
 
 def test_a_watch_follows_tilt_series():
