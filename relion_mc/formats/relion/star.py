@@ -244,6 +244,11 @@ def loop_heading(labels: Iterable[str]) -> str:
     return "loop_\n" + "".join(f"_{label} #{index}\n" for index, label in enumerate(labels, 1))
 
 
+def format_rows(columns: Iterable[list[str]]) -> str:
+    """The lines of a table that has these columns, without its heading."""
+    return "".join([" ".join(row) + "\n" for row in zip(*map(_quote_all, columns), strict=True)])
+
+
 def format_star(blocks: Mapping[str, Table | Mapping[str, Value]], version: int = 30001) -> str:
     """The text of a file. A table with no rows is left out, as RELION does."""
     return "".join(
@@ -256,8 +261,7 @@ def format_star(blocks: Mapping[str, Table | Mapping[str, Value]], version: int 
 def _format_body(block: Table | Mapping[str, Value]) -> Iterator[str]:
     if isinstance(block, Table):
         yield loop_heading(block.columns)
-        quoted = map(_quote_all, block.columns.values())
-        yield "".join([" ".join(row) + "\n" for row in zip(*quoted, strict=True)])
+        yield format_rows(block.columns.values())
     else:
         for label, value in block.items():
             yield f"_{label:<35} {quote(format_value(value))}\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from relion_mc.formats.atomic import write_durably
-from relion_mc.formats.relion.star import Block, Table, format_star, quote
+from relion_mc.formats.relion.star import Block, Table, format_rows, format_star
 from relion_mc.runner.store.table_files import GrowingFile
 
 
@@ -52,8 +52,8 @@ class GrowingTables:
 
 def _append(written: _Written, table: Table) -> bool:
     """False where the file system has no hard links."""
-    new_rows = zip(*(values[len(written.names) :] for values in table.columns.values()), strict=True)
+    new_rows = format_rows(values[len(written.names) :] for values in table.columns.values())
     with contextlib.suppress(OSError):
-        written.file.append("".join(" ".join(map(quote, row)) + "\n" for row in new_rows))
+        written.file.append(new_rows)
         return True
     return False

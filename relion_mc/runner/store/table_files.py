@@ -11,7 +11,7 @@ from typing import Any
 
 from relion_mc.errors import InputError
 from relion_mc.formats.atomic import replacing, temporary_name
-from relion_mc.formats.relion.star import Table, format_star, format_value, quote
+from relion_mc.formats.relion.star import Table, format_rows, format_star, format_value, quote
 from relion_mc.runner.control.durable import sync
 
 # An item and its summary.
@@ -175,21 +175,17 @@ class ItemTable(JobTable):
             if not (later := rows[len(earlier) :]):
                 return labels, text
             if list(columns := self.columns(later)) == labels:
-                return labels, text[:-1] + _lines(columns) + "\n"  # A blank line ends the block.
+                return labels, text[:-1] + format_rows(columns.values()) + "\n"  # A blank line ends it.
         columns = self.columns(rows)
         return list(columns), format_star({self.block: Table(columns)})
 
     def _append(self, columns: Columns) -> bool:
-        rows = _lines(columns)
+        rows = format_rows(columns.values())
         with contextlib.suppress(OSError):
             if rows:
                 self._file.append(rows)
             return True
         return False
-
-
-def _lines(columns: Columns) -> str:
-    return "".join(" ".join(map(quote, row)) + "\n" for row in zip(*columns.values(), strict=True))
 
 
 def summary_table(path: str) -> ItemTable:
