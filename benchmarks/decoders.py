@@ -24,7 +24,8 @@ import numpy as np
 from relion_mc.device.gpu.cuda import Cuda
 from relion_mc.device.gpu.decode import Tuning, decode, scratch_bytes
 from relion_mc.formats.movies.readers import open_movie
-from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_tiff_movie
+from relion_mc.jobs.compress.encoding import write_tiff
+from relion_mc.simulate.writers import encode_eer_frame, write_eer_movie, write_mrc_movie, write_tiff_movie
 
 THREADS = min(len(os.sched_getaffinity(0)), 16)
 REPEATS = 3
@@ -33,7 +34,7 @@ EER_GROUPING = 28
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    codec: str
+    codec: str  # Or "compress", for what `relion_mc compress` chooses.
     shape: tuple[int, int, int]  # (frame, y, x) on the detector.
     mean_counts: float
     rows_per_strip: int | None = None
@@ -57,10 +58,15 @@ CASES = {
     "deflate_whole_frames": Case("deflate", (24, 3838, 3710), 1.0, None, "u2"),
     "deflate_whole_frames_sparse": Case("deflate", (40, 4096, 4096), 0.1, None, "u1"),
     "deflate_whole_frames_bright": Case("deflate", (24, 4096, 4096), 8.0, None, "u2"),
+    "compressed_k3": Case("compress", (50, 4092, 5760), 0.7),
+    "compressed_k3_tilt": Case("compress", (8, 4092, 5760), 0.7),
+    "compressed_k3_super": Case("compress", (50, 8184, 11520), 0.17),
+    "compressed_bright": Case("compress", (24, 4096, 4096), 8.0),
     "raw": Case("raw", (50, 4092, 5760), 0.7),
 }
 
 LZW_SWEEP = {"lzw_threads": (128, 512), "lzw_window_bytes": (4096, 16384)}
+LITERAL_SWEEP = {"long_deflate_literal_span_bits": (64, 96, 160, 256)}
 SWEEPS = {
     "tutorial": {
         "deflate_threads": (64,),
@@ -76,6 +82,8 @@ SWEEPS = {
         "split_deflate_parts": (264, 1056),
         "deflate_tokens_per_byte": (0,),
     },
+    "compressed_k3": LITERAL_SWEEP,
+    "compressed_bright": LITERAL_SWEEP,
     "k3": LZW_SWEEP,
     "k3_super": LZW_SWEEP,
     "lzw_682_rows": {"lzw_few_strips": (1000,)},
@@ -103,8 +111,13 @@ def write_frame(case, folder):
         events = round(case.mean_counts / EER_GROUPING * side * side)
         streams = [encode_eer_frame(*rng.integers(4 * side, size=(2, events)), side) for _ in range(7)]
         write_eer_movie(path, streams * (EER_GROUPING // 7), side)
+        return path
+    frame = poisson(rng, case.mean_counts, case.shape[1:], case.dtype)
+    if case.codec == "compress":
+        write_mrc_movie(folder / "frame.mrc", [frame])
+        with path.open("wb") as file:
+            write_tiff(file, open_movie(str(folder / "frame.mrc")), frame.dtype, "", threads=THREADS)
     else:
-        frame = poisson(rng, case.mean_counts, case.shape[1:], case.dtype)
         write_tiff_movie(
             path, [frame], case.codec, case.rows_per_strip, predictor=case.predictor, threads=THREADS
         )

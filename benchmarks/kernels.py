@@ -21,7 +21,7 @@ from benchmarks.movies import add_movie_flags, movies_of
 from relion_mc.device.gpu.cuda import Cuda
 from relion_mc.device.select import select_devices
 from relion_mc.engine.gpu import GpuEngine
-from relion_mc.engine.task import MovieTask
+from relion_mc.engine.task import FramesTask, MovieTask
 from relion_mc.formats.movies.readers import open_movie
 from relion_mc.timing.interface import NoTimer
 
@@ -112,7 +112,7 @@ def task_of(name: str, options) -> MovieTask:
     return MovieTask(movie, range(movie.shape[0]), settings)
 
 
-def report(name: str, task: MovieTask) -> None:
+def report(name: str, task: FramesTask) -> None:
     with contextlib.closing(open_recording_engine()) as engine:
         loaded = engine.load(task, NoTimer())
 

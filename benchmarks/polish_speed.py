@@ -4,12 +4,14 @@ gpu     default settings, on a short and a long job; and the long one again with
 cpu     the short job with --device cpu, and one four times as long
 relion  the short job with RELION's default prior, as MPI ranks that share all cores; no training
 box512  boxes of 512 px under --gpu_memory 8
+kernels one movie's time in each kernel, copy and transform, with boxes of 256 and of 512 px
 prepare only simulate the project
 
 The CPU's kernels must have been compiled by an earlier job.
 """
 
 import argparse
+import contextlib
 import importlib
 import shlex
 import shutil
@@ -17,17 +19,24 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
+
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import CORES, Results, common_parser
 from benchmarks.monitor import Monitor
 from benchmarks.polishing import runs
 from benchmarks.programs import RELION_MC
+from relion_mc.api.polishing import polish
+from relion_mc.engine.polishing import PolishTask
 from relion_mc.formats.relion import labels
 from relion_mc.formats.relion.star import Table, read_star, write_star
-from relion_mc.simulate.polishing.project import MICROGRAPHS, PARTICLES, PolishingProject
+from relion_mc.jobs.polish.source import Micrograph
+from relion_mc.jobs.polish.step import PolishMovie
+from relion_mc.simulate.polishing.project import MICROGRAPHS, PARTICLES, POSTPROCESS, PolishingProject
 from relion_mc.simulate.polishing.workloads import PARTICLE_WORKLOADS, ParticleWorkload
 
-CASES = ("gpu", "box512", "cpu", "relion")
+CASES = ("gpu", "box512", "cpu", "relion", "kernels")
 OURS = ("gpu", "gpu short", "cpu", "cpu short")
 OUTPUT = "Out"
 
@@ -77,6 +86,22 @@ class Timer:
         figures = {"movies": movies, "whole_s": usage.wall_s, "ms_a_movie": 1e3 * usage.wall_s / movies}
         return figures | {"cpu_s": usage.cpu_s, "host_gb": monitor.host_gb, "gpu_gb": monitor.gpu_gb}
 
+    def report_kernels(self, name: str) -> None:
+        """Print the kernels' times for the task that a job makes of one movie."""
+        from benchmarks import kernels
+
+        self._list(1)
+        tasks, prepare = [], PolishMovie.prepare
+
+        def keeping(step: PolishMovie, item: Micrograph) -> PolishTask:
+            tasks.append(prepare(step, item))
+            return tasks[-1]
+
+        with contextlib.chdir(self._project.folder), threadpool_limits(1, "blas"):
+            with mock.patch.object(PolishMovie, "prepare", keeping):
+                polish(PARTICLES, POSTPROCESS, MICROGRAPHS, OUTPUT, quiet=True)
+            kernels.report(name, tasks[-1])
+
     def relion(self, movies: int) -> dict[str, Any]:
         self._list(movies)
         ranks = min(movies, self._options.ranks)
@@ -103,10 +128,10 @@ def main(words: list[str] | None = None) -> int:
         PARTICLE_WORKLOADS[options.workload],
         options.movies,
     )
+    large = replace(workload, box_px=512, diameter_angstrom=300.0, particles=80)
     for case in options.cases or CASES:
         with results.guard(case):
             if case == "box512":
-                large = replace(workload, box_px=512, diameter_angstrom=300.0, particles=80)
                 timer = Timer(case, large, 1, options)
                 results.add(case, timer.ours(short, options.device, "--gpu_memory", 8))
                 continue
@@ -123,6 +148,9 @@ def main(words: list[str] | None = None) -> int:
                 results.add(case, timer.ours(4 * short, "cpu", "--j", len(CORES)))
             elif case == "relion":
                 results.add(case, timer.relion(short))
+            elif case == "kernels":
+                timer.report_kernels(options.workload)
+                Timer("box512", large, 1, options).report_kernels("box512")
     times = {row["case"]: row["ms_a_movie"] for row in results.rows if "ms_a_movie" in row}
     if "relion" in times:
         results.add("relion over", {case: times["relion"] / times[case] for case in OURS if case in times})

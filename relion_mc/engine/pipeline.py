@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
@@ -115,19 +115,21 @@ def _show_compiling(done: int, total: int) -> None:
         print(f"  {done} of {total} kernels", flush=True)
 
 
-def _open(devices: Devices, io_threads: int, cleanup: ExitStack) -> Engine:
-    """The engine, and the settings of the process that it needs. `cleanup` undoes them."""
+def _open(devices: Devices, io_threads: int, cleanup: ExitStack) -> list[Engine]:
+    """An engine for each stream, and the settings of the process that they need. `cleanup` undoes them."""
     if not devices.is_gpu:
         from relion_mc.compiler import announce_compiling
         from relion_mc.device.cpu.precompile import precompile
 
         precompile(_show_compiling)
         cleanup.enter_context(announce_compiling())
-    engine = open_engine(devices, io_threads)
-    cleanup.callback(engine.close)
+    engines = [
+        cleanup.enter_context(closing(open_engine(devices, io_threads, stream)))
+        for stream in range(devices.streams)
+    ]
     # The small matrices are fastest on one thread, and then round the same way on every machine.
     cleanup.enter_context(threadpool_limits(1, "blas"))
-    return engine
+    return engines
 
 
 class Pipeline(Generic[Done]):
@@ -146,13 +148,10 @@ class Pipeline(Generic[Done]):
         self._pending: set[Future] = set()
         self._cleanup = ExitStack()
         cores = _io_threads(max_io_threads)
-        self._engine = _open(devices, cores, self._cleanup) if uses_device else _NO_ENGINE
-        # Each stream has an engine. The last used is taken first, so a slow watch fills only one workspace.
-        streams = devices.streams if uses_device else 1
-        self._idle_engines = [open_engine(devices, cores, stream) for stream in range(1, streams)]
-        for engine in self._idle_engines:
-            self._cleanup.callback(engine.close)
-        self._idle_engines.append(self._engine)
+        engines = _open(devices, cores, self._cleanup) if uses_device else [_NO_ENGINE]
+        self._reading_engine, streams = engines[0], len(engines)
+        # The engine that was used last is taken first, so a slow watch fills only one workspace.
+        self._idle_engines = engines[::-1]
         writers = min(GPU_WRITERS, cores) if devices.is_gpu else 1
         self.capacity = 1 + streams + writers if devices.is_gpu else 2
         self._writers = _Stage("writer", writers, 1, self._write)
@@ -186,7 +185,7 @@ class Pipeline(Generic[Done]):
     def _read(self, item: _Item) -> None:
         with guarded():
             item.task = item.work.prepare()
-            item.payload = item.task.load(self._engine, self._timers.movie(item.name))
+            item.payload = item.task.load(self._reading_engine, self._timers.movie(item.name))
         self._lane.put(item)
 
     def _compute(self, item: _Item) -> None:
@@ -217,7 +216,7 @@ class InlinePipeline(Generic[Done]):
     ) -> None:
         self._timers, self._cleanup = timers, ExitStack()
         self._engine = (
-            _open(devices, _io_threads(max_io_threads), self._cleanup) if uses_device else _NO_ENGINE
+            _open(devices, _io_threads(max_io_threads), self._cleanup)[0] if uses_device else _NO_ENGINE
         )
 
     def submit(self, work: Work[Done], name: str) -> Future[Done]:

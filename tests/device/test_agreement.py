@@ -166,11 +166,12 @@ def test_an_extreme_field_is_applied_as_on_the_cpu(kind):
 
 
 @every_gpu
-@pytest.mark.parametrize("start", [0, 3])
-def test_the_copy_kernel_moves_and_clears_just_its_bytes(kind, start):
+@pytest.mark.parametrize(("start", "source_start"), [(0, 0), (3, 0), (0, 5), (3, 5)])
+def test_the_copy_kernel_moves_and_clears_just_its_bytes(kind, start, source_start):
     runtime, values = gpu_backend(kind).runtime, np.arange(1, 201, dtype=np.uint8)
     source, target = runtime.upload(values[::-1].copy()), runtime.upload(values)
-    runtime.launch("copy", "copy_or_clear", 1, 32, target[start:], source, np.int64(70))
+    runtime.launch("copy", "copy_or_clear", 1, 32, target[start:], source[source_start:], np.int64(70))
     runtime.launch("copy", "copy_or_clear", 1, 32, target[96 + start :], None, np.int64(33))
-    values[start : start + 70], values[96 + start : 129 + start] = values[::-1][:70].copy(), 0
+    values[start : start + 70] = values[::-1][source_start:][:70].copy()
+    values[96 + start : 129 + start] = 0
     np.testing.assert_array_equal(runtime.download(target), values)

@@ -23,8 +23,7 @@ MAILBOX_BYTES = 8 << 20
 ALIGNMENT_BYTES = 256
 STACK_SIZE_LIMIT = 0  # cudaLimitStackSize
 COPY_THREADS = 256
-COPY_WORD_BYTES = 16  # As in kernels/copy.cu.
-COPY_BLOCK_BYTES = COPY_WORD_BYTES * COPY_THREADS
+COPY_BLOCK_BYTES = 16 * COPY_THREADS  # As in kernels/copy.cu.
 # Smaller arrays come from a pool of their own, since they would cut the workspace into useless pieces.
 SMALL_BYTES = 1 << 20
 CUDA_ERRORS = (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
@@ -127,9 +126,7 @@ class Cuda:
 
     def _copy(self, target: int, source: int, nbytes: int, kind: int) -> None:
         self.has_unmarked_work = True
-        # Unless both ends are aligned, the kernel moves single bytes, and each crosses the bus alone.
-        is_aligned = (target | source) % COPY_WORD_BYTES == 0
-        if self._shared and nbytes <= (STAGED_BYTES if is_aligned else COPY_BLOCK_BYTES):
+        if self._shared and nbytes <= STAGED_BYTES:
             self._copy_by_kernel(target, source, nbytes)
         else:
             runtime.memcpyAsync(target, source, nbytes, kind, self.stream.ptr)

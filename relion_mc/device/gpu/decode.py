@@ -42,6 +42,7 @@ class Tuning:
     short_deflate_bytes: int = 4096  # Of a stored strip. Longer ones get a block of threads each.
     long_deflate_threads: int = 256
     long_deflate_span_bits: int = 512
+    long_deflate_literal_span_bits: int = 128  # In Deflate blocks without matches.
     long_deflate_few_strips: int = 256  # Fewer than this leave the GPU idle, so they are split into parts.
     split_deflate_threads: int = 512
     split_deflate_parts: int = 528  # Of all strips together.
@@ -225,12 +226,20 @@ def _stream_tokens_shape(layout: Strips, tuning: Tuning) -> tuple[int, int]:
     return min(layout.offsets.size, _MOST_STREAM_THREADS // threads), _STREAM_TOKENS_PER_THREAD * threads
 
 
+def _stream_defines(threads: int, tuning: Tuning) -> tuple[str, ...]:
+    return _defines(
+        STREAM_THREADS=threads,
+        SPAN_BITS=tuning.long_deflate_span_bits,
+        LITERAL_SPAN_BITS=tuning.long_deflate_literal_span_bits,
+    )
+
+
 def _decode_long_deflate(
     runtime: Runtime, layout: Strips, stored: tuple[Array, ...], target: tuple[Array, ...], tuning: Tuning
 ) -> None:
     tokens = runtime.empty(_stream_tokens_shape(layout, tuning), np.uint32)
     blocks, threads = len(tokens), tuning.long_deflate_threads
-    defines = _defines(STREAM_THREADS=threads, SPAN_BITS=tuning.long_deflate_span_bits)
+    defines = _stream_defines(threads, tuning)
     arguments = (*stored, *target, layout.offsets.size, tokens)
     runtime.launch("long_deflate", "inflate_streams", blocks, threads, *arguments, defines=defines)
 
@@ -255,7 +264,7 @@ def _decode_split_deflate(
     parts, tokens = runtime.empty((*grid, _PART_BYTES), np.uint8), runtime.empty((*grid, capacity), np.uint32)
     traces = runtime.empty((*grid, _HISTORY_BYTES), np.uint16)
     histories = runtime.empty((*grid, _HISTORY_BYTES), np.uint8)
-    defines = _defines(STREAM_THREADS=threads, SPAN_BITS=tuning.long_deflate_span_bits)
+    defines = _stream_defines(threads, tuning)
     launch = functools.partial(runtime.launch, "split_deflate", defines=defines)
     launch("find_starts", grid, _SEARCH_THREADS, *stored, parts)
     launch("trace_parts", grid, threads, *stored, geometry, parts, capacity, tokens, traces)

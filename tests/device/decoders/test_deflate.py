@@ -77,6 +77,29 @@ def test_a_last_strip_with_fewer_rows(runtime, tuning, padded):
     assert not status.any()
 
 
+@all_decoders
+def test_matches_reach_into_blocks_that_have_none(runtime, tuning):
+    rng, row, body = np.random.default_rng(8), b"", b""
+    for mean in (0.01, 1, 30):
+        counts = rng.poisson(mean, 70_001).astype(np.uint8).tobytes()
+        for part, strategy in ((counts, zlib.Z_HUFFMAN_ONLY), (counts[-30_000:], zlib.Z_DEFAULT_STRATEGY)):
+            encoder = zlib.compressobj(wbits=-15, memLevel=9, strategy=strategy, zdict=row[-32768:])
+            row, body = row + part, body + encoder.compress(part) + encoder.flush(zlib.Z_SYNC_FLUSH)
+    piece = b"\x78\x9c" + body + b"\x03\x00" + zlib.adler32(row).to_bytes(4, "big")
+    assert zlib.decompress(piece) == row
+    assert run_strips(runtime, "deflate", [piece], len(row), tuning) == ([row], [GOOD])
+
+
+@all_decoders
+def test_faults_in_blocks_without_matches(runtime, tuning):
+    row = contents(50_000)[2]
+    piece = ENCODERS["literals"](row)
+    flipped = piece[:9000] + bytes([piece[9000] ^ 4]) + piece[9001:]
+    pieces = [piece[:-900], ENCODERS["literals"](row * 2), flipped, piece]
+    found, (cut, long, damaged, whole) = run_strips(runtime, "deflate", pieces, len(row), tuning)
+    assert (cut, long, whole, found[-1]) == (cases.TOO_SHORT, cases.TOO_LONG, GOOD, row) and damaged != GOOD
+
+
 def in_small_blocks(data):
     """With this much memory, zlib ends a block after 2,047 tokens."""
     compressor = zlib.compressobj(memLevel=5)

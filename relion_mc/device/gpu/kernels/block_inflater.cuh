@@ -1,7 +1,8 @@
 // A block of threads inflates a long zlib stream, or a part of one, Deflate block by Deflate block.
 // Thread 0 reads the header. Each thread then decodes one span of the following bits from a guessed start, and again
 // from where the thread before it has ended, until all agree. Huffman codes fall into step by themselves, so a few
-// passes do (Weissenberger and Schmidt 2018, Proc. ICPP 47, 27). All threads then expand the tokens.
+// passes do (Weissenberger and Schmidt 2018, Proc. ICPP 47, 27). All threads then expand the tokens. A Deflate block
+// without matches, as `relion_mc compress` writes them, needs no tokens: its bytes go straight to the output.
 #pragma once
 #define DEFLATE_THREADS 1
 #include "adler.cuh"
@@ -13,11 +14,16 @@
 #ifndef SPAN_BITS
 #define SPAN_BITS 512
 #endif
+#ifndef LITERAL_SPAN_BITS  // Shorter, since literals alone have codes of a bit or two.
+#define LITERAL_SPAN_BITS 128
+#endif
 
 constexpr u32 THREADS = STREAM_THREADS;
 constexpr u32 TOKEN_CAPACITY = 64 * THREADS;  // As in decode.py.
 constexpr u32 STEP_BYTES = 5888, STORED_AT_ONCE = 8192, NO_BIT = 0xffffffff;
 static_assert(SPAN_BITS <= TOKEN_CAPACITY, "one span's tokens must fit");
+
+__device__ __forceinline__ u32 span_bits(bool has_matches) { return has_matches ? SPAN_BITS : LITERAL_SPAN_BITS; }
 
 // A look-up table for a code's short words.
 template <class Columns, u32 BITS> struct TabledCode {
@@ -60,6 +66,14 @@ struct SpanReader {
         return value;
     }
 };
+
+// As `read_token`, for a Deflate block without matches.
+template <class Literals> __device__ __forceinline__ u32 read_literal(SpanReader& reader, const Literals& literals, Fault& fault) {
+    u32 used, symbol = literals.decode(reader.peek(), used);
+    reader.skip(used);
+    if (symbol > END_OF_BLOCK) fault = BAD_CODE;
+    return symbol < END_OF_BLOCK ? ONE_LITERAL | symbol : 0;
+}
 
 // What a thread found in its span. It stops early at the end of the Deflate block, or at a fault.
 struct Span {
@@ -105,8 +119,10 @@ struct TokenList {
 
     __device__ __forceinline__ void add(u32 count) {
         if (used + count <= spare) used += count;
-        else spare = 0;
+        else keep_no_more();
     }
+
+    __device__ __forceinline__ void keep_no_more() { spare = 0; }
 
     __device__ __forceinline__ void end_block(u32 bit) {
         if (spare) kept = used, kept_end_bit = bit;
@@ -174,30 +190,35 @@ template <class Output> struct BlockInflater {
         bit = shared.taken.end_bit, fault = shared.taken.fault;
     }
 
-    template <bool WRITES> __device__ __forceinline__ Span read_span(u32 start_bit, u32 limit_bit, u32* out) const {
+    // If it WRITES, `before` tokens of other spans precede this one's.
+    template <bool MATCHES, bool WRITES> __device__ __forceinline__ Span read_span(u32 start_bit, u32 limit_bit, u32 before) {
         SpanReader reader(words, end_bit, start_bit);
         Span span{};
         while (reader.bit < limit_bit && !span.stops) {
-            u32 token = read_token(reader, shared.literals, shared.distances, span.fault);
+            u32 token = MATCHES ? read_token(reader, shared.literals, shared.distances, span.fault)
+                                : read_literal(reader, shared.literals, span.fault);
             if (reader.bit > end_bit) span.fault = TOO_SHORT;
             span.stops = !token || span.fault;
-            if (WRITES && token) out[span.tokens] = token;
+            if (WRITES && token && MATCHES) tokens.next()[before + span.tokens] = token;
+            if (WRITES && token && !MATCHES) output[produced + before + span.tokens] = token % 256;
             span.tokens += token != 0;
         }
         span.end_bit = reader.bit;
         return span;
     }
 
-    // Lists the tokens of up to `count` spans. The result is for all that were taken.
-    __device__ __forceinline__ Span read_spans(u32 count) {
-        u32 start_bit = bit + threadIdx.x * SPAN_BITS, last;
-        const u32 limit_bit = start_bit + SPAN_BITS;
+    // Lists the tokens of up to `count` spans, or without MATCHES puts their bytes into the output's ring, short of those
+    // that are not stored yet. The result is for all spans that were taken.
+    template <bool MATCHES> __device__ __forceinline__ Span read_spans(u32 count) {
+        const u32 capacity = MATCHES ? TOKEN_CAPACITY : HISTORY_BYTES - produced % STORED_AT_ONCE;
+        u32 start_bit = bit + threadIdx.x * span_bits(MATCHES), last;
+        const u32 limit_bit = start_bit + span_bits(MATCHES);
         Span span{};
         bool is_stale = threadIdx.x < count;
         if (threadIdx.x == 0) shared.first_stop = count - 1;
         __syncthreads();
         do {
-            if (is_stale) span = read_span<false>(start_bit, limit_bit, nullptr);
+            if (is_stale) span = read_span<MATCHES, false>(start_bit, limit_bit, 0);
             shared.span_ends[threadIdx.x] = span.end_bit;
             if (span.stops) atomicMin(&shared.first_stop, threadIdx.x);
             __syncthreads();
@@ -209,8 +230,8 @@ template <class Output> struct BlockInflater {
         } while (__syncthreads_or(is_stale));
 
         const u32 before = block_prefix<THREADS>(span.tokens).before;
-        const bool is_taken = threadIdx.x <= last && before + span.tokens <= TOKEN_CAPACITY;
-        if (is_taken) read_span<true>(start_bit, limit_bit, tokens.next() + before);
+        const bool is_taken = threadIdx.x <= last && before + span.tokens <= capacity;
+        if (is_taken) read_span<MATCHES, true>(start_bit, limit_bit, before);
         span.tokens += before;
         if (threadIdx.x + 1 == __syncthreads_count(is_taken)) shared.taken = span;
         __syncthreads();
@@ -238,6 +259,14 @@ template <class Output> struct BlockInflater {
         }
     }
 
+    // Counts bytes that are now in the output's ring, and stores the pieces that they complete.
+    __device__ __forceinline__ void advance(u32 bytes) {
+        u32 piece_end = produced - produced % STORED_AT_ONCE + STORED_AT_ONCE;
+        produced += bytes;
+        if (produced > output.room()) fault = TOO_LONG;
+        for (; piece_end <= produced && !fault; piece_end += STORED_AT_ONCE) output.store_piece(piece_end);
+    }
+
     // A step takes a token a thread, as far as their bytes fit.
     __device__ __forceinline__ void expand(const u32* list, u32 count) {
         auto load = [&](u32 first) { return first + threadIdx.x < count ? list[first + threadIdx.x] : 0; };
@@ -250,9 +279,7 @@ template <class Output> struct BlockInflater {
             token = load(first);
             const u32 bytes = prefix.total <= STEP_BYTES ? prefix.total : shared.step_bytes;
             follow_sources(bytes);
-            produced += bytes;
-            if (produced > output.room()) fault = TOO_LONG;
-            else if (produced % STORED_AT_ONCE < bytes) output.store_piece(produced - produced % STORED_AT_ONCE);
+            advance(bytes);
         }
         if (__syncthreads_or(reaches_too_far)) fault = BAD_DISTANCE;
     }
@@ -268,15 +295,22 @@ template <class Output> struct BlockInflater {
 
     // Decoding beyond a block's end is wasted, so its first spans cover little more than the last block had.
     __device__ __forceinline__ void read_block(BlockHeader header, u32 expected_bits) {
-        u32 spans = min(expected_bits / SPAN_BITS * 9 / 8 + 32, THREADS);
+        u32 spans = min(expected_bits / span_bits(!header.lacks_matches) * 9 / 8 + 32, THREADS);
         for (bool has_ended = false; !has_ended && !fault; spans = min(4 * spans, THREADS)) {
             u32 count;
+            if (header.lacks_matches) {
+                const Span taken = read_spans<false>(spans);
+                bit = taken.end_bit, has_ended = taken.stops, fault = taken.fault;
+                if (!fault) advance(taken.tokens);
+                tokens.keep_no_more();
+                continue;
+            }
             if (header.is_stored) {
                 count = read_stored_bytes(min(header.stored_bytes, TOKEN_CAPACITY));
                 header.stored_bytes -= count;
                 has_ended = !header.stored_bytes;
             } else {
-                const Span taken = read_spans(spans);
+                const Span taken = read_spans<true>(spans);
                 count = taken.tokens, bit = taken.end_bit, has_ended = taken.stops, fault = taken.fault;
             }
             if (!fault) expand(tokens.next(), count);

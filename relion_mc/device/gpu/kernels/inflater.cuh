@@ -76,6 +76,7 @@ __constant__ u8 LENGTH_CODE_ORDER[19] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4
 
 struct BlockHeader {
     bool is_last, is_stored;
+    bool lacks_matches;  // Its code has no symbols for them.
     u32 stored_bytes;
 };
 
@@ -122,7 +123,8 @@ struct Inflater {
         }
     }
 
-    __device__ __forceinline__ void read_codes(bool fixed, CodeLengths lengths) {
+    // Returns the number of symbols for literals and lengths.
+    __device__ __forceinline__ u32 read_codes(bool fixed, CodeLengths lengths) {
         u32 literal_count = 288, distance_count = 32;
         if (fixed) {
 #pragma unroll 1
@@ -135,6 +137,7 @@ struct Inflater {
         }
         if (!fault && !literals.build(lengths, literal_count)) fault = BAD_HEADER;
         if (!fault && !distances.build(lengths + literal_count, distance_count)) fault = BAD_HEADER;
+        return literal_count;
     }
 
     // Returns false at the end of the block.
@@ -164,7 +167,7 @@ struct Inflater {
     __device__ __forceinline__ BlockHeader read_block_header(CodeLengths lengths) {
         reader.refill();
         bool is_last = reader.take(1);
-        u32 type = reader.take(2), stored_bytes = 0;
+        u32 type = reader.take(2), stored_bytes = 0, literal_count = 0;
         if (type == 3) {
             fault = BAD_HEADER;
         } else if (type == 0) {
@@ -172,9 +175,9 @@ struct Inflater {
             stored_bytes = reader.take(16);
             if ((stored_bytes ^ reader.take(16)) != 0xffff) fault = BAD_HEADER;
         } else {
-            read_codes(type == 1, lengths);
+            literal_count = read_codes(type == 1, lengths);
         }
-        return {is_last, type == 0, stored_bytes};
+        return {is_last, type == 0, literal_count == END_OF_BLOCK + 1, stored_bytes};
     }
 
     __device__ __forceinline__ u32 read_checksum() {
