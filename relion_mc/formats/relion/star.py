@@ -9,8 +9,9 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 from relion_mc.errors import InputError
 from relion_mc.formats.atomic import write_text
@@ -71,11 +72,12 @@ class Table:
 
     def numbers(self, label: str) -> list[float]:
         """A column of finite numbers."""
-        numbers = list(map(_float_or_nan, self[label]))
-        for row, number in enumerate(numbers):
-            if not math.isfinite(number):
-                raise _not_a_number(self[label][row], label, self.where(row))
-        return numbers
+        texts = self[label]
+        with suppress(ValueError):
+            if all(map(math.isfinite, numbers := list(map(float, texts)))):
+                return numbers
+        row = next(row for row, text in enumerate(texts) if not math.isfinite(_float_or_nan(text)))
+        raise _not_a_number(texts[row], label, self.where(row))
 
 
 Block = Table | dict[str, str]
@@ -120,27 +122,27 @@ def as_tables(blocks: Mapping[str, Block], path: str) -> dict[str, Table]:
 
 def parse_star(text: str, path: str) -> dict[str, Block]:
     """The blocks of text with LF line ends. `path` names it in messages."""
-    bodies: dict[str, list[tuple[int, str]]] = {}
-    body = None
-    stripped = (line.strip(" \t\f\v") for line in text.split("\n"))
+    stripped = map(str.strip, text.split("\n"), repeat(" \t\f\v"))
     lines = [(number, line) for number, line in enumerate(stripped, 1) if line and line[0] != "#"]
-    for (number, line), (_, following) in pairwise([*lines, (0, "")]):
-        if line.startswith("data_") and not _is_row(line, following, body):
-            name = line.split()[0][5:]
-            if name in bodies:
-                raise InputError(f"{path}, line {number}: expected one block data_{name}, found a second")
-            body = bodies[name] = []
-        elif body is None:
+    for number, line in lines[:1]:
+        if not line.startswith("data_"):
             raise InputError(f"{path}, line {number}: expected a STAR block (data_...), found {line[:60]!r}")
-        else:
-            body.append((number, line))
-    return {name: _parse_block(body, path) for name, body in bodies.items()}
+    starts: dict[str, int] = {}
+    is_in_loop = False
+    for index in [index for index, (_, line) in enumerate(lines) if line[0] == "d" and line[:5] == "data_"]:
+        (number, line), following = lines[index], lines[index + 1][1] if index + 1 < len(lines) else ""
+        if is_in_loop and _is_row(line, following):
+            continue
+        name = line.split()[0][5:]
+        if name in starts:
+            raise InputError(f"{path}, line {number}: expected one block data_{name}, found a second")
+        starts[name], is_in_loop = index, following.startswith("loop_")
+    bodies = (lines[start + 1 : end] for start, end in pairwise([*starts.values(), len(lines)]))
+    return {name: _parse_block(body, path) for name, body in zip(starts, bodies, strict=True)}
 
 
-def _is_row(line: str, following: str, body: list[tuple[int, str]] | None) -> bool:
+def _is_row(line: str, following: str) -> bool:
     """Tell a row that starts with a file such as data_1/a.tif or data_1.tif from the start of a block."""
-    if not body or not body[0][1].startswith("loop_"):
-        return False
     first, *rest = line.partition(" #")[0].partition("\t#")[0].split()
     return bool(rest) or "/" in first or ("." in first and not following.startswith(("loop_", "_")))
 
@@ -174,9 +176,10 @@ def _parse_loop(body: list[tuple[int, str]], path: str) -> Table:
             _check_new(word[1:], columns, path, number)
             columns[word[1:]] = []
     rows, width = body[label_lines:], len(columns)
+    is_plain = _is_plain(" ".join([line for _, line in rows]))
     values: list[str] = []
     for number, line in rows:
-        words = split_line(line, path, number)
+        words = line.split() if is_plain else split_line(line, path, number)
         if len(words) != width:
             raise wrong_width(path, number, width, len(words))
         values += words
@@ -195,9 +198,14 @@ def _check_new(label: str, seen: Mapping[str, object], path: str, number: int) -
         raise InputError(f"{path}, line {number}: expected {label} once in the block, found it twice")
 
 
+def _is_plain(text: str) -> bool:
+    """Whether blanks alone part the values: there is no quote, no comment, and no unusual white space."""
+    return text.isascii() and not _NEEDS_SCANNING.search(text)
+
+
 def split_line(line: str, path: str, number: int) -> list[str]:
     """The values in a line, without their quotes or a comment. `number` is the line's, for messages."""
-    if line.isascii() and not _NEEDS_SCANNING.search(line):
+    if _is_plain(line):
         return line.split()
     words = []
     for match in _WORD.finditer(line):
