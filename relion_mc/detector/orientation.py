@@ -7,6 +7,7 @@ between blocks, so it needs no model of the noise. Dead and wild pixels and line
 sides: they would outweigh the rest, and a line looks the same when it is flipped.
 """
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -152,15 +153,23 @@ class GainDetail:
         finite = np.isfinite(counts).all(axis=1)
         if self.is_flat or not finite.any():
             return math.nan, math.nan
-        usable = finite & (
-            counts.max(axis=1) <= counts[finite].mean() + OUTLIER_SIGMAS * counts[finite].std()
-        )
-        counts, pattern = counts[usable], _without_stripes(self._pattern[usable])
-        shown = np.einsum("bp,bp->b", pattern, counts)  # The pattern of a block adds up to zero.
-        expected = float(np.square(pattern).sum(axis=1) @ counts.mean(axis=1))
-        if len(shown) < FEWEST_BLOCKS or not expected > FLAT_VARIANCE * counts.sum() > 0:
+        counts[~finite] = 0
+        means, squares = counts.mean(axis=1), np.einsum("bp,bp->b", counts, counts) / BLOCK_PX**2
+        mean = means[finite].mean()
+        deviation = math.sqrt(max(squares[finite].mean() - mean**2, 0))
+        usable = finite & (counts.max(axis=1) <= mean + OUTLIER_SIGMAS * deviation)
+        pattern, powers = self._pattern_without_stripes
+        shown = np.einsum("bp,bp->b", pattern, counts)[usable]  # The pattern of a block adds up to zero.
+        expected, total_counts = float(powers[usable] @ means[usable]), means[usable].sum() * BLOCK_PX**2
+        if len(shown) < FEWEST_BLOCKS or not expected > FLAT_VARIANCE * total_counts > 0:
             return math.nan, math.nan
         return float(shown.sum()) / expected, float(np.linalg.norm(shown)) / expected
+
+    @functools.cached_property
+    def _pattern_without_stripes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (block, pixel) pattern, and each block's sum of its squares."""
+        pattern = _without_stripes(self._pattern).astype(float)
+        return pattern, np.square(pattern).sum(axis=1)
 
 
 class Verdict(NamedTuple):
