@@ -20,7 +20,7 @@ from relion_mc.formats.source import open_source
 from relion_mc.formats.summary import Summary
 from relion_mc.motion.model import Motion
 from relion_mc.report.item_detail import KEY_BYTES, TRACKS_PER_AXIS, MovieDetail, Picture, detail_key
-from relion_mc.report.preview import PREVIEW_SUFFIX, Preview, decode_preview, encode_preview
+from relion_mc.report.preview import PREVIEW_SUFFIX, Preview, decode_preview, encode_preview, fit_checksum
 from relion_mc.report.settings import FILES_FOLDER, ReportSettings
 
 DETAILS_FOLDER = f"{FILES_FOLDER}/movies"
@@ -148,9 +148,10 @@ class DetailStore:
         if self._reads_micrographs and not detail.spectrum and not (fit and fit.exists()) and plain.exists():
             self._draw(f"{detail.key}.ps.jpg", encode_preview(_NO_THUMBNAIL, *_read_spectrum(plain)), detail)
         if fit:
-            self._add_fit(fit, detail)
+            self._add_fit(fit, self._motion_file(summary, PREVIEW_SUFFIX), detail)
 
-    def _add_fit(self, image: Path, detail: MovieDetail) -> None:
+    def _add_fit(self, image: Path, preview_path: Path, detail: MovieDetail) -> None:
+        """The fit's profile, and its picture unless the movie's preview shows this very fit."""
         profile, pixel_angstrom = image.with_name(f"{image.stem}_avrot.txt"), 0.0
         diagnostic, _ = _read_spectrum(image)  # CTFFIND gives it no valid pixel size.
         if profile.exists():
@@ -159,8 +160,10 @@ class DetailStore:
             coarsest, finest = PROFILE_BAND_ANGSTROM
             shown = (frequency >= 1 / coarsest) & (frequency <= 1 / max(finest, 2 * pixel_angstrom))
             detail.profile = [_rounded(row[shown], 4) for row in (frequency, measured, model)]
-        jpeg = encode_preview(_NO_THUMBNAIL, diagnostic, pixel_angstrom, fitted=True)
-        self._draw(f"{detail.key}.fit.jpg", jpeg, detail)
+        preview = decode_preview(preview_path.read_bytes()) if preview_path.exists() else None
+        if not (preview and preview.fit_checksum == fit_checksum(diagnostic)):
+            jpeg = encode_preview(_NO_THUMBNAIL, diagnostic, pixel_angstrom, fitted=True)
+            self._draw(f"{detail.key}.fit.jpg", jpeg, detail)
         detail.is_fitted = True
 
     def _draw(self, name: str, jpeg: bytes, detail: MovieDetail) -> None:

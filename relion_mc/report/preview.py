@@ -4,6 +4,7 @@ The layout is in the JPEG's comment. The page and the PDF use the file as it is.
 """
 
 import json
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,12 +27,19 @@ class Preview:
         micrograph_shape: (height, width) of the micrograph, at the left edge.
         spectrum_size: Side of the spectrum, at the right edge; 0 if there is none.
         edge_angstrom: Resolution at the middle of the spectrum's edges; 0 if unknown.
+        fit_checksum: Of the CTF fit's image, if the spectrum shows one. A later fit may have replaced that.
     """
 
     shape: tuple[int, int]
     micrograph_shape: tuple[int, int]
     spectrum_size: int
     edge_angstrom: float
+    fit_checksum: int | None = None
+
+
+def fit_checksum(diagnostic: np.ndarray) -> int:
+    """A number that tells one CTF fit's (y, x) diagnostic image from another's."""
+    return zlib.crc32(diagnostic[::3, ::3].astype("<f4").tobytes())
 
 
 @np.errstate(all="ignore")  # Blank or broken images come out grey.
@@ -60,7 +68,10 @@ def encode_preview(
     jpeg = bytes(imagecodecs.jpeg8_encode(image, level=JPEG_QUALITY, optimize=False))
 
     edge_angstrom = round(2 * float(spectrum_pixel_size_angstrom) / part_of_nyquist, 3)
-    comment = _COMMENT_START + json.dumps([image.shape, thumbnail.shape, size, edge_angstrom]).encode()
+    layout = [image.shape, thumbnail.shape, size, edge_angstrom]
+    if fitted and spectrum is not None:
+        layout.append(fit_checksum(spectrum))
+    comment = _COMMENT_START + json.dumps(layout).encode()
     header_end = 4 + int.from_bytes(jpeg[4:6])
     return b"".join(
         [jpeg[:header_end], _COMMENT_MARKER, (len(comment) + 2).to_bytes(2), comment, jpeg[header_end:]]
@@ -74,7 +85,7 @@ def decode_preview(jpeg: bytes) -> Preview | None:
         return None
     end = start - 2 + int.from_bytes(jpeg[start - 2 : start])
     try:
-        shape, micrograph_shape, size, edge_angstrom = json.loads(jpeg[start + len(_COMMENT_START) : end])
-        return Preview(tuple(shape), tuple(micrograph_shape), size, edge_angstrom)
+        shape, micrograph_shape, *rest = json.loads(jpeg[start + len(_COMMENT_START) : end])
+        return Preview(tuple(shape), tuple(micrograph_shape), *rest)
     except (ValueError, TypeError):
         return None

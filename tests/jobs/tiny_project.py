@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import subprocess
 import sys
@@ -143,6 +144,11 @@ def column(path, label):
 def listed(path=JOINT):
     """The stems of the micrographs in a table."""
     return [Path(name).stem for name in column(path, "rlnMicrographName")]
+
+
+def details(folder):
+    scripts = Path(folder).glob("report_files/movies/*.js")
+    return [json.loads(path.read_text().partition("(")[2].removesuffix(");\n")) for path in scripts]
 
 
 def markers(folder=OUT):

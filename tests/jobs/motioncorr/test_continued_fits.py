@@ -1,11 +1,23 @@
 """The table of CTF fits in a job that is continued with other flags."""
 
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from tests.jobs.tiny_project import OUT, WILDCARD, correct, ended, listed, started, wait_until, write_movie
+from relion_mc import write_report
+from tests.jobs.tiny_project import (
+    OUT,
+    WILDCARD,
+    correct,
+    details,
+    ended,
+    listed,
+    started,
+    wait_until,
+    write_movie,
+)
 
 FITS = OUT + "micrographs_ctf.star"
 CONTINUE = (*WILDCARD, "--only_do_unfinished")
@@ -53,3 +65,17 @@ def test_a_watch_fits_the_micrographs_of_archived_movies(movies):
         Path(movie).unlink()
     correct(*CONTINUE, *CTF, "--watch_timeout", 0.2, "--watch_settle", 0.05)
     assert listed(FITS) == ["m0", "m1"]
+
+
+def test_the_page_shows_a_fit_from_the_preview_until_another_fit_replaces_it():
+    def spectra():
+        assert all(detail["is_fitted"] and detail["profile"] for detail in details(OUT))
+        return [detail["spectrum"]["file"] for detail in details(OUT)]
+
+    correct(*CONTINUE, *CTF)
+    assert [name.endswith("_preview.jpg") for name in spectra()] == [True, True]
+    assert not list(Path(OUT).rglob("*.fit.jpg"))
+    correct(*CONTINUE, *CTF, "--Q0", 0.3)
+    shutil.rmtree(OUT + "report_files/movies")
+    write_report(OUT)
+    assert [name.endswith(".fit.jpg") for name in spectra()] == [True, True]

@@ -1,6 +1,5 @@
 """Reports, selections and results of RELION's own CTF and tomography jobs, and of a job of another kind."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -12,16 +11,11 @@ from relion_mc.cli.main import main
 from relion_mc.formats.relion.star import read_tables
 from relion_mc.report.page.files import read_status
 from tests.jobs.polish import project as polishing
-from tests.jobs.tiny_project import OUT
+from tests.jobs.tiny_project import OUT, details
 from tests.support import REAL
 
 SAMPLES, FITS = REAL.parent / "samples/ctf", "CtfFind/job003/"
 SERIES_FILES = "rlnTomoTiltSeriesStarFile"
-
-
-def details(folder):
-    scripts = Path(folder).glob("report_files/movies/*.js")
-    return [json.loads(path.read_text().partition("(")[2].removesuffix(");\n")) for path in scripts]
 
 
 def keep_series(table, *absent):
