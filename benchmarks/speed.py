@@ -17,9 +17,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from benchmarks import programs
 from benchmarks.cases import CASES, GROUPS, Case
@@ -33,6 +34,7 @@ from relion_mc.simulate.project import Project
 
 LINKS, SERVED, OUTPUT = "Job", "Served", "Out"
 WARM_UP_MOVIES = 1
+DISK_THREADS = 8
 OURS = ("relion_mc", "baseline")
 
 
@@ -103,7 +105,8 @@ def _time_case(case: Case, options: argparse.Namespace) -> dict[str, Any]:
         figures["steady_ms"] = 1e3 * (stop_s - start_s) / (long - short)
         figures["difference_ms"] = 1e3 * (last.usage.wall_s - whole.usage.wall_s) / (long - short)
         figures["gpu_busy"] = last.monitor.gpu_busy(start_s, stop_s)
-    figures["disk_gb_per_s"] = _synced_write_speed(project.folder) / 1e9
+    figures["disk_gb_per_s"] = _synced_write_speed(project.folder, 1) / 1e9
+    figures["parallel_disk_gb_per_s"] = _synced_write_speed(project.folder, DISK_THREADS) / 1e9
     if case.cold or case.latency_ms:
         with _placed_movies(case, project, sources, case.movies[0], options) as names:
             read_start_s = time.perf_counter()
@@ -149,14 +152,19 @@ def _finishing_times(commands: Sequence[Command]) -> list[float]:
     return sorted(path.stat().st_ctime for path in lasts)
 
 
-def _synced_write_speed(folder: Path) -> float:
-    """Bytes a second."""
-    content = os.urandom(1 << 20) * 512
-    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-        start = time.perf_counter()
+def _synced_write_speed(folder: Path, threads: int) -> float:
+    """Bytes a second, when each thread writes a file and syncs it."""
+    content = os.urandom(1 << 20) * (128 if threads > 1 else 512)
+
+    def write(file: IO[bytes]) -> None:
         file.write(content)
         os.fsync(file.fileno())
-        return len(content) / (time.perf_counter() - start)
+
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(threads) as pool:
+        files = [stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0)) for _ in range(threads)]
+        start = time.perf_counter()
+        list(pool.map(write, files))
+        return threads * len(content) / (time.perf_counter() - start)
 
 
 def _clear(project: Project) -> None:
