@@ -12,6 +12,7 @@ import numpy as np
 from relion_mc.compiler import compiled, inlined
 from relion_mc.device.cpu.kernels.vectors import (
     LANES,
+    aligned_floats,
     conjugate,
     interleave,
     load,
@@ -56,9 +57,7 @@ def plan(length: int) -> Plan:
 @inlined
 def scratch(length: int) -> np.ndarray:
     """Room for twice the (point, 2, LANES) lines and two points more, on a cache line's boundary."""
-    room = np.empty((2 * length + 3) * 2 * LANES, np.float32)
-    skipped = -np.int64(room.ctypes.data) % 64 // 4
-    return room[skipped : skipped + (2 * length + 2) * 2 * LANES].reshape(-1, 2, LANES)
+    return aligned_floats((2 * length + 2) * 2 * LANES).reshape(-1, 2, LANES)
 
 
 @inlined

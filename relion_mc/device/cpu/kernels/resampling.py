@@ -8,6 +8,7 @@ from relion_mc.compiler import compiled, inlined
 from relion_mc.device.cpu.kernels.vectors import (
     LANES,
     REALS,
+    aligned_floats,
     copy_eight,
     load_reals,
     multiply_reals,
@@ -27,10 +28,9 @@ MOST_STEPS = np.iinfo(np.int32).max
 
 @inlined
 def _aligned_zeros(count: int) -> np.ndarray:
-    """Floats that start on a cache line's boundary."""
-    room = np.zeros(count + LANES, np.float32)
-    skipped = -np.int64(room.ctypes.data) % 64 // 4
-    return room[skipped : skipped + count]
+    floats = aligned_floats(count)
+    floats[:] = 0
+    return floats
 
 
 @inlined

@@ -8,8 +8,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
+
+from relion_mc.compiler import inlined
 
 LANES = 16
 REALS = 2 * LANES
@@ -170,3 +173,11 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str, right_type: 
 _define(operator.add, "fadd", _VECTOR)
 _define(operator.sub, "fsub", _VECTOR)
 _define(operator.mul, "fmul", types.float32)
+
+
+@inlined
+def aligned_floats(count: int) -> np.ndarray:
+    """Room for this many floats, which starts on a cache line's boundary."""
+    room = np.empty(count + LANES, np.float32)
+    skipped = -np.int64(room.ctypes.data) % 64 // 4
+    return room[skipped : skipped + count]
